@@ -1,0 +1,60 @@
+PYTHON ?= python3
+HOST ?= 127.0.0.1
+PORT ?= 8000
+# MLflow, Spark and the peer libraries weigh over a gigabyte, so they get their own environment.
+BIN := .venv/bin
+FULL := .venv-full/bin
+
+.PHONY: install run test test-all lint calibration bench bench-quick faults pins
+
+install: .venv/.base
+
+run: .venv/.base
+	$(BIN)/bop-audit serve --host $(HOST) --port $(PORT)
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2
+
+test-all: test .venv-full/.full
+	$(FULL)/pytest -q -n 2 --dist loadfile -m full
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+calibration: .venv/.base
+	$(BIN)/python -m benchmarks.calibration
+
+bench: .venv-full/.full
+	$(FULL)/python -m benchmarks.speed
+
+bench-quick: .venv-full/.full
+	$(FULL)/python -m benchmarks.speed --quick
+
+faults: .venv/.dev
+	$(BIN)/python -m benchmarks.faults
+
+# Needs uv. The smaller sets are held to the full one, so all three agree.
+COMPILE := uv pip compile -q pyproject.toml --universal --python-version 3.11 --no-header --no-annotate
+pins:
+	$(COMPILE) --group full -o requirements/full.txt
+	$(COMPILE) --group dev -c requirements/full.txt -o requirements/dev.txt
+	$(COMPILE) -c requirements/full.txt -o requirements/base.txt
+
+define set-up
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=python3.11")'
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q --no-compile --no-deps -r $< -e .
+	touch $@
+endef
+
+.venv/.base: requirements/base.txt pyproject.toml
+	$(set-up)
+
+.venv/.dev: requirements/dev.txt pyproject.toml
+	$(set-up)
+
+.venv-full/.full: requirements/full.txt pyproject.toml
+	$(set-up)

@@ -1,0 +1,140 @@
+"""The operator's settings: `BOP_` variables, over the TOML file that `BOP_CONFIG` names."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from app.errors import Invalid
+
+MIB = 2**20
+DEFAULT_PROJECT = "default"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class InputLimits(Section):
+    max_upload_bytes: PositiveInt = 5 * 1024 * MIB
+    max_document_bytes: PositiveInt = 100 * MIB
+    max_spec_bytes: PositiveInt = MIB
+    max_groups: PositiveInt = 524_288
+    max_attributes: PositiveInt = 32
+    max_classes: PositiveInt = 1000
+    max_value_length: PositiveInt = 1000
+    max_rows: int = Field(2**53, gt=0, le=2**53)  # beyond it, floats no longer count exactly
+    max_json_depth: PositiveInt = 32
+    temp_dir: Path | None = None
+
+
+class Receiver(Section):
+    url: HttpUrl
+    secret: SecretStr
+
+
+class Project(Section):
+    require_policy: bool | list[Name] = False
+    webhooks: dict[Name, Receiver] = {}
+
+
+class Registry(Section):
+    url: HttpUrl
+    webhook_secret: SecretStr = Field(min_length=1)
+    token: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    project: Name = DEFAULT_PROJECT
+    policy: Name | None = None
+    alias: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
+    upload_wait_seconds: float = Field(600, ge=0)
+    sweep_seconds: float = Field(300, ge=0)
+
+
+class Settings(BaseSettings, InputLimits):
+    model_config = SettingsConfigDict(
+        env_prefix="BOP_", env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    database_url: SecretStr = SecretStr("sqlite:///bop-audit.db")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    max_concurrent_uploads: PositiveInt = 16
+    upload_idle_seconds: PositiveFloat = 60
+    max_queued_jobs: PositiveInt = 1000
+    worker_threads: PositiveInt = 2
+    poll_seconds: PositiveFloat = 0.2
+    lease_seconds: PositiveFloat = 20
+    max_attempts: PositiveInt = 5
+    shutdown_seconds: PositiveFloat = 20
+    webhook_retry_seconds: PositiveFloat = 5
+    webhook_give_up_seconds: PositiveFloat = 24 * 3600
+    policies: dict[Name, dict[str, Any]] = {}
+    projects: dict[Name, Project] = {}
+    mlflow: dict[Name, Registry] = {}
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The file's values arrive as arguments, and variables must override them.
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _named_policies_exist(self) -> Self:
+        named = [registry.policy for registry in self.mlflow.values() if registry.policy]
+        for project in self.projects.values():
+            if isinstance(project.require_policy, list):
+                named += project.require_policy
+        for name in named:
+            if name not in self.policies:
+                raise ValueError(f"the policy {name!r} is used but not defined under [policies]")
+        return self
+
+    def project(self, name: str) -> Project:
+        return self.projects.get(name, Project())
+
+
+def load_settings() -> Settings:
+    path = os.environ.get("BOP_CONFIG")
+    try:
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise Invalid(
+            "invalid_settings", f"BOP_CONFIG must name a readable TOML file: {error}"
+        ) from None
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise Invalid("invalid_settings", f"A BOP_ variable is not JSON: {error}") from None
+    except ValidationError as error:
+        # Pydantic's own text quotes the values, and some are secrets.
+        causes = "; ".join(
+            f"{'.'.join(map(str, cause['loc'])) or 'settings'}: {cause['msg']}"
+            for cause in error.errors()
+        )
+        raise Invalid("invalid_settings", f"Correct these settings: {causes}") from None

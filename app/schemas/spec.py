@@ -1,0 +1,192 @@
+"""The spec: what to audit in a table, and against which pass mark."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
+
+ZeroOneMetric = Literal["error", "fpr", "fnr"]
+Metric = Literal["error", "fpr", "fnr", "squared_error", "absolute_error", "log_loss", "loss"]
+Value = str | bool | int | float
+GroupValues = dict[str, Value | None]
+
+
+class Member(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+class BinnedAttribute(Member):
+    """A numeric attribute, cut into ranges."""
+
+    column: str
+    """The column's name."""
+    bins: list[float] = Field(min_length=1, max_length=1000)
+    """Rising edges. `[30, 50]` gives `<30`, `[30, 50)` and `>=50`."""
+
+
+Attribute = Annotated[
+    Annotated[str, Tag("<name>")] | Annotated[BinnedAttribute, Tag("<binned>")],
+    Discriminator(lambda item: "<binned>" if isinstance(item, dict | Member) else "<name>"),
+]
+
+
+class Columns(Member):
+    """Which column plays which role."""
+
+    label: str | None = "label"
+    """The true outcome. The metric `loss` does not read it."""
+    generic: str | None = "generic"
+    """Predictions of the model without the attributes. Null audits one model alone."""
+    personalized: str | None = "personalized"
+    """Predictions of the model with the attributes. Null only for a trade-off alone."""
+    count: str | None = None
+    """How many people each line stands for, as from a SQL `GROUP BY`."""
+    subject: str | None = None
+    """A person's id, read only to refuse repeats."""
+
+
+class ModelRef(Member):
+    """The model under audit, for finding its audits later."""
+
+    name: str = Field(min_length=1, max_length=256)
+    """The model's name."""
+    version: str | None = Field(None, max_length=128)
+    """Its version. A whole number is taken as text."""
+
+    @field_validator("version", mode="before", json_schema_input_type=str | int | None)
+    @classmethod
+    def _number_as_text(cls, version: object) -> object:
+        return str(version) if type(version) is int else version
+
+
+class Guard(Member):
+    """A further condition for a certificate."""
+
+    metric: ZeroOneMetric
+    """The rate to guard."""
+    required_gain: float = Field(0.0, gt=-1, lt=1)
+    """What every group must gain on it. -0.02 tolerates a loss of under 2 percentage points."""
+
+
+class BootstrapSpec(Member):
+    """Settings of the bootstrap test and of the intervals for generalized entropy."""
+
+    resamples: int = Field(999, ge=0, le=1_000_000)
+    """How many resamples to draw. 0 turns the bootstrap off."""
+    seed: int = Field(0, ge=0, le=2**53)
+    """The same seed gives the same result."""
+
+
+class EntropySpec(Member):
+    """Generalized entropy of each person's benefit, a·(prediction − label) + c."""
+
+    alphas: list[Annotated[float, Field(ge=0, le=10)]] = Field([0.0, 1.0, 2.0], max_length=16)
+    """Orders of the index. Low ones stress the worst off, high ones the best off."""
+    a: float = Field(5.0, ge=1e-6, le=1e9)
+    """How far a mistake moves the benefit."""
+    c: float = Field(8.0, ge=1e-6, le=1e9)
+    """The benefit of a right prediction; at least `a`."""
+    favorable_label: Value | None = None
+    """The outcome that a person wants. By default, `positive_label`."""
+
+
+class EnvySpec(Member):
+    """Would a group do better by reporting that it is another?"""
+
+    columns: dict[str, GroupValues] = Field(min_length=1, max_length=64)
+    """Each column of personalized predictions, with the reported group that it stands for."""
+    tolerance: float = Field(0.01, ge=0)
+    """How much a group may gain by misreporting before that counts as envy."""
+
+
+class Split(Member):
+    """Which rows the trade-off is fitted on. The rest are held out."""
+
+    column: str
+    """The column that tells the parts apart."""
+    fit: Value
+    """Its value in the rows to fit on."""
+
+
+class TradeoffSpec(Member):
+    """The least error that a threshold on a score can reach under a cap on entropy."""
+
+    score: str
+    """The column with the probability of `positive_label`."""
+    alpha: float = Field(0.0, ge=0, le=10)
+    """The order of the index."""
+    gammas: list[Annotated[float, Field(ge=0)]] | None = Field(None, min_length=1, max_length=200)
+    """The caps. By default, 20 over the range where they matter."""
+    split: Split | None = None
+    """Fit on some rows and evaluate on the rest."""
+
+
+class Spec(Member):
+    """What to audit in a table, and against which pass mark."""
+
+    groups: list[Attribute] = Field(min_length=1)
+    """Attribute columns. Each combination of their values is a group."""
+    columns: Columns = Columns()
+    """Which column plays which role."""
+    policy: str | None = None
+    """The name of a set of spec members that the operator has configured."""
+    model: ModelRef | None = None
+    """The model under audit."""
+    metadata: dict[str, str] = {}
+    """Your own text pairs, kept with the audit."""
+    metric: Metric = "error"
+    """The loss on which the two models are compared."""
+    positive_label: Value | None = None
+    """The positive class. By default 1, true or yes, where the classes are of that kind."""
+    classes: list[Value] | None = Field(None, min_length=1)
+    """All class values, for data where that is ambiguous."""
+    threshold: float | None = None
+    """Read the model columns as scores: one at or above this predicts `positive_label`."""
+    required_gain: float = 0.0
+    """What every group must gain. -0.02 asks whether no group loses 2 percentage points."""
+    epsilon: float = Field(0.01, gt=0, le=0.5)
+    """The gain that the threshold test and the testing limit are about."""
+    confidence: float = Field(0.95, gt=0.5, le=0.9999)
+    """The confidence of the verdict and of every bound."""
+    guards: list[Guard] = Field([], max_length=3)
+    """Further conditions for a certificate."""
+    expected_groups: list[GroupValues] = []
+    """Groups that must be covered, each with a value for every attribute."""
+    exclude_groups: list[GroupValues] = []
+    """Groups left out, on the record. One that names only some attributes matches on those."""
+    bootstrap: BootstrapSpec = BootstrapSpec()
+    """Settings of the bootstrap."""
+    entropy: EntropySpec = EntropySpec()
+    """Settings of generalized entropy."""
+    envy: EnvySpec | None = None
+    """Also test envy-freeness."""
+    tradeoff: TradeoffSpec | None = None
+    """Also trace error against generalized entropy."""
+    on_missing: Literal["error", "drop"] = "error"
+    """Refuse rows with no label or prediction, or drop them and count them by group."""
+    spellings: Literal["auto", "merge", "exact"] = "auto"
+    """What to do with group values that differ only in case or a trailing `.0`."""
+
+    @property
+    def attributes(self) -> list[str]:
+        return [item if isinstance(item, str) else item.column for item in self.groups]
+
+    @property
+    def real_valued(self) -> bool:
+        return self.metric not in ("error", "fpr", "fnr")
+
+    @property
+    def models(self) -> list[Literal["generic", "personalized"]]:
+        if self.columns.personalized is None:
+            return []
+        return ["personalized"] if self.columns.generic is None else ["generic", "personalized"]
+
+    @property
+    def predicts_classes(self) -> bool:
+        """Whether the model columns give classes, as they are or through `threshold`."""
+        return bool(self.models) and (not self.real_valued or self.threshold is not None)

@@ -1,0 +1,1 @@
+"""The small, addable table of counts from which every figure is computed."""
