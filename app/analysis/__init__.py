@@ -1,0 +1,1 @@
+"""From a cleaned tally and a spec to a result."""

@@ -1,0 +1,1 @@
+"""Statistical methods: arrays in, frozen dataclasses out."""
