@@ -1,6 +1,7 @@
 """The operator's settings: `BOP_` variables, over the TOML file that `BOP_CONFIG` names."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import (
@@ -52,6 +54,14 @@ class Receiver(Section):
     url: HttpUrl
     secret: SecretStr
 
+    @field_validator("secret")
+    @classmethod
+    def _is_a_key(cls, secret: SecretStr) -> SecretStr:
+        encoded = secret.get_secret_value().removeprefix("whsec_")
+        if not re.fullmatch(r"(?:[A-Za-z0-9+/]{4}){4,}(?:[A-Za-z0-9+/]{2,3}={0,2})?", encoded):
+            raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
+        return secret
+
 
 class Project(Section):
     require_policy: bool | list[Name] = False
@@ -77,8 +87,10 @@ class Settings(BaseSettings, InputLimits):
     )
 
     database_url: SecretStr = SecretStr("sqlite:///bop-audit.db")
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    max_concurrent_uploads: PositiveInt = 16
+    max_concurrent_uploads: PositiveInt = 32
     upload_idle_seconds: PositiveFloat = 60
     max_queued_jobs: PositiveInt = 1000
     worker_threads: PositiveInt = 2
@@ -86,6 +98,7 @@ class Settings(BaseSettings, InputLimits):
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 5
     shutdown_seconds: PositiveFloat = 20
+    webhook_timeout_seconds: PositiveFloat = 15
     webhook_retry_seconds: PositiveFloat = 5
     webhook_give_up_seconds: PositiveFloat = 24 * 3600
     policies: dict[Name, dict[str, Any]] = {}

@@ -32,7 +32,7 @@ def parse_spec(document: object) -> Spec:
     try:
         spec = Spec.model_validate(document)
     except ValidationError as error:
-        faults = list(dict.fromkeys(_explain(cause) for cause in error.errors()[:100]))
+        faults = list(dict.fromkeys(explain(cause) for cause in error.errors()[:100]))
     else:
         faults = [Fault(detail, pointer=pointer) for pointer, detail in _conflicts(spec)]
     if faults:
@@ -45,7 +45,7 @@ def json_pointer(path: Iterable[Any]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def _explain(cause: ErrorDetails) -> Fault:
+def explain(cause: ErrorDetails) -> Fault:
     path = [step for step in cause["loc"] if step not in ("<name>", "<binned>")]
     message = cause["msg"].removeprefix("Input ")
     if cause["type"] == "extra_forbidden":

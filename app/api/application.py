@@ -1,0 +1,49 @@
+"""Wire the routes into an application."""
+
+from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from app import __version__
+from app.api import audits, limits, operations, webhooks
+from app.api.intake import Intake
+from app.api.observation import Observe
+from app.api.openapi import complete_document
+from app.api.problems import handle_problems
+from app.services.context import Context
+from app.services.monitoring import QueueCollector
+
+_DESCRIPTION = """Does every group benefit from a personalized model, and can this much data tell?
+
+Post labels, a generic and a personalized model's predictions, and each person's groups to
+`/v1/audits`. Gate a release on `result.verdict` being `certified`.
+"""
+
+
+def create_app(context: Context) -> FastAPI:
+    app = FastAPIOffline(
+        title="bop-audit",
+        version=__version__,
+        description=_DESCRIPTION,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        # Its logs would carry exception texts, which may quote rows.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(QueueCollector(context))
+    app.state.context = context
+    app.state.intake = Intake(context)
+    app.state.registry = registry
+
+    for module in (audits, limits, webhooks, operations):
+        app.include_router(module.router)
+    app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
+    app.add_middleware(Observe, registry=registry)
+    handle_problems(app)
+    complete_document(app)
+    return app

@@ -1,0 +1,122 @@
+"""Routes that submit, read, cancel and erase audits."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Path, Query, Request, Response
+
+from app.api.auth import Admin, Reader, Service, Writer
+from app.api.intake import Intake
+from app.api.openapi import SUBMISSION
+from app.api.problems import documented, problem
+from app.api.replies import accepted_reply, audit_reply, json_reply
+from app.api.waiting import Prefer, audit_within, wait_seconds
+from app.errors import Unavailable
+from app.schemas.audit import Audit, AuditPage, GroupPage
+from app.schemas.queries import AuditQuery, GroupQuery
+from app.services import audits
+
+router = APIRouter(prefix="/v1/audits", tags=["Audits"], responses=documented(401, 403, 422, 503))
+AuditId = Annotated[str, Path(alias="id", description="The audit's id.")]
+_LOCATION = {"Location": {"description": "The audit's path.", "schema": {"type": "string"}}}
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Audit,
+    responses={
+        201: {"description": "The finished audit.", "headers": _LOCATION},
+        202: {"description": "Stored, and not finished yet.", "headers": _LOCATION, "model": Audit},
+        **documented(400, 409, 413, 415),
+    },
+    openapi_extra={"requestBody": SUBMISSION},
+)
+async def submit_audit(
+    request: Request,
+    context: Service,
+    caller: Writer,
+    prefer: Prefer = None,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            pattern=r"^[ -~]{1,255}$",
+            description="Makes a retry safe: the same key, spec and data return the first audit.",
+        ),
+    ] = None,
+) -> Response:
+    """Check and tally a table, store the audit, and wait up to 10 s for its result.
+
+    No row is stored. Bad input is refused before any record is made.
+    """
+    intake: Intake = request.app.state.intake
+    audit_id, replayed = await intake.accept(request, caller, idempotency_key)
+    request.state.audit_id = audit_id
+    try:
+        audit = await audit_within(context, caller.project, audit_id, wait_seconds(prefer, 10))
+    except Unavailable as error:
+        detail = f"The audit is stored, but the database went away. Get /v1/audits/{audit_id}."
+        return problem(503, error.code, detail, headers={"Location": f"/v1/audits/{audit_id}"})
+    reply = accepted_reply(request, audit)
+    if replayed:
+        reply.headers["Idempotent-Replayed"] = "true"
+    return reply
+
+
+@router.get("", response_model=AuditPage)
+def list_audits(
+    context: Service, caller: Reader, query: Annotated[AuditQuery, Query()]
+) -> Response:
+    """Your project's audits, newest first, without their heavy sections."""
+    return json_reply(audits.list_audits(context, caller.project, query))
+
+
+@router.get("/{id}", response_model=Audit, responses=documented(404))
+async def get_audit(
+    context: Service, caller: Reader, audit_id: AuditId, prefer: Prefer = None
+) -> Response:
+    """One audit. With `Prefer: wait=N` the reply waits for it to finish."""
+    seconds = wait_seconds(prefer, 0)
+    return audit_reply(await audit_within(context, caller.project, audit_id, seconds))
+
+
+@router.get("/{id}/groups", response_model=GroupPage, responses=documented(404, 409))
+def list_groups(
+    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[GroupQuery, Query()]
+) -> Response:
+    """Every group of a succeeded audit, lowest gain first."""
+    return json_reply(audits.list_groups(context, caller.project, audit_id, query))
+
+
+@router.get(
+    "/{id}/tally",
+    response_class=Response,
+    responses={
+        200: {
+            "description": "The tally file.",
+            "content": {
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+            },
+        },
+        **documented(404),
+    },
+)
+def get_tally(context: Service, caller: Reader, audit_id: AuditId) -> Response:
+    """The stored tally. Send it as `file` to audit the same rows against another pass mark."""
+    return Response(
+        audits.get_tally_file(context, caller.project, audit_id),
+        headers={"Content-Disposition": f'attachment; filename="{audit_id}.tally"'},
+        media_type="application/octet-stream",
+    )
+
+
+@router.post("/{id}/cancel", response_model=Audit, responses=documented(404, 409))
+def cancel_audit(context: Service, caller: Writer, audit_id: AuditId) -> Response:
+    """Stop an audit that is queued or running. It stays on the record as `cancelled`."""
+    return audit_reply(audits.cancel_audit(context, caller.project, audit_id))
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404, 409))
+def erase_audit(context: Service, caller: Admin, audit_id: AuditId) -> None:
+    """Erase a finished audit's tally and result. Its record stays, with `erased_at`."""
+    audits.erase_audit(context, caller, audit_id)

@@ -1,0 +1,98 @@
+"""Who is calling. Routes read their bodies themselves, so this runs before any byte is read."""
+
+import ipaddress
+from collections.abc import Callable
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.config import DEFAULT_PROJECT
+from app.errors import Forbidden, Unauthenticated
+from app.services import keys
+from app.services.context import Context
+from app.services.keys import Caller, Role
+
+_MAKE_A_KEY = (
+    "The operator makes one with `bop-audit keys create --project NAME --role write`. Send it as "
+    "`Authorization: Bearer KEY`."
+)
+_bearer = HTTPBearer(
+    auto_error=False,
+    scheme_name="key",
+    description="A key from `bop-audit keys create`. A service that is bound to loopback needs "
+    "none until the first is made.",
+)
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Service = Annotated[Context, Depends(_context)]
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def is_open(context: Context) -> bool:
+    return is_loopback(context.settings.host) and not keys.any_key_made(context)
+
+
+def _comes_from_this_machine(request: Request) -> bool:
+    """A web page or a proxy can reach loopback on a stranger's behalf; these headers show it."""
+    headers = request.headers
+    host = headers.get("host", "")
+    try:
+        local_host = is_loopback(urlsplit(f"//{host}").hostname)
+    except ValueError:
+        return False
+    forwarded = any(
+        name in ("forwarded", "via", "x-real-ip") or name.startswith("x-forwarded-")
+        for name in headers
+    )
+    return (
+        local_host
+        and is_loopback(request.client.host if request.client else None)
+        and headers.get("origin", f"http://{host}") == f"http://{host}"
+        and not forwarded
+    )
+
+
+def _needs(role: Role) -> Callable[..., Caller]:
+    def identify(
+        request: Request,
+        context: Service,
+        bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+    ) -> Caller:
+        if bearer:
+            caller = keys.caller_with(context, bearer.credentials)
+            if caller is None:
+                raise Unauthenticated(
+                    "invalid_key", f"This key is unknown or revoked. {_MAKE_A_KEY}"
+                )
+            request.state.key_id = caller.name
+            caller.require(role)
+            return caller
+        if not is_open(context):
+            raise Unauthenticated("key_required", f"This service needs a key. {_MAKE_A_KEY}")
+        if not _comes_from_this_machine(request):
+            raise Forbidden(
+                "foreign_request",
+                "Until it has a key, this service refuses forwarded requests and those with a "
+                f"foreign Host or Origin. {_MAKE_A_KEY}",
+            )
+        return Caller(DEFAULT_PROJECT, Role.ADMIN, None)
+
+    return identify
+
+
+Reader = Annotated[Caller, Depends(_needs(Role.READ))]
+Writer = Annotated[Caller, Depends(_needs(Role.WRITE))]
+Admin = Annotated[Caller, Depends(_needs(Role.ADMIN))]

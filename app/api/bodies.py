@@ -1,0 +1,174 @@
+"""Stream a request's body to a file, refusing it as soon as it is known to be too large."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from anyio import to_thread
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect
+
+from app.config import MIB, Settings
+from app.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable
+
+_FRAMING_BYTES = 64 * 1024
+_FORM = 'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
+_SEND_LESS = (
+    "Upload Parquet, send grouped lines with `columns.count`, or reduce the table where it lives "
+    "with `bop-audit tally`."
+)
+
+
+@dataclass(frozen=True)
+class Body:
+    file: Path
+    spec: bytes | None  # None where `file` is a JSON request, with the spec in it
+
+    def fingerprint(self) -> str:
+        with self.file.open("rb") as file:
+            data = hashlib.file_digest(file, "sha256").digest()
+        return hashlib.sha256(data + (self.spec or b"")).hexdigest()
+
+
+def _too_large(what: str, limit: int, fix: str = _SEND_LESS) -> TooLarge:
+    return TooLarge("too_large", f"{what} is over the limit of {limit:,} bytes. {fix}")
+
+
+async def _blocks(
+    request: Request, limit: int, error: TooLarge, idle: float
+) -> AsyncIterator[bytes]:
+    """The body in blocks large enough to be worth a trip to another thread."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise error
+    stream, received, handed, chunks = request.stream(), 0, 0, []
+    try:
+        while chunk := await asyncio.wait_for(anext(stream), idle):
+            received += len(chunk)
+            if received > limit:
+                raise error
+            chunks.append(chunk)
+            if received - handed >= MIB:
+                yield b"".join(chunks)
+                handed, chunks = received, []
+    except (ClientDisconnect, TimeoutError):
+        raise Unparsable(
+            "body_incomplete", f"The body broke off, or paused for over {idle:g} s. Send it again."
+        ) from None
+    yield b"".join(chunks)
+
+
+async def small_body(request: Request, settings: Settings) -> bytes:
+    limit = settings.max_spec_bytes
+    error = _too_large("The body", limit, "Send only what this route asks for.")
+    return b"".join([b async for b in _blocks(request, limit, error, settings.upload_idle_seconds)])
+
+
+async def receive(request: Request, settings: Settings, folder: Path) -> Body:
+    media_type, options = parse_options_header(request.headers.get("content-type", ""))
+    media_type = media_type.lower()
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise UnknownFormat(
+            "unsupported_encoding", "Remove Content-Encoding: a gzipped `file` part needs none."
+        )
+    path = folder / "body"
+
+    async def pour(write: Callable[[bytes], object], limit: int, error: TooLarge) -> None:
+        async for block in _blocks(request, limit, error, settings.upload_idle_seconds):
+            try:
+                await to_thread.run_sync(write, block)
+            except OSError as cause:
+                detail = "The service has no room for this upload now. Try again, or send less."
+                raise Unavailable("no_room", detail) from cause
+
+    with path.open("wb") as file:
+        if media_type == b"application/json":
+            limit = min(settings.max_document_bytes, settings.max_upload_bytes)
+            await pour(file.write, limit, _too_large("The JSON document", limit))
+            return Body(path, None)
+        if media_type != b"multipart/form-data":
+            raise UnknownFormat(
+                "unsupported_media_type",
+                f"Content-Type must be application/json or multipart/form-data. {_FORM}",
+            )
+        try:
+            form = _Form(options.get(b"boundary", b""), file, settings)
+            limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
+            await pour(form.write, limit, _too_large("The file", settings.max_upload_bytes))
+        except FormParserError:
+            raise _broken_form() from None
+        return Body(path, form.finish())
+
+
+def _broken_form() -> Unparsable:
+    return Unparsable("malformed_form", f"The multipart body is broken or cut short. {_FORM}")
+
+
+class _Form:
+    """Sends the `file` part to a file and keeps the `spec` part."""
+
+    def __init__(self, boundary: bytes, file: BinaryIO, settings: Settings) -> None:
+        if not boundary:
+            raise _broken_form()
+        self._file, self._settings = file, settings
+        self._header, self._spec = bytearray(), bytearray()
+        self._name: bytes | None = None
+        self._seen: set[bytes | None] = set()
+        self._ended = False
+        self.write = MultipartParser(
+            boundary,
+            {
+                "on_part_begin": self._begin_part,
+                "on_header_field": self._add_to_header,
+                "on_header_value": self._add_to_header,
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._check_name,
+                "on_part_data": self._add_to_part,
+                "on_end": self._end,
+            },
+        ).write
+
+    def _begin_part(self) -> None:
+        self._name = None
+
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _end_header(self) -> None:
+        if self._header.lower().startswith(b"content-disposition"):
+            self._name = parse_options_header(bytes(self._header))[1].get(b"name")
+        self._header.clear()
+
+    def _check_name(self) -> None:
+        if self._name not in (b"spec", b"file") or self._name in self._seen:
+            name = (self._name or b"").decode(errors="replace")[:100]
+            cause = "comes twice" if self._name in self._seen else "is unknown"
+            raise Invalid("unexpected_part", f"The part `{name}` {cause}. {_FORM}")
+        self._seen.add(self._name)
+
+    def _add_to_part(self, data: bytes, start: int, end: int) -> None:
+        if self._name == b"file":
+            self._file.write(memoryview(data)[start:end])
+            if self._file.tell() > self._settings.max_upload_bytes:
+                raise _too_large("The file", self._settings.max_upload_bytes)
+        else:
+            self._spec += data[start:end]
+            if len(self._spec) > self._settings.max_spec_bytes:
+                fix = "Put the data in the `file` part, and shorten `metadata`."
+                raise _too_large("The spec", self._settings.max_spec_bytes, fix)
+
+    def _end(self) -> None:
+        self._ended = True
+
+    def finish(self) -> bytes:
+        # A body cut at a line's end would otherwise be audited as if it were whole.
+        if not self._ended:
+            raise _broken_form()
+        for name in ("spec", "file"):
+            if name.encode() not in self._seen:
+                raise Invalid("missing_part", f"The part `{name}` is missing. {_FORM}")
+        return bytes(self._spec)

@@ -1,0 +1,93 @@
+"""Take in a submission, within bounds on how many are received and tallied at once."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Request
+
+from app.api.bodies import Body, receive
+from app.config import MIB
+from app.errors import Unavailable
+from app.services import submission
+from app.services.context import Context
+from app.services.keys import Caller
+from app.services.scratch import scratch_folder
+from app.services.submission import IdempotencyKey
+from app.storage.schema import Row
+from app.tables.reading import parse_json
+
+_BURST_SECONDS = 1
+
+
+class Intake:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._slots = asyncio.Semaphore(context.settings.max_concurrent_uploads)
+        # Polars uses every core for one table, so more at once would add only memory. Small
+        # bodies have their own turns, so that they never queue behind large ones.
+        self._large, self._small = CapacityLimiter(2), CapacityLimiter(2)
+
+    async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
+        """The audit's id, and whether an earlier request with this key had made it."""
+        async with self._slot(), self._reservation(caller.project, key) as first:
+            with scratch_folder(self._context.settings) as folder:
+                body = await receive(request, self._context.settings, folder)
+                turns = self._large if body.file.stat().st_size > MIB else self._small
+                return await to_thread.run_sync(
+                    self._submit, caller, body, key, first, limiter=turns
+                )
+
+    def _submit(
+        self, caller: Caller, body: Body, key: str | None, first: Row | None
+    ) -> tuple[str, bool]:
+        settings = self._context.settings
+        try:
+            once = IdempotencyKey(key, body.fingerprint()) if key else None
+            if once and first:
+                return submission.replay(first, once), True
+            if body.spec is None:
+                tallied = submission.tally_json(settings, caller.project, body.file.read_bytes())
+            else:
+                document = parse_json(body.spec, settings)
+                tallied = submission.tally_upload(settings, caller.project, document, body.file)
+        finally:
+            body.file.unlink()  # slow for gigabytes, so not left to the event loop
+        return submission.submit(self._context, caller, tallied, once)
+
+    @asynccontextmanager
+    async def _slot(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_BURST_SECONDS):
+                await self._slots.acquire()
+        except TimeoutError:
+            detail = "This process is receiving as many uploads as it may. Try again shortly."
+            raise Unavailable("too_many_uploads", detail) from None
+        try:
+            yield
+        finally:
+            self._slots.release()
+
+    @asynccontextmanager
+    async def _reservation(self, project: str, key: str | None) -> AsyncIterator[Row | None]:
+        """Hold the idempotency key while the request is read; gives its earlier use, if any."""
+        if key is None:
+            yield None
+            return
+        first = await to_thread.run_sync(submission.reserve_key, self._context, project, key)
+        renewal = asyncio.create_task(self._keep_reserved(project, key))
+        try:
+            yield first
+        except Exception:
+            with suppress(Unavailable):  # it lapses by itself
+                await to_thread.run_sync(submission.release_key, self._context, project, key)
+            raise
+        finally:
+            renewal.cancel()
+
+    async def _keep_reserved(self, project: str, key: str) -> None:
+        while True:
+            await asyncio.sleep(self._context.settings.lease_seconds / 4)
+            with suppress(Unavailable):
+                await to_thread.run_sync(submission.renew_key, self._context, project, key)

@@ -1,0 +1,94 @@
+"""The parts of the OpenAPI document that FastAPI cannot see, since bodies are streamed."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+
+from app.schemas.problem import Problem
+from app.schemas.spec import Spec, Value
+
+_REF = "#/components/schemas/{model}"
+
+
+class JsonSubmission(Spec):
+    """A spec with its data."""
+
+    data: dict[str, list[Value | None]] | list[dict[str, Value | None]]
+    """The table: an object of equal-length columns, or a list of records."""
+
+
+COUNTS_EXAMPLE = {
+    "groups": ["sex"],
+    "columns": {"count": "n"},
+    "data": {
+        "sex": ["F", "F", "F", "M", "M", "M"],
+        "label": [1, 1, 0, 1, 1, 0],
+        "generic": [0, 1, 0, 0, 1, 0],
+        "personalized": [1, 0, 0, 1, 0, 0],
+        "n": [60, 20, 920, 45, 15, 940],
+    },
+}
+_RECORDS_EXAMPLE = {
+    "groups": ["sex"],
+    "model": {"name": "triage", "version": "3"},
+    "data": [
+        {"sex": "F", "label": 1, "generic": 0, "personalized": 1},
+        {"sex": "M", "label": 0, "generic": 0, "personalized": 0},
+    ],
+}
+SUBMISSION = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"$ref": _REF.format(model="JsonSubmission")},
+            "examples": {
+                "counts": {"summary": "Synthetic counts, as columns", "value": COUNTS_EXAMPLE},
+                "records": {"summary": "Two synthetic records", "value": _RECORDS_EXAMPLE},
+            },
+        },
+        "multipart/form-data": {
+            "schema": {"$ref": _REF.format(model="FormSubmission")},
+            "encoding": {"spec": {"contentType": "application/json"}},
+        },
+    },
+}
+_FORM_SUBMISSION = {
+    "title": "FormSubmission",
+    "description": "A spec and a file, in either order.",
+    "type": "object",
+    "required": ["spec", "file"],
+    "properties": {
+        "spec": {"$ref": _REF.format(model="Spec"), "description": "The spec, as JSON text."},
+        "file": {
+            "type": "string",
+            "format": "binary",
+            "description": "CSV, TSV, Parquet, Arrow, JSON, JSON Lines, xlsx or a tally file.",
+        },
+    },
+}
+
+
+def complete_document(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        schemas = document["components"]["schemas"]
+        if "FormSubmission" not in schemas:
+            requests = _definitions(JsonSubmission) | _definitions(Spec)
+            schemas.update(_definitions(Problem))
+            # Replies gain fields over time, and a generated client must not mind.
+            for name in schemas.keys() - requests.keys():
+                if schemas[name].get("additionalProperties") is False:
+                    del schemas[name]["additionalProperties"]
+            schemas.update(requests, FormSubmission=_FORM_SUBMISSION)
+            schemas["Spec"]["example"] = {"groups": ["sex", "age"]}
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _definitions(model: Any) -> dict[str, Any]:
+    _, schema = models_json_schema([(model, "validation")], ref_template=_REF)
+    return dict(schema["$defs"])

@@ -1,0 +1,49 @@
+"""`Prefer` (RFC 7240): how long a reply may wait for an audit to finish."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import Header
+
+from app.schemas.audit import UNFINISHED
+from app.services import audits
+from app.services.context import Context
+from app.storage.schema import Row
+
+_LONGEST_WAIT = 60
+Prefer = Annotated[
+    list[str] | None,
+    Header(
+        description="`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
+    ),
+]
+
+
+def wait_seconds(prefer: list[str] | None, default: int) -> int:
+    """Preferences that are unknown or malformed are ignored, as the RFC asks."""
+    tokens = [token.split(";")[0].strip().lower() for token in ",".join(prefer or []).split(",")]
+    for token in tokens:
+        if wait := re.fullmatch(r'wait\s*=\s*"?([0-9]{1,18})"?', token):
+            return min(int(wait[1]), _LONGEST_WAIT)
+    return 0 if "respond-async" in tokens else default
+
+
+async def audit_within(context: Context, project: str, audit_id: str, seconds: float) -> Row:
+    """The audit once it has finished, or as it stands when the time is up."""
+    deadline = time.monotonic() + seconds
+    loop, finished = asyncio.get_running_loop(), asyncio.Event()
+    pause = 0.05
+    with context.signals.watch(audit_id, lambda: loop.call_soon_threadsafe(finished.set)):
+        while True:
+            finished.clear()
+            row = await to_thread.run_sync(audits.get_audit, context, project, audit_id)
+            left = deadline - time.monotonic()
+            if row.status not in UNFINISHED or left <= 0 or context.signals.stopping.is_set():
+                return row
+            with suppress(TimeoutError):
+                await asyncio.wait_for(finished.wait(), min(pause, left))
+            pause = min(1.5 * pause, 0.5)

@@ -1,0 +1,1 @@
+"""The `bop-audit` command."""

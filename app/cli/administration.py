@@ -1,0 +1,125 @@
+"""Commands for the operator. Each imports what it needs late, so that the others start fast."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from app.config import load_settings
+
+if TYPE_CHECKING:
+    from app.services.context import Context
+
+commands = typer.Typer()
+keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
+commands.add_typer(keys, name="keys")
+
+
+@contextmanager
+def _opened(*, migrating: bool = True) -> Iterator["Context"]:
+    from app.services.context import Context
+    from app.storage import migrations
+
+    context = Context(load_settings())
+    with closing(context.database):
+        if migrating:
+            migrations.migrate(context.database)
+        yield context
+
+
+@commands.command()
+def serve(
+    host: Annotated[
+        str | None, Option(help="The address to bind.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[
+        int | None, Option(help="The port.", min=0, max=65535, show_default="8000")
+    ] = None,
+    worker: Annotated[bool, Option(help="Also run jobs in this process.")] = True,
+) -> None:
+    """Migrate the database, then run the API and a worker."""
+    from app.cli import processes
+
+    flags = {"host": host, "port": port}
+    given = {name: value for name, value in flags.items() if value is not None}
+    processes.serve(load_settings().model_copy(update=given), with_worker=worker)
+
+
+@commands.command()
+def worker() -> None:
+    """Migrate the database, then run jobs from it."""
+    from app.cli import processes
+
+    processes.work(load_settings())
+
+
+@commands.command()
+def migrate() -> None:
+    """Bring the database to this version's schema."""
+    with _opened():
+        typer.echo("The schema is current.")
+
+
+@commands.command()
+def verify(
+    head: Annotated[
+        str | None, Option(help="A head saved earlier; it must be in the chain.")
+    ] = None,
+    recompute: Annotated[
+        bool, Option(help="Also compute each result again from its tally.")
+    ] = False,
+) -> None:
+    """Check every finished audit against the hash chain. Prints the head; exits 1 on a fault."""
+    from app.services import monitoring, verification
+
+    if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
+        raise typer.BadParameter(
+            "give the 64 characters that `verify` printed", param_hint="--head"
+        )
+    # An empty database made here by a wrong address would pass as whole.
+    with _opened(migrating=False) as context:
+        monitoring.check_ready(context)
+        found = verification.verify(context, head=head, recompute=recompute)
+    if found.faults:
+        typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)
+        raise typer.Exit(1)
+    recomputed = f" Results recomputed: {found.recomputed:,}." if recompute else ""
+    typer.echo(f"The chain is whole. Entries: {found.entries:,}.{recomputed} Head:", err=True)
+    typer.echo(found.head)
+
+
+@keys.command("create")
+def create_key(
+    project: Annotated[str, Option(help="The project whose audits it reaches.")],
+    role: Annotated[Literal["read", "write", "admin"], Option(help="Only admin erases.")],
+) -> None:
+    """Make a key and print it, this once. From then on the service needs keys."""
+    from app.services import keys
+
+    with _opened() as context:
+        typer.echo(keys.create_key(context, project=project, role=keys.Role(role)))
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """List keys: id, project, role, when made, and when revoked."""
+    from app.services import keys
+    from app.services.documents import timestamp
+
+    with _opened() as context:
+        for key in keys.list_keys(context):
+            state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else "active"
+            typer.echo(f"{key.id}\t{key.project}\t{key.role}\t{timestamp(key.created_at)}\t{state}")
+
+
+@keys.command("revoke")
+def revoke_key(key_id: Annotated[str, Argument(help="The id from `keys list`.")]) -> None:
+    """Revoke a key, with effect from its next request."""
+    from app.services import keys
+
+    with _opened() as context:
+        keys.revoke_key(context, key_id)
+    typer.echo("The key is revoked.")

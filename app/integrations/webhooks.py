@@ -1,0 +1,50 @@
+"""Send one event in the Standard Webhooks format."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import httpx
+from standardwebhooks import Webhook
+
+from app import __version__
+from app.config import Receiver
+
+
+@dataclass(frozen=True)
+class Answer:
+    http_status: int | None
+    error: str | None
+
+
+def send(receiver: Receiver, event_id: str, payload: str, timeout: float) -> Answer:
+    now = datetime.now(UTC)
+    signature = Webhook(receiver.secret.get_secret_value()).sign(event_id, now, payload)
+    headers = {
+        "content-type": "application/json",
+        "user-agent": f"bop-audit/{__version__}",
+        "webhook-id": event_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": signature,
+    }
+    try:
+        status = asyncio.run(_post(str(receiver.url), headers, payload, timeout))
+    except TimeoutError:
+        return Answer(None, f"The receiver did not answer within {timeout:g} s.")
+    except httpx.HTTPError as error:
+        # The error's text may hold the address, and an address may hold a token.
+        return Answer(None, f"The receiver could not be reached ({type(error).__name__}).")
+    if httpx.codes.is_success(status):
+        return Answer(status, None)
+    redirected = " Redirects are not followed." if httpx.codes.is_redirect(status) else ""
+    return Answer(status, f"The receiver answered {status}, not 2xx.{redirected}")
+
+
+async def _post(url: str, headers: dict[str, str], payload: str, timeout: float) -> int:
+    # httpx times each read alone; only cancelling bounds a receiver that drips its answer.
+    async with (
+        asyncio.timeout(timeout),
+        httpx.AsyncClient(timeout=None, follow_redirects=False) as client,
+        client.stream("POST", url, headers=headers, content=payload) as response,
+    ):
+        return response.status_code

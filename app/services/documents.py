@@ -1,0 +1,64 @@
+"""Stored audits as JSON. Stored text is passed through, so replies match the hashed bytes."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import orjson
+
+from app.errors import Invalid
+from app.storage.schema import Row
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def to_milliseconds(moment: datetime) -> float:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _MILLISECOND
+
+
+def timestamp(milliseconds: int | None) -> str | None:
+    if milliseconds is None:
+        return None
+    moment = _EPOCH + milliseconds * _MILLISECOND
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _verbatim(text: str | None) -> orjson.Fragment | None:
+    return None if text is None else orjson.Fragment(text)
+
+
+def _record(row: Row) -> dict[str, Any]:
+    spec = orjson.loads(row.spec)
+    return {
+        "id": row.id,
+        "status": row.status,
+        "project": row.project,
+        "created_at": timestamp(row.created_at),
+        "finished_at": timestamp(row.finished_at),
+        "erased_at": timestamp(row.erased_at),
+        "model": spec["model"],
+        "metadata": spec["metadata"],
+        "policy": row.policy,
+        "submitted_by": row.submitted_by,
+        "input": _verbatim(row.input),
+        "error": _verbatim(row.error),
+        "service_version": row.service_version,
+        "record_hash": row.record_hash,
+    }
+
+
+def listed_audit(row: Row) -> dict[str, Any]:
+    return {**_record(row), "result": _verbatim(row.headline)}
+
+
+def whole_audit(row: Row) -> bytes:
+    """`row` must come with its result."""
+    return orjson.dumps(
+        {**_record(row), "spec": _verbatim(row.spec), "result": _verbatim(row.result)}
+    )
+
+
+def bad_cursor() -> Invalid:
+    return Invalid(
+        "invalid_cursor", "`cursor` must be the `next_cursor` of an earlier page of this list."
+    )

@@ -1,0 +1,69 @@
+"""What the hash chain says about an audit. Stored chains rely on these exact forms."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+
+from app.storage.group_pages import Page
+from app.storage.schema import Row
+
+_KEPT_COLUMNS = (
+    "serial",
+    "id",
+    "project",
+    "status",
+    "created_at",
+    "finished_at",
+    "model_name",
+    "model_version",
+    "policy",
+    "submitted_by",
+    "service_version",
+    "spec",
+    "input",
+    "error",
+)
+
+
+def _hash(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(b"%d:" % len(part))  # so that bytes cannot move between parts
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def record_hash(row: Row) -> str:
+    """Covers the part of an audit that outlives erasure."""
+    return _hash([orjson.dumps([getattr(row, name) for name in _KEPT_COLUMNS])])
+
+
+def content_hashes(
+    tally_file: bytes | None,
+    verdict: str | None,
+    headline: str | None,
+    result: str | None,
+    pages: Sequence[Page],
+) -> dict[str, str | None]:
+    """Covers the parts that erasure removes; each is null where that part is absent."""
+    outcome = [verdict, headline, result]
+    page_parts = (
+        part
+        for page in sorted(pages, key=lambda page: page.last_position)
+        for part in (page.finding.encode(), b"%d" % page.last_position, page.lines)
+    )
+    return {
+        "tally": None if tally_file is None else _hash([tally_file]),
+        "result": None if outcome == [None] * 3 else _hash([orjson.dumps(outcome)]),
+        "groups": _hash(page_parts) if pages else None,
+    }
+
+
+def finished_entry(row: Row, content: dict[str, str | None]) -> dict[str, Any]:
+    return {"version": 1, "event": "finished", "record": record_hash(row), **content}
+
+
+def erased_entry(row: Row, by: str | None) -> dict[str, Any]:
+    return {"version": 1, "event": "erased", "at": row.erased_at, "by": by}

@@ -1,0 +1,152 @@
+"""Tell each project's receivers of finished audits: at least once, under one id."""
+
+import re
+import uuid
+from collections import defaultdict
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from app.errors import NotFound
+from app.integrations.webhooks import Answer, send
+from app.schemas.queries import DeliveryQuery
+from app.services import documents
+from app.services.context import Context
+from app.storage import deliveries, jobs
+from app.storage.jobs import Lease, LeaseLost
+from app.storage.schema import Row
+
+_LONGEST_PAUSE_SECONDS = 3600
+
+
+def queue_events(context: Context, connection: sa.Connection, audit: Row) -> int:
+    receivers = context.settings.project(audit.project).webhooks
+    if not receivers or audit.status == "cancelled":
+        return 0
+    event = f"audit.{audit.status}"
+    payload = {
+        "type": event,
+        "timestamp": documents.timestamp(audit.finished_at),
+        "data": documents.listed_audit(audit),
+    }
+    values = {
+        "audit_id": audit.id,
+        "project": audit.project,
+        "event": event,
+        "payload": orjson.dumps(payload).decode(),
+    }
+    for receiver in receivers:
+        delivery_id = f"msg_{uuid.uuid4().hex}"
+        deliveries.insert(
+            connection,
+            {**values, "id": delivery_id, "receiver": receiver},
+            context.settings.webhook_give_up_seconds,
+        )
+        jobs.enqueue(connection, "webhook", delivery_id)
+    return len(receivers)
+
+
+def forget_events(connection: sa.Connection, audit_id: str) -> None:
+    """Payloads repeat the result's headline, so they go when it does."""
+    for delivery_id in deliveries.ids_of_audit(connection, audit_id):
+        jobs.withdraw(connection, "webhook", delivery_id)
+        deliveries.delete(connection, delivery_id)
+
+
+def deliver(context: Context, lease: Lease) -> None:
+    settings = context.settings
+    delivery = _leased_delivery(context, lease)
+    if receiver := settings.project(delivery.project).webhooks.get(delivery.receiver):
+        answer = send(receiver, delivery.id, delivery.payload, settings.webhook_timeout_seconds)
+    else:
+        answer = Answer(None, "The receiver is no longer in the operator's settings.")
+    _record(context, lease, delivery, answer)
+
+
+def record_crashes(context: Context, lease: Lease) -> None:
+    """Lost workers count as one failed attempt; the delivery keeps the rest of its day."""
+    answer = Answer(None, "The worker broke off while sending. See its log.")
+    _record(context, lease, _leased_delivery(context, lease), answer)
+
+
+def _leased_delivery(context: Context, lease: Lease) -> Row:
+    with context.database.read() as connection:
+        delivery = deliveries.find(connection, lease.subject)
+    if delivery is None:
+        raise LeaseLost
+    return delivery
+
+
+def _record(context: Context, lease: Lease, delivery: Row, answer: Answer) -> None:
+    with context.database.write() as connection:
+        if answer.error and delivery.ms_left > 0:
+            pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)
+            pause = min(pause, _LONGEST_PAUSE_SECONDS, delivery.ms_left / 1000)
+            jobs.release(connection, lease, pause, tries=0)
+            deliveries.update(connection, delivery.id, failures=delivery.failures + 1)
+        else:
+            jobs.complete(connection, lease)
+            status = "failed" if answer.error else "delivered"
+            deliveries.update(connection, delivery.id, status=status)
+        deliveries.add_attempt(connection, delivery.id, answer.http_status, answer.error)
+
+
+def _owned(connection: sa.Connection, project: str, delivery_id: str) -> Row:
+    well_formed = re.fullmatch(r"msg_[0-9a-f]{32}", delivery_id)
+    row = deliveries.find(connection, delivery_id) if well_formed else None
+    if row is None or row.project != project:
+        raise NotFound(
+            "delivery_not_found",
+            "Your project has no delivery with this id: see GET /v1/webhooks/deliveries.",
+        )
+    return row
+
+
+def _describe(connection: sa.Connection, rows: list[Row]) -> list[dict[str, Any]]:
+    attempts = defaultdict(list)
+    for attempt in deliveries.attempts(connection, [row.id for row in rows]):
+        attempts[attempt.delivery_id].append(
+            {
+                "at": documents.timestamp(attempt.at),
+                "http_status": attempt.http_status,
+                "error": attempt.error,
+            }
+        )
+    return [
+        {
+            "id": row.id,
+            "audit_id": row.audit_id,
+            "receiver": row.receiver,
+            "event": row.event,
+            "status": row.status,
+            "created_at": documents.timestamp(row.created_at),
+            "attempts": attempts[row.id],
+        }
+        for row in rows
+    ]
+
+
+def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dict[str, Any]:
+    equal = {"project": project, "audit_id": query.audit_id, "status": query.status}
+    with context.database.snapshot() as connection:
+        try:
+            last = None if query.cursor is None else _owned(connection, project, query.cursor)
+        except NotFound:
+            raise documents.bad_cursor() from None
+        rows = deliveries.newest(connection, equal, last, query.limit + 1)
+        return {
+            "items": _describe(connection, rows[: query.limit]),
+            "next_cursor": rows[-2].id if len(rows) > query.limit else None,
+        }
+
+
+def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:
+    with context.database.write() as connection:
+        _owned(connection, project, delivery_id)
+        jobs.withdraw(connection, "webhook", delivery_id)
+        jobs.enqueue(connection, "webhook", delivery_id)
+        deliveries.restart(connection, delivery_id, context.settings.webhook_give_up_seconds)
+        [delivery] = _describe(connection, [_owned(connection, project, delivery_id)])
+    context.signals.queued("webhook")
+    return delivery

@@ -1,0 +1,154 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from enum import IntEnum
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from app.errors import Invalid, Unavailable
+
+_WAIT_SECONDS = 30
+_POOL = {"pool_size": 10, "max_overflow": 10, "pool_timeout": _WAIT_SECONDS}
+
+
+class Now(FunctionElement[int]):
+    """Milliseconds since 1970 by the database's clock, the one clock that all processes share."""
+
+    type = sa.BigInteger()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)"
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
+
+
+def from_now(seconds: float) -> sa.ColumnElement[int]:
+    return Now() + round(seconds * 1000)
+
+
+class Lock(IntEnum):
+    MIGRATION = 0x626F7001
+    CHAIN = 0x626F7002
+
+
+def hold(connection: sa.Connection, lock: Lock) -> None:
+    """Hold a lock until the transaction ends. A writer on SQLite is alone already."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int(lock))))
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table)
+    return postgresql.insert(table)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        # SQLite makes waiting writers sleep and retry; a lock hands over at once.
+        self._writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement sees the latest commit."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.SQLAlchemyError as error:
+            away = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+            if isinstance(error, away) or getattr(error, "connection_invalidated", False):
+                raise Unavailable(
+                    "database_unavailable",
+                    "The database cannot be reached, or is busy or full. Try again shortly; if "
+                    "this lasts, the operator should check it and BOP_DATABASE_URL.",
+                ) from error
+            raise
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self._writer, self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection that sees one moment for as long as it is open, and blocks no writer."""
+        with self.read() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    backend = url.get_backend_name()
+    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
+        arguments = {"isolation_level": None, "timeout": _WAIT_SECONDS}
+        engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **_POOL)
+        sa.event.listen(engine, "connect", _prepare_sqlite)
+    elif backend in ("postgresql", "postgres"):
+        engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000},
+            isolation_level="READ COMMITTED",
+            pool_pre_ping=True,
+            hide_parameters=True,
+            **_POOL,
+        )
+        sa.event.listen(engine, "connect", _prepare_postgresql)
+    else:
+        raise Invalid(
+            "invalid_settings",
+            "BOP_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.",
+        )
+    return engine
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # The switch does not wait its turn when several processes open a new file at once.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+    connection.execute("PRAGMA synchronous = FULL")  # an accepted audit survives a power cut
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")
+
+
+def _prepare_postgresql(connection: Any, _: object) -> None:
+    # A frozen process must not keep the chain's lock, and with it every other worker, for ever.
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'")
+    connection.commit()

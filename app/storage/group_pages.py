@@ -1,0 +1,88 @@
+"""An audit's groups, as compressed pages of `POSITION JSON` lines.
+
+A row for each group would take minutes to write for the largest audits. Each page holds groups
+of one finding, so a filtered list reads as few pages as a plain one.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+import sqlalchemy as sa
+import zstandard
+
+from app.storage.schema import group_pages
+
+_NO_FINDING = "none"
+FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
+PAGE_SIZE = 256
+
+
+class Page(NamedTuple):
+    finding: str
+    last_position: int
+    lines: bytes
+
+
+def pack(groups: Iterable[dict[str, Any]]) -> list[Page]:
+    compressor = zstandard.ZstdCompressor(level=1)
+    pages: list[Page] = []
+    waiting: dict[str, list[bytes]] = defaultdict(list)
+
+    def close(finding: str) -> None:
+        lines = waiting.pop(finding)
+        last = int(lines[-1].partition(b" ")[0])
+        pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
+
+    for position, group in enumerate(groups):
+        finding = group["finding"] or _NO_FINDING
+        waiting[finding].append(b"%d %b" % (position, orjson.dumps(group)))
+        if len(waiting[finding]) == PAGE_SIZE:
+            close(finding)
+    for finding in list(waiting):
+        close(finding)
+    return pages
+
+
+def unpack(
+    next_page: Callable[[str, int], Page | None], findings: Sequence[str], start: int = 0
+) -> Iterator[tuple[int, bytes]]:
+    """Positions and JSON of the groups from `start` on, fetching pages only as needed."""
+
+    def of_finding(finding: str) -> Iterator[tuple[int, bytes]]:
+        wanted = start
+        while page := next_page(finding, wanted):
+            for line in zstandard.decompress(page.lines).split(b"\n"):
+                position, _, group = line.partition(b" ")
+                if int(position) >= wanted:
+                    yield int(position), group
+            wanted = page.last_position + 1
+
+    return heapq.merge(*map(of_finding, findings))
+
+
+def insert(connection: sa.Connection, audit_id: str, pages: Sequence[Page]) -> None:
+    if pages:
+        rows = [{"audit_id": audit_id, **page._asdict()} for page in pages]
+        connection.execute(group_pages.insert(), rows)
+
+
+def _pages(audit_id: str) -> sa.Select[Any, Any, Any]:
+    columns = group_pages.c
+    query = sa.select(columns.finding, columns.last_position, columns.lines)
+    return query.where(columns.audit_id == audit_id).order_by(columns.last_position)
+
+
+def page_with(connection: sa.Connection, audit_id: str, finding: str, position: int) -> Page | None:
+    """The first page of this finding that reaches `position`."""
+    query = _pages(audit_id).where(
+        group_pages.c.finding == finding, group_pages.c.last_position >= position
+    )
+    row = connection.execute(query.limit(1)).first()
+    return Page(*row) if row else None
+
+
+def all_pages(connection: sa.Connection, audit_id: str) -> list[Page]:
+    return [Page(*row) for row in connection.execute(_pages(audit_id))]

@@ -1,0 +1,57 @@
+"""Idempotency keys.
+
+A reservation only tells a twin to wait, and lapses if its process dies. What makes one audit of
+many requests is `bind`, which succeeds once, in the transaction that stores the audit.
+"""
+
+import sqlalchemy as sa
+
+from app.storage.database import Now, from_now, upsert
+from app.storage.schema import Row
+from app.storage.schema import idempotency_keys as keys
+
+_UNBOUND = keys.c.audit_id.is_(None)
+
+
+def reserve(connection: sa.Connection, project: str, key: str, seconds: float) -> bool:
+    lapsed = sa.and_(_UNBOUND, keys.c.reserved_until < Now())
+    return _put(connection, project, key, lapsed, reserved_until=from_now(seconds))
+
+
+def bind(
+    connection: sa.Connection, project: str, key: str, fingerprint: str, audit_id: str
+) -> bool:
+    values = {"reserved_until": 0, "fingerprint": fingerprint, "audit_id": audit_id}
+    return _put(connection, project, key, _UNBOUND, **values)
+
+
+def _put(
+    connection: sa.Connection,
+    project: str,
+    key: str,
+    replace_if: sa.ColumnElement[bool],
+    **values: object,
+) -> bool:
+    statement = (
+        upsert(connection, keys)
+        .values(project=project, key=key, **values)
+        .on_conflict_do_update(index_elements=["project", "key"], set_=values, where=replace_if)
+    )
+    return connection.execute(statement.returning(keys.c.project)).first() is not None
+
+
+def _is(project: str, key: str) -> sa.ColumnElement[bool]:
+    return sa.and_(keys.c.project == project, keys.c["key"] == key)
+
+
+def bound(connection: sa.Connection, project: str, key: str) -> Row | None:
+    return connection.execute(keys.select().where(_is(project, key), ~_UNBOUND)).first()
+
+
+def renew(connection: sa.Connection, project: str, key: str, seconds: float) -> None:
+    change = keys.update().where(_is(project, key), _UNBOUND)
+    connection.execute(change.values(reserved_until=from_now(seconds)))
+
+
+def release(connection: sa.Connection, project: str, key: str) -> None:
+    connection.execute(keys.delete().where(_is(project, key), _UNBOUND))

@@ -1,0 +1,176 @@
+"""The tables, as the migrations make them. Times are milliseconds since 1970, in UTC.
+
+JSON is kept as text, because the record hashes cover its exact bytes.
+"""
+
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+Row = sa.Row[*tuple[Any, ...]]
+
+
+class UserText(sa.TypeDecorator[str]):
+    """Text kept as a JSON string, since PostgreSQL cannot hold a NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else orjson.dumps(value).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        try:
+            return None if value is None else str(orjson.loads(value))
+        except orjson.JSONDecodeError:
+            return f"(edited) {value}"  # so that `verify` can name the record, and not crash
+
+
+# SQLite numbers rows by itself only in an INTEGER column.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+metadata = sa.MetaData()
+
+
+def _audit_id(**options: Any) -> sa.Column[str]:
+    return sa.Column("audit_id", sa.Text, sa.ForeignKey("audits.id"), nullable=False, **options)
+
+
+audits = sa.Table(
+    "audits",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("finished_at", sa.BigInteger),
+    sa.Column("erased_at", sa.BigInteger),
+    sa.Column("model_name", UserText),
+    sa.Column("model_version", UserText),
+    sa.Column("policy", UserText),
+    sa.Column("verdict", sa.Text),
+    sa.Column("submitted_by", sa.Text),
+    sa.Column("service_version", sa.Text, nullable=False),
+    sa.Column("record_hash", sa.Text),
+    sa.Column("spec", sa.Text, nullable=False),
+    sa.Column("input", sa.Text, nullable=False),
+    sa.Column("error", sa.Text),
+    sa.Column("headline", sa.Text),
+    sa.Index("audits_by_time", "project", "created_at", "serial"),
+    *(
+        sa.Index(f"audits_by_{name}", "project", name, "created_at", "serial")
+        for name in ("model_name", "model_version", "policy", "status", "verdict")
+    ),
+)
+
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    _audit_id(primary_key=True),
+    sa.Column("file", sa.LargeBinary, nullable=False),
+)
+
+results = sa.Table(
+    "results",
+    metadata,
+    _audit_id(primary_key=True),
+    sa.Column("result", sa.Text, nullable=False),
+)
+
+group_pages = sa.Table(
+    "group_pages",
+    metadata,
+    _audit_id(primary_key=True),
+    sa.Column("finding", sa.Text, primary_key=True),
+    sa.Column("last_position", sa.Integer, primary_key=True),
+    sa.Column("lines", sa.LargeBinary, nullable=False),
+)
+
+chain = sa.Table(
+    "chain",
+    metadata,
+    sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("audit_id", sa.Text, nullable=False, index=True),
+    sa.Column("entry", sa.Text, nullable=False),
+    sa.Column("hash", sa.Text, nullable=False),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("due_at", sa.BigInteger, nullable=False),  # while leased, the lease's end
+    sa.Column("leased", sa.Boolean, nullable=False),
+    sa.Column("attempt", sa.Integer, nullable=False),  # only ever rises: it fences writes
+    sa.Column("tries", sa.Integer, nullable=False),  # attempts that count towards the cap
+    sa.UniqueConstraint("kind", "subject", name="jobs_one_per_subject"),
+    sa.Index("jobs_by_due", "kind", "due_at"),
+    sqlite_autoincrement=True,  # a reused id would let a stale lease through the fence
+)
+
+job_totals = sa.Table(
+    "job_totals",
+    metadata,
+    sa.Column("outcome", sa.Text, primary_key=True),
+    sa.Column("bucket_ms", sa.BigInteger, primary_key=True),
+    sa.Column("jobs", sa.BigInteger, nullable=False),
+    sa.Column("total_ms", sa.BigInteger, nullable=False),
+)
+
+idempotency_keys = sa.Table(
+    "idempotency_keys",
+    metadata,
+    sa.Column("project", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("reserved_until", sa.BigInteger, nullable=False),
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("audit_id", sa.Text),
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("hash", sa.Text, nullable=False, unique=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("revoked_at", sa.BigInteger),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    _audit_id(index=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("receiver", sa.Text, nullable=False),
+    sa.Column("event", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("give_up_at", sa.BigInteger, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),  # since it was last queued
+    sa.Column("payload", sa.Text, nullable=False),
+    sa.Index("deliveries_by_project", "project", "serial"),
+)
+
+delivery_attempts = sa.Table(
+    "delivery_attempts",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column(
+        "delivery_id",
+        sa.Text,
+        sa.ForeignKey("deliveries.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    sa.Column("at", sa.BigInteger, nullable=False),
+    sa.Column("http_status", sa.Integer),
+    sa.Column("error", sa.Text),
+)

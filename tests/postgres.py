@@ -1,0 +1,62 @@
+"""A throwaway PostgreSQL on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+
+def find_programs():
+    on_path = shutil.which("initdb")
+    folders = [Path(on_path).resolve().parent] if on_path else []
+    folders += sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    return next((folder for folder in folders if (folder / "pg_ctl").exists()), None)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self):
+        self.programs = find_programs()
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="bop-audit-postgres-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+
+    def __enter__(self):
+        self._run("initdb", "-U", "bop", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop(check=False)
+        shutil.rmtree(self.folder)
+
+    def _run(self, program, *arguments, check=True):
+        command = [self.programs / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=check, capture_output=True)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 200"
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
+
+    def stop(self, check=True):
+        """As in a crash: no checkpoint, and recovery at the next start."""
+        self._run("pg_ctl", "stop", "-w", "-m", "immediate", check=check)
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        server = f"postgresql://bop@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
