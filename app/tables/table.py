@@ -1,0 +1,39 @@
+"""What the reader of every format hands on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from app.tally.cleaned import Notice
+from app.tally.shape import Shape
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some data rows, with a column for each role and named after it."""
+
+    frame: pl.LazyFrame | pl.DataFrame
+    done: float  # the share of the table read so far
+
+
+@dataclass
+class Table:
+    format: str
+    # Each call starts from the top, since rows are looked up only after a fault is found.
+    batches: Callable[[], Iterator[Batch]]
+    notices: list[Notice] = field(default_factory=list)
+    separator: str | None = None
+    encoding: str | None = None
+
+
+def batch_rows(shape: Shape) -> int:
+    """Few enough that a batch of nothing but ids fits in memory."""
+    values = 2**22 if shape.steps or shape.count or shape.subject else 2**24
+    return values // max(len(shape.columns), 7)
+
+
+def slices(frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape) -> Iterator[Batch]:
+    step = batch_rows(shape)
+    for start in range(0, height, step):
+        yield Batch(frame.slice(start, step), min(1, (start + step) / height))
