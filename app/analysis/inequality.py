@@ -42,16 +42,16 @@ def entropy_section(
         for model in spec.models
     }
     parts = {model: entropy.decompose(index, counts[model]) for model in spec.models}
-    values = {name: _value_codes(tally, place) for place, name in enumerate(spec.attributes)}
+    values = [_value_codes(tally, place) for place in range(len(spec.groups))]
+    sizes = [int(codes.max()) + 1 for codes in values]
+    value_rows = np.concatenate([sums(codes, tally.rows) for codes in values])
 
     entries = []
     for model, found in parts.items():
         by_chance, p_value = entropy.between_against_chance(index, counts[model])
         net = counts[model][2] - counts[model][0]
-        by_attribute = {
-            name: figures(entropy.between(index, sums(codes, tally.rows), sums(codes, net)))
-            for name, codes in values.items()
-        }
+        value_net = np.concatenate([sums(codes, net) for codes in values])
+        by_attribute = figures(entropy.between(index, value_rows, value_net, sizes))
         paired = model == "personalized" and "generic" in parts
         for i, alpha in enumerate(spec.entropy.alphas):
             total = figure(found.total[i])
@@ -65,7 +65,7 @@ def entropy_section(
                     between=figure(found.between[i]),
                     between_by_chance=figure(by_chance),
                     between_p_value=figure(p_value),
-                    between_by_attribute={name: terms[i] for name, terms in by_attribute.items()},
+                    between_by_attribute=dict(zip(spec.attributes, by_attribute[i], strict=True)),
                     total_interval=_interval(intervals[int(model == "personalized"), i]),
                     change=figure(found.total[i] - parts["generic"].total[i]) if paired else None,
                     change_interval=_interval(intervals[2, i]) if paired else None,

@@ -1,15 +1,18 @@
-"""A bootstrap test that every group gains more than required, drawn on each group's counts."""
+"""A bootstrap test that every group gains more than required, drawn on each group's counts.
+
+Only the resamples that fall short are counted, and in most groups they are rare. So they are found
+by rejection sampling: each resample is a candidate with the chance that Chernoff's bound gives; a
+candidate is drawn at rates tilted towards the required gain, and kept with its likelihood ratio.
+The count has exactly the distribution of the plain bootstrap's, at a fraction of the draws.
+"""
 
 import numpy as np
-from scipy import special
 
-from app.stats.arrays import Counts, Floats
+from app.stats.arrays import Counts
 
 MIN_DISAGREEMENTS = 10
 MAX_DRAWS = 20_000_000
-_DRAWS_AT_ONCE = 16_384
-# A group is left undrawn if its chance of changing the answer is below this.
-_NEGLIGIBLE = 1e-18
+_ROW_GAINS = np.array([1, -1, 0])
 
 
 def p_value(
@@ -19,27 +22,24 @@ def p_value(
     if (helped + hurt < MIN_DISAGREEMENTS).any():
         return 1.0
     shares = np.column_stack([helped, hurt, rows - helped - hurt]) / rows[:, None]
-    ceiling = _chance_of_falling_short(shares[:, 0], shares[:, 1], rows, required)
-    order = np.lexsort((shares[:, 0] - shares[:, 1], -ceiling))
+    gain = (helped - hurt) / rows
+    step = (gain - required) / np.maximum((helped + hurt) / rows - gain**2, 1e-12)
+    tilt = np.clip(step, 0, 5)
+    exponent = tilt * required + np.log1p((shares * np.expm1(-np.outer(tilt, _ROW_GAINS))).sum(1))
+    # Any tilt is valid while its bound is below 1, and none at all is the plain bootstrap.
+    tilt = np.where(exponent < 0, tilt, 0)
+    tilted = shares * np.exp(-np.outer(tilt, _ROW_GAINS))
+    tilted /= tilted.sum(axis=1, keepdims=True)
+
     generator = np.random.default_rng(seed)
-    step = max(1, _DRAWS_AT_ONCE // resamples)
+    candidates = generator.binomial(resamples, np.exp(rows * np.minimum(exponent, 0)))
     most = 0
-    for start in range(0, len(order), step):
-        block = order[start : start + step]
-        # Only the largest count matters, and groups come in falling order of their ceiling.
-        if special.bdtrc(most, resamples, ceiling[block[0]]) < _NEGLIGIBLE:
-            break
-        size = rows[block, None]
-        draws = generator.multinomial(size, shares[block, None], size=(len(block), resamples))
-        short = (draws[..., 0] - draws[..., 1]) / size <= required
-        most = max(most, int(short.sum(axis=1).max()))
+    for group in np.lexsort((np.abs(gain - required) * step * rows, -candidates)):
+        if candidates[group] <= most:
+            break  # no later group can have the largest count
+        draws = generator.multinomial(rows[group], tilted[group], size=candidates[group])
+        net = draws[:, 0] - draws[:, 1]
+        shortfall = np.maximum(required * rows[group] - net[net / rows[group] <= required], 0)
+        kept = generator.random(len(shortfall)) < np.exp(-tilt[group] * shortfall)
+        most = max(most, int(kept.sum()))
     return (1 + most) / (resamples + 1)
-
-
-def _chance_of_falling_short(up: Floats, down: Floats, rows: Counts, required: float) -> Floats:
-    """Chernoff's upper bound on the chance that a resample gains at most `required`."""
-    gain = up - down
-    tilt = np.clip((gain - required) / np.maximum(up + down - gain**2, 1e-12), 0, 5)
-    exponent = tilt * required + np.log1p(up * np.expm1(-tilt) + down * np.expm1(tilt))
-    chance: Floats = np.exp(np.minimum(rows * exponent, 0))
-    return chance

@@ -6,7 +6,9 @@ the first axis of `counts`: wrongly denied the favourable outcome, right, and wr
 Results have the orders α on their first axis. An infinite or undefined value is NaN.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy import special
@@ -53,16 +55,17 @@ def divergence(alphas: Floats, x: Floats, excess: Floats) -> Floats:
     log = np.where(x < 0.5, np.log(x + zero), np.log1p(np.maximum(excess, -0.5)))
     # One form is smooth through α = 0, the other through α = 1.
     low = alpha < 0.5
-    power = log * special.exprel(np.where(low, alpha, alpha - 1) * log)
-    values = (power * np.where(low, 1, x) - excess) / np.where(low, alpha - 1, alpha)
+    rate = np.where(low, np.maximum(alpha, 1e-100), alpha - 1 + 1e-100)
+    power = np.expm1(rate * log) / rate
+    values: Floats = (power * np.where(low, 1, x) - excess) / np.where(low, alpha - 1, alpha)
     if near.any():
-        small, series = np.where(near, excess, 0), np.ones(1)
+        small, series = excess[near], np.ones(1)
         for order in (6, 5, 4, 3):
-            series = 1 + series * small * ((alpha - order + 1) / order)
-        values = np.where(near, series * small**2 / 2, values)
+            series = 1 + series * small * ((alphas[:, None] - order + 1) / order)
+        values[:, near] = series * small**2 / 2
     if zero.any():
-        values = np.where(zero, 1 / np.where(alpha < 1e-300, np.nan, alpha), values)
-    return np.asarray(values)
+        values[:, zero] = 1 / np.where(alphas < 1e-300, np.nan, alphas)[:, None]
+    return values
 
 
 def total(index: Index, counts: Counts) -> Floats:
@@ -94,16 +97,18 @@ def between_terms(
     return divergence(index.alphas, x, excess) * (rows / all_rows)
 
 
-def between(index: Index, rows: Floats, net: Floats) -> Floats:
-    """The index had everyone their group's mean benefit."""
-    occupied = rows > 0
-    rows, net = rows[occupied], net[occupied]
-    all_rows, all_net = rows.sum(), np.asarray(net.sum())
-    values = np.zeros(len(index.alphas))
-    for start in range(0, len(rows), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        values += between_terms(index, rows[block], net[block], all_rows, all_net).sum(axis=1)
-    return values
+def between(index: Index, rows: Floats, net: Floats, sizes: Sequence[int]) -> Floats:
+    """The index had everyone their group's mean benefit, for several groupings of one population.
+
+    The groupings lie end to end in `rows` and `net`, and `sizes` gives each one's length.
+    """
+    all_rows, all_net = rows[: sizes[0]].sum(), np.asarray(net[: sizes[0]].sum())
+    terms = np.zeros((len(index.alphas), len(rows)))
+    occupied = np.flatnonzero(rows)
+    for start in range(0, len(occupied), _BLOCK):
+        at = occupied[start : start + _BLOCK]
+        terms[:, at] = between_terms(index, rows[at], net[at], all_rows, all_net)
+    return np.add.reduceat(terms, [0, *accumulate(sizes[:-1])], axis=1)
 
 
 def decompose(index: Index, counts: Counts) -> Decomposition:
@@ -121,7 +126,7 @@ def decompose(index: Index, counts: Counts) -> Decomposition:
         mean=float(mean),
         total=totals[:, 0],
         within=np.where(idle, 0, weights * totals[:, 1:]).sum(axis=1),
-        between=between(index, rows.astype(float), net.astype(float)),
+        between=between(index, rows.astype(float), net.astype(float), [len(rows)])[:, 0],
         group_means=means,
         group_weights=weights,
         group_totals=totals[:, 1:],

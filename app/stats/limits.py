@@ -7,6 +7,7 @@ Both compare d·ln(d/4) with n times an allowance for each row.
 
 import math
 from bisect import bisect_left
+from functools import lru_cache
 
 # The largest count that every JSON writer and database in use can hold.
 MAX_COUNT = 2**63 - 1
@@ -29,6 +30,7 @@ def max_groups(rows: int, allowance: float) -> int:
     return bisect_left(range(1, rows + 1), True, key=lambda d: ruled_out(rows, d, allowance))
 
 
+@lru_cache(maxsize=256)  # every audit asks for the same points of the curve
 def min_rows(groups: int, allowance: float) -> int | None:
     """The smallest whole number of rows that is not ruled out; None beyond `MAX_COUNT`."""
     rows = bisect_left(range(MAX_COUNT), True, key=lambda n: not ruled_out(n, groups, allowance))

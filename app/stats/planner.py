@@ -4,7 +4,6 @@
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -13,14 +12,14 @@ from app.stats import melded, melded_saddlepoint
 from app.stats.arrays import Flags, Floats
 
 MAX_ROWS = 2.0**53
-# Past this many expected disagreements, the approximation is within 0.1% of the exact sum.
-_SUMMED = 5000
+# Past this many expected disagreements, the approximation is as good as the exact sum.
+_SUMMED = 2000
 
 
 def rows_for_power(up: float, down: float, *, required: float, level: float, miss: float) -> float:
     """A size that reaches the power, where a slightly smaller one does not. Infinite if huge."""
     guess = approximate_rows(
-        np.array([up]), np.array([down]), required=required, level=level, miss=miss
+        np.array([up]), np.array([down]), required=required, level=level, miss=miss, rounds=7
     )[0]
     if guess == math.inf or guess * (up + down) > _SUMMED:
         return float(guess)
@@ -48,7 +47,7 @@ def rows_for_power(up: float, down: float, *, required: float, level: float, mis
 
 
 def approximate_rows(
-    up: Floats, down: Floats, *, required: float, level: float, miss: float
+    up: Floats, down: Floats, *, required: float, level: float, miss: float, rounds: int = 4
 ) -> Floats:
     """For many groups at once: the size at which a sample at the `miss` quantile just passes."""
     # The test weighs a helped and a hurt row by their likelihood ratio against the null.
@@ -73,10 +72,16 @@ def approximate_rows(
         u = np.minimum(np.maximum(rows * down - shortfall * down_part, 0), rows - h)
         # With one kind of disagreement there is no averaging over the steps between counts.
         h, u = np.where(one_kind, np.round([h, u]), [h, u])
-        return _passes(h, u, rows, required, level, doubt=0)
+        passed = _passes(h.ravel(), u.ravel(), rows.ravel(), required, level, doubt=0)
+        return passed.reshape(rows.shape)
 
-    rows = _first(enough, np.floor(guess / 3), np.ceil(guess * 3), precision=1e-3)
-    return np.where(rows > MAX_ROWS, np.inf, rows)
+    # Each round tries four sizes at once, and keeps a fifth of the range on a logarithmic scale.
+    high, span = guess * 3, 9.0
+    for _ in range(rounds):
+        span **= 1 / 5
+        tried = np.ceil(high / span ** np.arange(1, 5)[:, None])
+        high = high / span ** np.logical_and.accumulate(enough(tried)).sum(axis=0)
+    return np.where(high > MAX_ROWS, np.inf, np.ceil(high))
 
 
 def _nearest_null(up: Floats, down: Floats, required: float) -> tuple[Floats, Floats]:
@@ -98,11 +103,13 @@ def _chance_of_missing(
     rest = rows - hurt
     size = np.full(len(hurt), float(rows))
     fewest, most = _likely_counts(rows, up, reach)
-    needed = _first(
-        lambda helped: _passes(helped, hurt, size, required, level, doubt=0.05),
-        np.minimum(fewest, rest) - 1,
-        np.minimum(most, rest) + 1,
-    )
+    # For each number hurt, bisect for the fewest helped that pass.
+    fails, needed = np.minimum(fewest, rest) - 1, np.minimum(most, rest) + 1
+    while (wide := needed - fails > 1).any():
+        middle = np.floor((fails[wide] + needed[wide]) / 2)
+        passed = _passes(middle, hurt[wide], size[wide], required, level, doubt=0.05)
+        fails[wide] = np.where(passed, fails[wide], middle)
+        needed[wide] = np.where(passed, middle, needed[wide])
     chance = min(1.0, up / (1 - down))
     too_few = special.betaincc(np.maximum(needed, 1), np.maximum(rest - needed + 1, 1), chance)
     too_few = np.where(needed > rest, 1, np.where(needed == 0, 0, too_few))
@@ -119,28 +126,14 @@ def _likely_counts(rows: int, chance: float, reach: float) -> tuple[float, float
 
 def _passes(h: Floats, u: Floats, n: Floats, required: float, level: float, doubt: float) -> Flags:
     """By the quick approximation, and exactly where its normal score is within `doubt`."""
-    mark = np.full(len(h), required)
-    # The approximation is at its weakest where nobody is helped, and the exact form at its easiest.
-    nobody = h == 0
-    some = np.where(nobody, np.minimum(n - u, 1), h)
-    score, _ = melded_saddlepoint.normal_score(
-        some + (some == 0), u, n + (some == 0), mark > 0, mark
-    )
-    gap = score - special.ndtri(level)
+    # The approximation does not hold where nobody is helped, but there the exact form is quick.
+    some = h > 0
+    mark = np.full(np.count_nonzero(some), required)
+    gap = np.zeros(len(h))
+    score, _ = melded_saddlepoint.normal_score(h[some], u[some], n[some], mark > 0, mark)
+    gap[some] = score - special.ndtri(level)
     passed = gap < 0
-    unsure = nobody | (np.abs(gap) < doubt)
+    unsure = (np.abs(gap) <= doubt) & (some | (required < 0))
     if unsure.any():
         passed[unsure] = melded.cdf(h[unsure], u[unsure], n[unsure], required) < level
     return passed
-
-
-def _first(
-    holds: Callable[[Floats], Flags], low: Floats, high: Floats, precision: float = 0
-) -> Floats:
-    """Bisect for the first whole number in (low, high] where `holds`; `high` is taken to hold."""
-    while (wide := high - low > np.maximum(1, precision * high)).any():
-        middle = np.floor((low + high) / 2)
-        # Finished entries are tried at a harmless point, and keep their answer.
-        held = holds(np.where(wide, middle, np.maximum(low, 0) + (precision > 0)))
-        low, high = np.where(wide & ~held, middle, low), np.where(wide & held, middle, high)
-    return high
