@@ -123,8 +123,8 @@ def _about_the_evidence(spec: Spec, result: Result) -> Iterator[Notice]:
             "approximate_bounds",
             f"Bounds on {METRICS[spec.metric]} come from Student's t and are approximate. With "
             "skewed losses, where a few rows carry much of the loss, a wrong `certified` or "
-            "`violated` can be several times likelier than the confidence says, even with "
-            "hundreds of rows in a group. Bounds on `error`, `fpr` and `fnr` are not affected.",
+            "`violated` can be far likelier than the confidence says, even with a "
+            "thousand rows in a group. Bounds on `error`, `fpr` and `fnr` are not affected.",
         )
     if result.limits is not None and (testing := result.limits.testing).ruled_out:
         needed = f"; that takes at least {people(testing.min_rows)}" if testing.min_rows else ""

@@ -31,6 +31,7 @@ def summarise(
     assessments: list[Assessment],
     harms: list[Harm],
 ) -> str:
+    cautions = _cautions(tally, spec, result, harms)
     if not tally.groups:
         sentences = ["No group is left to audit, so nothing is shown", "Check `exclude_groups`"]
     elif not assessments:
@@ -41,9 +42,9 @@ def summarise(
         tell = {"certified": _certified, "violated": _violated, "inconclusive": _inconclusive}
         found, whom, action = tell[decisive.verdict](tally, spec, decisive, assessments)
         sentences = [found, whom, action[0].upper() + action[1:]]
-        if _cautions(tally, spec, result, harms):
+        if cautions:
             sentences = [found, f"{whom}; {action}"]
-    if cautions := _cautions(tally, spec, result, harms):
+    if cautions:
         sentences.append(f"Note that {'; '.join(cautions)}")
     return " ".join(f"{sentence}." for sentence in sentences)
 
@@ -164,8 +165,8 @@ def _cautions(tally: CleanTally, spec: Spec, result: Result, harms: list[Harm]) 
             cautions.append(
                 "without `positive_label`, missed cases and false alarms went unchecked"
             )
-        if spec.real_valued:
-            cautions.append("the bounds are approximate, and can mislead if losses are skewed")
+    if spec.real_valued and result.verdict in ("certified", "violated"):
+        cautions.append("these bounds can mislead if a few rows carry much of the loss")
     if result.envy is not None and result.envy.verdict == "violated":
         cautions.append("some group would do better by reporting that it is another")
     left_out = []

@@ -72,7 +72,8 @@ class GroupGain(Section):
     finding: Verdict | None
     """This group's own verdict, not corrected for picking among groups. Null for one model."""
     benefit_confirmed: bool | None
-    """Whether it gains more than required, by Holm's procedure. Use this to roll out by group."""
+    """Whether it gains more than required, by Holm's procedure: the field for rolling out group
+    by group. Like `finding`, it speaks of this metric alone, and not of any guard."""
     rows_needed: int | None
     """If inconclusive with a gain above the required one: the size of a new sample of this
     group that would pass with probability 0.8, were the observed rates true."""

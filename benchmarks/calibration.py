@@ -1,0 +1,201 @@
+"""How often is the verdict wrong, and how often right? A seeded study on synthetic data.
+
+Every simulated audit goes through the service's own decision code. The tables are printed as
+Markdown, and the exit status is 1 if a promised rate is missed by more than simulation error.
+"""
+
+import sys
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from app.analysis import calculators, gains
+from app.stats import bootstrap
+from app.tally.cleaned import Comparison, Moments
+
+LEVEL, EPSILON = 0.05, 0.01
+GROUPS, ROWS = (1, 8, 64, 1024), (5, 50, 500, 10_000)
+REQUIRED_GAINS = (-0.02, 0.0, 0.02)
+# Each disagreement, with the true gain at which power is measured.
+DISAGREEMENTS = {0.03: 0.02, 0.3: 0.05}
+BOOTSTRAP_TRIALS = 1000
+# Differences of losses with mean 0 and variance 1, and any long tail on the side of harm.
+SHAPES = {
+    "normal": lambda rng, size: rng.standard_normal(size),
+    "exponential": lambda rng, size: 1 - rng.standard_exponential(size),
+    "log-normal": lambda rng, size: (np.e**0.5 - rng.lognormal(size=size)) / 2.1612,
+    "1% of rows lose heavily": lambda rng, size: (
+        (0.01 - (rng.random(size) < 0.01) + 0.01 * rng.standard_normal(size)) / 0.1
+    ),
+}
+PLANS = [  # groups, gain, disagreement, required gain, power
+    (1, 0.05, 0.2, 0.0, 0.8),
+    (16, 0.01, 0.02, 0.0, 0.8),
+    (1024, 0.05, 0.15, 0.0, 0.8),
+    (4, 0.3, 0.35, 0.0, 0.9),
+    (1, 0.0, 0.1, -0.02, 0.8),
+    (8, 0.0, 0.01, -0.01, 0.8),
+    (64, -0.01, 0.05, -0.03, 0.9),
+    (8, 0.05, 0.1, 0.02, 0.8),
+    (2, 0.025, 0.3, 0.02, 0.5),
+]
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The shares of simulated audits with each outcome."""
+
+    certified: float
+    violated: float
+    threshold: float = np.nan
+    bootstrap: float = np.nan
+
+
+def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resampled=0):
+    """`rows`, `gain` and `disagreement` give each group's truth, or one value for all."""
+    rows, gain, disagreement = np.broadcast_arrays(rows, gain, disagreement)
+    helped, hurt = (disagreement + gain) / 2, (disagreement - gain) / 2
+    chances = np.column_stack([1 - disagreement, hurt, helped, 0 * gain])
+    mistakes = rng.multinomial(rows, chances, size=(trials, len(rows)))
+    seen = gains.observe(Comparison(mistakes.reshape(-1, 2, 2), None, None), "error", None)
+    p_values = [
+        bootstrap.p_value(cells[:, 2], cells[:, 1], rows, required=required, resamples=999, seed=i)
+        for i, cells in enumerate(mistakes[:resampled])
+    ]
+    return Rates(
+        *_verdicts(seen, len(rows), required),
+        threshold=np.mean(seen.gain.reshape(trials, -1).min(axis=1) > EPSILON),
+        bootstrap=np.mean(np.array(p_values) <= LEVEL) if resampled else np.nan,
+    )
+
+
+def simulate_losses(rng, shape, rows, *, groups, trials):
+    """False `certified` for one group, false `violated` for many, and power at 0.2 deviations."""
+    means, squares = np.empty((2, trials, groups))
+    for trial in range(trials):
+        differences = SHAPES[shape](rng, (groups, rows))
+        means[trial], squares[trial] = differences.mean(axis=1), differences.var(axis=1) * rows
+
+    def verdicts(gain, together):
+        gain = gain.ravel()
+        moments = Moments(np.full(gain.size, rows), gain + 1, 0 * gain + 1, gain, squares.ravel())
+        seen = gains.observe(Comparison(None, None, moments), "loss", None)
+        return _verdicts(seen, together, 0.0)
+
+    # A long tail of benefit is what misleads the upper bound, so the sign is turned for it.
+    return verdicts(means, 1)[0], verdicts(-means, groups)[1], verdicts(means + 0.2, groups)[0]
+
+
+def _verdicts(seen, groups, required):
+    """All trials are assessed in one call, each with the correction for its own groups."""
+    found = gains.assess(seen, required=required, level=LEVEL, family=groups)
+    certified, violated = found.certified.reshape(-1, groups), found.violated.reshape(-1, groups)
+    return certified.all(axis=1).mean(), violated.any(axis=1).mean()
+
+
+def one_group_short(rng, rows, disagreement, *, required, **options):
+    """The first group gains exactly the required gain, and the others far more."""
+    first = np.arange(len(rows)) == 0
+    gain, disagreement = np.where(first, required, 0.5), np.where(first, disagreement, 0.6)
+    return simulate_counts(rng, rows, gain, disagreement, required=required, **options)
+
+
+def planned_power(rng, groups, gain, disagreement, required, power, *, trials):
+    size = calculators.plan(
+        groups=groups, gain=gain, disagreement=disagreement, required_gain=required, power=power
+    ).rows_per_group
+    rows = np.full(groups, size)
+    return size, simulate_counts(rng, rows, gain, disagreement, required=required, trials=trials)
+
+
+def allowed(trials):
+    """The nominal rate and three standard errors, since the worst of many rates is judged."""
+    return LEVEL + 3 * np.sqrt(LEVEL * (1 - LEVEL) / trials)
+
+
+def trials_for(groups):
+    return 2000 if groups > 64 else 10_000
+
+
+def wrong_verdicts(rng):
+    _heading("Groups", "Rows a group", "False `violated`", *_tests("False `certified`: "))
+    held = True
+    for groups, size in product(GROUPS, ROWS):
+        rows, trials = np.full(groups, size), trials_for(groups)
+        short, level = {}, []
+        for disagreement, required in product(DISAGREEMENTS, REQUIRED_GAINS):
+            options = {"required": required, "trials": trials}
+            short[disagreement, required] = one_group_short(
+                rng, rows, disagreement, resampled=BOOTSTRAP_TRIALS, **options
+            )
+            level.append(simulate_counts(rng, rows, required, disagreement, **options))
+        worst = (
+            max(rates.violated for rates in level),
+            max(rates.certified for rates in [*short.values(), *level]),
+            max(short[disagreement, 0.0].threshold for disagreement in DISAGREEMENTS),
+            max(rates.bootstrap for rates in short.values()),
+        )
+        held &= max(worst[:2]) <= allowed(trials)
+        _row(f"{groups:,}", f"{size:,}", *worst)
+    return held
+
+
+def power(rng):
+    _heading("Groups", "Rows a group", *_tests("Rare: "), *_tests("Common: "))
+    for groups, size in product(GROUPS, ROWS):
+        cells = []
+        for disagreement, gain in DISAGREEMENTS.items():
+            options = {"trials": trials_for(groups), "resampled": BOOTSTRAP_TRIALS}
+            rows = np.full(groups, size)
+            rates = simulate_counts(rng, rows, gain, disagreement, required=0.0, **options)
+            cells += [rates.certified, rates.threshold, rates.bootstrap]
+        _row(f"{groups:,}", f"{size:,}", *cells)
+
+
+def skewed_losses(rng):
+    _heading("Differences", "Rows a group", "False `certified`", "False `violated`", "Power")
+    for shape, rows in product(SHAPES, (30, 100, 1000, 10_000)):
+        _row(shape, f"{rows:,}", *simulate_losses(rng, shape, rows, groups=8, trials=4000))
+
+
+def plans(rng):
+    _heading("Groups", "Gain", "Disagreement", "Required gain", "Rows a group", "Asked", "Reached")
+    held = True
+    for groups, gain, disagreement, required, asked in PLANS:
+        size, rates = planned_power(
+            rng, groups, gain, disagreement, required, asked, trials=trials_for(groups)
+        )
+        held &= abs(rates.certified - asked) <= 0.03
+        given = [f"{value:,}" for value in (groups, gain, disagreement, required, size)]
+        _row(*given, asked, rates.certified)
+    return held
+
+
+def _tests(prefix):
+    return [f"{prefix}verdict", "threshold", "bootstrap"]
+
+
+def _heading(*names):
+    print()
+    _row(*names)
+    print("|---" * len(names) + "|")
+
+
+def _row(*cells):
+    texts = (cell if isinstance(cell, str) else f"{cell:.1%}" for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def main():
+    streams = np.random.default_rng(0).spawn(4)
+    held = wrong_verdicts(streams[0])
+    power(streams[1])
+    skewed_losses(streams[2])
+    held &= plans(streams[3])
+    print("\nEvery promised rate held." if held else "\nA promised rate was missed.")
+    return 0 if held else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
