@@ -1,0 +1,68 @@
+"""Routes that give an audit to people: its report, and its groups for a spreadsheet."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from app.api.audits import AuditId
+from app.api.auth import Reader, Service
+from app.api.problems import documented
+from app.report.html import content_security_policy
+from app.schemas import queries
+from app.services import reports
+
+router = APIRouter(
+    prefix="/v1/audits", tags=["Reports"], responses=documented(401, 403, 404, 409, 422, 503)
+)
+_TEXT = {"schema": {"type": "string"}}
+
+
+class ExportQuery(queries.Query):
+    min_group_size: int = Field(0, ge=0, le=2**53)
+    """Hide the names and figures of groups with fewer rows than this, for wider circulation."""
+
+
+class ReportQuery(ExportQuery):
+    format: reports.ReportFormat = "html"
+    """`html` is the whole report. `markdown` is short, for a pull request or a model card."""
+
+
+@router.get(
+    "/{id}/report",
+    response_class=Response,
+    responses={
+        200: {"description": "The report.", "content": {"text/html": _TEXT, "text/markdown": _TEXT}}
+    },
+)
+def get_report(
+    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[ReportQuery, Query()]
+) -> Response:
+    """A succeeded audit as one self-contained page, to read, print or pass on."""
+    text = reports.render_report(
+        context, caller.project, audit_id, format=query.format, min_group_size=query.min_group_size
+    )
+    headers = {
+        "Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'",
+        "Referrer-Policy": "no-referrer",
+    }
+    return Response(text, headers=headers, media_type=f"text/{query.format}")
+
+
+@router.get(
+    "/{id}/groups.csv",
+    response_class=Response,
+    responses={200: {"description": "A line for each group.", "content": {"text/csv": _TEXT}}},
+)
+def export_groups(
+    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[ExportQuery, Query()]
+) -> Response:
+    """Every group, lowest gain first. Text that looks like a formula gets a leading apostrophe."""
+    return StreamingResponse(
+        reports.export_groups(
+            context, caller.project, audit_id, min_group_size=query.min_group_size
+        ),
+        headers={"Content-Disposition": f'attachment; filename="{audit_id}-groups.csv"'},
+        media_type="text/csv",
+    )
