@@ -53,10 +53,11 @@ def notices(
     harms: list[Harm],
 ) -> Iterator[Notice]:
     for harm in harms:
+        among = f"{harm.groups:,} groups, most of all in " if harm.groups > 1 else ""
         yield Notice(
             "unguarded_rate_harmed",
             f"The personalized model is shown to raise the {METRICS[harm.metric]} in "
-            f"{counted(harm.groups, 'group')}, most of all in {harm.worst}: from "
+            f"{among}{harm.worst}: from "
             f"{percent(harm.before, 3)} to {percent(harm.after, 3)}. The verdict does not cover "
             f"this rate. If it matters, add `{harm.metric}` to `guards`.",
         )
@@ -92,14 +93,17 @@ def _about_coverage(
 def _about_the_question(
     tally: CleanTally, spec: Spec, assessments: list[gains.Assessment]
 ) -> Iterator[Notice]:
-    for assessment in assessments:
-        metric, required = assessment.observed.metric, assessment.required
-        if assessment.observed.disagreements is not None and required < -0.1:
+    marks = [("A required gain", item.observed.metric, item.required) for item in assessments]
+    marks = [mark for mark in marks if mark[2] < 0]
+    if spec.envy is not None:
+        marks.append(("An envy tolerance", spec.metric, spec.envy.tolerance))
+    for name, metric, value in marks:
+        if metric in ("error", *_RATES) and abs(value) > 0.1:
             yield Notice(
                 "large_tolerated_loss",
-                f"A required gain of {number(required)} lets a group lose up to "
-                f"{amount(-required, metric)} of {METRICS[metric]}. Was per cent meant? For "
-                f"{amount(-required / 100, metric)}, write {number(required / 100)}.",
+                f"{name} of {number(value)} lets a group lose up to {amount(abs(value), metric)} "
+                f"of {METRICS[metric]}. Was per cent meant? For "
+                f"{amount(abs(value) / 100, metric)}, write {number(value / 100)}.",
             )
     if assessments and tally.rows.any() and _identical(tally):
         yield Notice(

@@ -31,7 +31,7 @@ def summarise(
     assessments: list[Assessment],
     harms: list[Harm],
 ) -> str:
-    cautions = _cautions(tally, spec, result, harms)
+    cautions = _cautions(tally, spec, result, assessments, harms)
     if not tally.groups:
         sentences = ["No group is left to audit, so nothing is shown", "Check `exclude_groups`"]
     elif not assessments:
@@ -59,7 +59,8 @@ def _certified(
         f"{METRICS[metric]} {_requirement(main)}"
     ) + "".join(f", and {guard}" for guard in guards)
     bound = main.lower[weakest]
-    whom = f"The closest call is {_who(tally, spec, main, weakest)}, which " + (
+    subject = f" on {METRICS[metric]}" if guards else ""
+    whom = f"The closest call{subject} is {_who(tally, spec, main, weakest)}, which " + (
         f"gains at least {amount(bound, metric, DOWN)}"
         if bound >= 0
         else f"loses at most {amount(-bound, metric, UP)}"
@@ -71,7 +72,8 @@ def _violated(
     tally: CleanTally, spec: Spec, failed: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
     metric, first, count = failed.observed.metric, failed.blocking[0], int(failed.violated.sum())
-    groups = f"{count:,} of {counted(len(tally.groups), 'group')}"
+    at_least = "at least " if count < len(tally.groups) else ""
+    groups = f"{at_least}{count:,} of {counted(len(tally.groups), 'group')}"
     if failed.required > 0:
         outcome = f"gives {groups} less than the required gain"
     else:
@@ -102,8 +104,11 @@ def _inconclusive(
             if lowest < 0
             else f"every group gains at least {amount(lowest, metric, DOWN)}"
         )
+    doubt = f"show that {_claim(open_)}"
+    if open_.required < 0:
+        doubt = f"rule out that some group loses {amount(-open_.required, metric)} or more"
     found = (
-        f"These rows cannot show that {_claim(open_)} under the personalized model, on "
+        f"These rows cannot {doubt} under the personalized model, on "
         f"{_subject(open_, assessments)} {_requirement(open_)}: {known}"
     )
     who = _who(tally, spec, open_, first)
@@ -153,18 +158,19 @@ def _without_verdict(spec: Spec, result: Result, seen: Observed | None) -> list[
     ]
 
 
-def _cautions(tally: CleanTally, spec: Spec, result: Result, harms: list[Harm]) -> list[str]:
+def _cautions(
+    tally: CleanTally, spec: Spec, result: Result, assessments: list[Assessment], harms: list[Harm]
+) -> list[str]:
     cautions = []
     if harms:
         rates = listed([f"the {METRICS[harm.metric]} for {harm.worst}" for harm in harms])
         cautions.append(f"the model is shown to worsen {rates}, which no guard covers")
-    if result.verdict == "certified":
-        if result.bop is not None and (result.bop.upper or 0) < 0:
-            cautions.append("some group is shown to lose, though by less than is tolerated")
-        if lacks_positive_label(tally, spec):
-            cautions.append(
-                "without `positive_label`, missed cases and false alarms went unchecked"
-            )
+    # A tolerance can let a loss that is beyond doubt pass without a word.
+    losses = [METRICS[item.observed.metric] for item in assessments if (item.upper < 0).any()]
+    if losses and result.verdict != "violated":
+        cautions.append(f"some group is shown to lose on {listed(losses)}")
+    if result.verdict == "certified" and lacks_positive_label(tally, spec):
+        cautions.append("without `positive_label`, missed cases and false alarms went unchecked")
     if spec.real_valued and result.verdict in ("certified", "violated"):
         cautions.append("these bounds can mislead if a few rows carry much of the loss")
     if result.envy is not None and result.envy.verdict == "violated":

@@ -52,12 +52,16 @@ def divergence(alphas: Floats, x: Floats, excess: Floats) -> Floats:
     """
     alpha = alphas.reshape(-1, *[1] * x.ndim)
     near, zero = np.abs(excess) < 1e-3, x == 0
-    log = np.where(x < 0.5, np.log(x + zero), np.log1p(np.maximum(excess, -0.5)))
+    log = np.log1p(np.maximum(excess, -0.99))
+    np.log(x, out=log, where=(x < 0.02) & ~zero)
     # One form is smooth through α = 0, the other through α = 1.
     low = alpha < 0.5
     rate = np.where(low, np.maximum(alpha, 1e-100), alpha - 1 + 1e-100)
-    power = np.expm1(rate * log) / rate
-    values: Floats = (power * np.where(low, 1, x) - excess) / np.where(low, alpha - 1, alpha)
+    values: Floats = np.expm1(rate * log)
+    values /= rate
+    np.multiply(values, x, out=values, where=~low)
+    values -= excess
+    values /= np.where(low, alpha - 1, alpha)
     if near.any():
         small, series = excess[near], np.ones(1)
         for order in (6, 5, 4, 3):

@@ -1,0 +1,54 @@
+"""Real-valued metrics from rows to verdict, on synthetic people, against SciPy's paired t test."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.support import post
+
+LOSSES = {
+    "squared_error": lambda label, score: (score - label) ** 2,
+    "absolute_error": lambda label, score: np.abs(score - label),
+    "log_loss": lambda label, score: -np.log(np.where(label, score, 1 - score)),
+    "loss": lambda label, score: score,
+}
+
+
+@pytest.mark.parametrize("metric", LOSSES)
+def test_gains_and_envy_match_a_paired_t_test(client, metric):
+    rng = np.random.default_rng(0)
+    group, label = rng.integers(0, 2, (2, 400))
+    generic, personalized, other = np.clip(
+        0.3 + 0.4 * label + rng.normal(0, [[0.2], [0.1], [0.1]], (3, 400)), 0.01, 0.99
+    )
+    data = {
+        "g": group,
+        "label": label,
+        "generic": generic,
+        "personalized": personalized,
+        "as 0": other,
+    }
+    body = {
+        "groups": ["g"],
+        "metric": metric,
+        "required_gain": 0.005,
+        "envy": {"columns": {"as 0": {"g": 0}}},
+        "data": {name: column.tolist() for name, column in data.items()},
+    }
+    result = post(client, body).raise_for_status().json()["result"]
+
+    def check(found, baseline, required, family):
+        inside = group == int(found["group"]["g"])
+        before, after = (LOSSES[metric](label, score)[inside] for score in (baseline, personalized))
+        above = stats.ttest_1samp(before - after, required, alternative="greater")
+        below = stats.ttest_rel(before, after, alternative="less")
+        assert found["p_value"] == pytest.approx(above.pvalue)
+        assert found["lower"] == pytest.approx(above.confidence_interval(0.95).low)
+        assert found["upper"] == pytest.approx(below.confidence_interval(1 - 0.05 / family).high)
+
+    first, second = result["groups"]
+    (pair,) = result["envy"]["pairs"]
+    check(first, generic, 0.005, family=2)
+    check(second, generic, 0.005, family=2)
+    check(pair, other, -0.01, family=1)
+    assert "approximate_bounds" in [warning["code"] for warning in result["warnings"]]
