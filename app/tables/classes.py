@@ -129,7 +129,7 @@ def _require_listed(
             raise Misfit(
                 "unknown_class",
                 f"The column {quote(columns[role])} has {listing(map(tidy, strays))}, but "
-                f"`classes` lists only {listing(declared)}. Correct those rows, or add to `classes`.",
+                f"`classes` lists only {listing(declared)}. Correct those rows, or add to it.",
                 columns[role],
                 role,
                 strays,

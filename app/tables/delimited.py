@@ -7,25 +7,27 @@ Python's strict reader takes the others, and names the row that is wrong.
 import csv
 import io
 import re
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 
-import numpy as np
 import polars as pl
 
 from app.tables.columns import loose, match_columns, unused_counts
 from app.tables.faults import row_error
 from app.tables.header import TITLE_LINES, find_header, is_filler, refuse_rows_above, split_fields
-from app.tables.table import Batch, Table
+from app.tables.regular import count_regular_lines
+from app.tables.table import Batch, Table, height_of
 from app.tables.text import LONGEST_LINE, Text
 from app.tally.shape import Shape
 
 _HEAD_BYTES = 2**20
+_SMALL = 2**18  # below this, Python is quicker than Polars' cost per call
+_STRICT_ROWS = 200_000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_QUOTED = re.compile(rb'"[^"]*"')
-_QUOTE = ord('"')
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Layout:
 def open_delimited(text: Text, shape: Shape) -> Table:
     csv.field_size_limit(LONGEST_LINE)  # a column that is never used may hold long documents
     raw = [line[0] for line in islice(_LINE.finditer(text.head(_HEAD_BYTES)), 2 * TITLE_LINES)]
-    lines = [_lenient(line) for line in raw]
+    lines = [decode_leniently(line) for line in raw]
     header = find_header(lines, shape)
     positions = match_columns(header.names, shape)
     above = [split_fields([line], header.separator)[0] for line in lines[: header.first_line]]
@@ -47,23 +49,68 @@ def open_delimited(text: Text, shape: Shape) -> Table:
     text.to_utf8(top)
     layout = Layout(header.separator, header.names, positions)
 
-    def batches() -> Iterator[Batch]:
+    def batches(may_count: bool = False) -> Iterator[Batch]:
         rows_before = 0
-        blocks = text.blocks(len(top))
-        for block, done in blocks:
-            frame = _read_regular(block, layout)
-            if frame is None:
-                frame = _read_strictly(block, (more for more, _ in blocks), layout, rows_before)
-            rows_before += frame.height
-            yield Batch(frame, done)
+        blocks = _ahead(text.blocks(len(top)), _Blocks(layout, may_count).read)
+        for block, done, frame in blocks:
+            more = (later for later, _, _ in blocks)
+            for rows in (
+                _read_strictly(block, more, layout, rows_before) if frame is None else [frame]
+            ):
+                rows_before += height_of(rows, shape)
+                yield Batch(rows, done)
         table.encoding = text.encoding
 
     notices = unused_counts(header.names, (header.names[at] for at in positions.values()))
     table = Table("csv", batches, notices, header.separator)
+    table.counted_batches = lambda: batches(may_count=True)
     return table
 
 
-def _lenient(line: bytes) -> str:
+@dataclass
+class _Blocks:
+    layout: Layout
+    lines_repeat: bool
+
+    def read(self, block: bytes) -> pl.DataFrame | None:
+        """The block's rows, or None unless all of its lines are regular."""
+        # Without ids or scores few lines differ, and only those need splitting and checking.
+        if self.lines_repeat:
+            lines, count = _count_lines(block)
+            self.lines_repeat = 4 * len(count) < count.sum()
+            frame = _read_regular(lines + b"\n", self.layout)
+            if frame is not None and frame.height == len(count):
+                return frame.hstack([count])
+        return _read_regular(block if block.endswith(b"\n") else block + b"\n", self.layout)
+
+
+def _count_lines(block: bytes) -> tuple[bytes, pl.Series]:
+    """The distinct lines, and how often each occurs."""
+    if len(block) < _SMALL:
+        tallied = Counter(block.splitlines())
+        return b"\n".join(tallied), pl.Series("count", list(tallied.values()), pl.Int64)
+    lines = pl.scan_lines(b"\n" + block, name="line").slice(1)
+    counted = lines.group_by("line").len("count").collect(engine="streaming")
+    return counted["line"].str.join("\n").item().encode(), counted["count"]
+
+
+def _ahead(
+    blocks: Iterator[tuple[bytes, float]], read: Callable[[bytes], pl.DataFrame | None]
+) -> Iterator[tuple[bytes, float, pl.DataFrame | None]]:
+    """Read two blocks at a time, so that Polars works on one while the other is checked."""
+    pending: deque[tuple[bytes, float, Future[pl.DataFrame | None]]] = deque()
+    with ThreadPoolExecutor(2) as pool:
+        for block, done in blocks:
+            if done == 1 and not pending:
+                yield block, done, read(block)
+                return
+            pending.append((block, done, pool.submit(read, block)))
+            while len(pending) > (2 if done < 1 else 0):
+                oldest, share, frame = pending.popleft()
+                yield oldest, share, frame.result()
+
+
+def decode_leniently(line: bytes) -> str:
     try:
         return line.decode()
     except UnicodeDecodeError:
@@ -71,9 +118,7 @@ def _lenient(line: bytes) -> str:
 
 
 def _read_regular(block: bytes, layout: Layout) -> pl.DataFrame | None:
-    if not block.endswith(b"\n"):
-        block += b"\n"
-    lines = _count_regular_lines(block, layout.separator.encode(), len(layout.names))
+    lines = count_regular_lines(block, layout.separator, len(layout.names))
     if not lines:
         return None
     names = [f"c{at}" for at in range(len(layout.names))]
@@ -92,54 +137,25 @@ def _read_regular(block: bytes, layout: Layout) -> pl.DataFrame | None:
     return None if frame.height != lines or _may_have_filler(frame, layout) else frame
 
 
-def _count_regular_lines(block: bytes, separator: bytes, width: int) -> int:
-    """The number of lines, if each has `width` fields, the same ending and tidy quotes; else 0."""
-    marks = separator + b'\r\n"'
-    skeleton = block.translate(None, bytes(byte for byte in range(256) if byte not in marks))
-    if b'"' in skeleton:
-        if not _quotes_enclose_fields(block, marks):
-            return 0
-        skeleton = _QUOTED.sub(b"", skeleton.replace(b'""', b""))
-    ending = b"\r\n" if skeleton.endswith(b"\r\n") else b"\n"
-    line = separator * (width - 1) + ending
-    lines = len(skeleton) // len(line)
-    if skeleton != line * lines:
-        return 0
-    if ending == b"\r\n":
-        data = np.frombuffer(block, dtype=np.uint8)
-        if ((data[:-1] == ending[0]) & (data[1:] != ending[1])).any():
-            return 0
-    return lines
-
-
-def _quotes_enclose_fields(block: bytes, marks: bytes) -> bool:
-    data = np.frombuffer(block, dtype=np.uint8)
-    quotes = np.flatnonzero(data == _QUOTE)
-    is_mark = np.zeros(256, dtype=bool)
-    is_mark[list(marks)] = True
-    # The block ends in a line break, which also stands in for the byte before its first.
-    opens, closes = data[quotes[0::2] - 1], data[quotes[1::2] + 1]
-    return len(quotes) % 2 == 0 and bool(is_mark[opens].all() and is_mark[closes].all())
-
-
 def _may_have_filler(frame: pl.DataFrame, layout: Layout) -> bool:
     """Could a line be empty or a header? Such a line would show in every column."""
     header = {"", *map(loose, layout.names)}
-    roles = sorted(layout.positions, key=lambda role: (role != "label", role.startswith("group")))
-    for role in roles:
-        values = frame[role].unique()
-        if len(values) <= 1000 and not any(loose(value or "") in header for value in values):
-            return False
-        plain = values.fill_null("").str.strip_chars_start("\ufeff").str.strip_chars()
-        names = {"", *(name.strip().lower() for name in layout.names)}
-        if len(values) > 1000 and not plain.str.to_lowercase().is_in(names | header).any():
+    for role in sorted(layout.positions, key=lambda role: role != "label"):
+        values = frame[role].unique() if frame.height > 1000 else frame[role]
+        if len(values) <= 1000:
+            found = any(loose(value or "") in header for value in set(values.to_list()))
+        else:
+            plain = values.fill_null("").str.strip_chars_start("\ufeff").str.strip_chars()
+            names = header | {name.strip().lower() for name in layout.names}
+            found = plain.str.to_lowercase().is_in(names).any()
+        if not found:
             return False
     return True
 
 
 def _read_strictly(
     block: bytes, more: Iterator[bytes], layout: Layout, rows_before: int
-) -> pl.DataFrame:
+) -> Iterator[pl.DataFrame]:
     pending = deque(io.StringIO(block.decode(), newline=""))
 
     def lines() -> Iterator[str]:
@@ -149,8 +165,11 @@ def _read_strictly(
                 pending.extend(io.StringIO(next(more, b"").decode(), newline=""))
 
     header, width = [loose(name) for name in layout.names], len(layout.names)
-    columns: dict[str, list[str]] = {role: [] for role in layout.positions}
-    targets = [(columns[role].append, at) for role, at in layout.positions.items()]
+    pick, schema = (
+        itemgetter(*layout.positions.values()),
+        dict.fromkeys(layout.positions, pl.String),
+    )
+    rows: list[tuple[str, ...]] = []
     row = rows_before + 1
     try:
         for fields in csv.reader(
@@ -166,9 +185,11 @@ def _read_strictly(
                         None,
                         [row],
                     )
-                for append, at in targets:
-                    append(fields[at])
+                rows.append(pick(fields))
                 row += 1
+            if len(rows) == _STRICT_ROWS:
+                yield pl.DataFrame(rows, schema, orient="row")
+                rows = []
             if not pending:
                 break
     except csv.Error:
@@ -179,4 +200,4 @@ def _read_strictly(
             None,
             [row],
         ) from None
-    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    yield pl.DataFrame(rows, schema, orient="row")

@@ -1,5 +1,6 @@
 """Wording that refusals share, and the refusal that still lacks its row numbers."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
@@ -33,6 +34,10 @@ def row_error(code: str, detail: str, column: str | None, rows: Sequence[int]) -
     if first:
         detail += f" See data row{'s' * (len(first) > 1)} {', '.join(map(str, first))}."
     return data_error(code, detail, column, first)
+
+
+def without_rows(detail: str) -> str:
+    return re.sub(r" See data rows? [0-9, ]+\.$", "", detail)
 
 
 def corrupt(kind: str) -> Invalid:

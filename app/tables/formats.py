@@ -91,9 +91,13 @@ def open_table(path: Path, shape: Shape, limits: InputLimits, scratch: ExitStack
     return _open_text(_as_text(path, head, limits, scratch), shape, limits)
 
 
+def looks_like_json(head: bytes) -> bool:
+    return _JSON.match(head) is not None
+
+
 def _open_text(text: Text, shape: Shape, limits: InputLimits) -> Table:
     head = text.head(_CHUNK)
-    if not _JSON.match(head):
+    if not looks_like_json(head):
         return open_delimited(text, shape)
     if _JSON_LINES.match(head):
         return json_tables.open_lines(text, shape, limits)

@@ -30,6 +30,10 @@ class Marks:
         """Spreadsheets split fields by semicolons where the comma is taken for decimals."""
         return cls("," if separator == ";" else ".")
 
+    def join(self, other: "Marks") -> "Marks":
+        usual = self.usual if self.examples else other.usual
+        return Marks(usual, other.examples | self.examples, self.proven | other.proven)
+
     def note(self, text: pl.Series, numbers: pl.Series, column: str, rows: Counts) -> None:
         for mark in _OTHER:
             if (column, mark) in self.examples and mark in self.proven:

@@ -64,7 +64,7 @@ def read_file(
     path: Path, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
 ) -> Reading:
     shape = checked_shape(spec, limits)
-    with ExitStack() as scratch, _refusing_damage():
+    with ExitStack() as scratch, refusing_damage():
         path, compression = unpack(path, limits, scratch)
         if head_of(path).startswith(MAGIC):
             tally = _open_tally(path, shape, limits)
@@ -78,7 +78,7 @@ def tally_file(
 ) -> Tally:
     """Reduce one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with ExitStack() as scratch, _refusing_damage():
+    with ExitStack() as scratch, refusing_damage():
         path, _ = unpack(path, limits, scratch)
         if head_of(path).startswith(MAGIC):
             return _open_tally(path, shape, limits)
@@ -91,7 +91,7 @@ def read_data(data: object, spec: Spec, limits: InputLimits) -> Reading:
     """Read the `data` member that `split_request` returned."""
     assert isinstance(data, msgspec.Raw)
     shape = checked_shape(spec, limits)
-    with _refusing_damage():
+    with refusing_damage():
         table = open_document(data, shape)
         table.encoding = "utf-8"
         return _read(table, shape, spec, limits)
@@ -175,7 +175,7 @@ def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[No
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def refusing_damage() -> Iterator[None]:
     """Parsers are lazy, so damage can surface at any step."""
     try:
         yield

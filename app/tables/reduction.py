@@ -13,7 +13,7 @@ from app.tables.limits import check_keys, check_size
 from app.tables.lines import Lines, parse_lines, tally_lines
 from app.tables.numeric import Marks
 from app.tables.subjects import Subjects
-from app.tables.table import Table
+from app.tables.table import Table, height_of, keys_only
 from app.tables.values import require_plain
 from app.tally.raw import Tally, combine
 from app.tally.shape import Shape
@@ -27,11 +27,12 @@ def reduce_table(
 ) -> Tally:
     parts: list[Tally] = []
     rows_before = 0
+    batches = (keys_only(shape) and table.counted_batches) or table.batches
     with closing(Subjects(shape, limits)) as subjects:
-        for batch in table.batches():
-            frame, height = _collect(batch.frame, shape)
+        for batch in batches():
+            frame = _collect(batch.frame, shape)
             lines = parse_lines(frame, rows_before, shape, marks, limits.max_rows)
-            rows_before += height
+            rows_before += height_of(frame, shape)
             check_keys(lines.keys, shape, limits)
             subjects.add(frame)
             parts.append(tally_lines(lines, shape))
@@ -70,16 +71,14 @@ def _each_batch(table: Table, shape: Shape, limits: InputLimits) -> Iterator[Lin
         rows_before += frame.height
 
 
-def _collect(frame: pl.LazyFrame | pl.DataFrame, shape: Shape) -> tuple[pl.DataFrame, int]:
-    """The batch and its height. Where no value needs parsing, equal rows are counted first."""
-    if isinstance(frame, pl.DataFrame) and frame.height < _WORTH_GROUPING:
-        return frame, frame.height
-    frame = frame.lazy()
-    if shape.steps or shape.count is not None or shape.subject is not None:
-        rows = frame.collect(engine="streaming")
-        return rows, rows.height
-    columns = shape.columns
-    for role, dtype in frame.collect_schema().items():
-        require_plain(dtype, columns[role])
-    counted = frame.group_by(list(columns)).len("count").collect(engine="streaming")
-    return counted, int(counted["count"].sum())
+def _collect(frame: pl.LazyFrame | pl.DataFrame, shape: Shape) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame) and (
+        frame.height < _WORTH_GROUPING or "count" in frame.columns
+    ):
+        return frame
+    frame, columns = frame.lazy(), shape.columns
+    if keys_only(shape):
+        for role, dtype in frame.collect_schema().items():
+            require_plain(dtype, columns[role])
+        frame = frame.group_by(list(columns)).len("count")
+    return frame.collect(engine="streaming")

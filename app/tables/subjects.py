@@ -34,7 +34,7 @@ class Subjects:
 
     def add(self, frame: pl.DataFrame) -> None:
         if self._spill:
-            ids = self._ids(frame).drop_nulls()
+            ids = ids_of(frame, self._column).drop_nulls()
             self._empty += frame.height - len(ids)
             self._spill.write(np.sort(ids.hash().to_numpy()).tobytes())
             self._runs.append(self._runs[-1] + len(ids))
@@ -44,10 +44,6 @@ class Subjects:
         if repeats and (rows := self._confirm(table, suspects)):
             raise repeated_subjects(self._column, repeats, rows)
         return unnamed_subjects(self._column, self._empty)
-
-    def _ids(self, frame: pl.DataFrame) -> pl.Series:
-        ids = as_text(frame["subject"], self._column).str.strip_chars()
-        return ids.str.normalize("NFC").replace("", None)
 
     def _repeated_hashes(self) -> tuple[int, NDArray[np.uint64]]:
         repeats, suspects = 0, np.empty(0, dtype=np.uint64)
@@ -71,7 +67,7 @@ class Subjects:
         rows: list[int] = []
         rows_before = 0
         for batch in table.batches():
-            ids = self._ids(batch.frame.lazy().select("subject").collect())
+            ids = ids_of(batch.frame, self._column)
             lines = (ids.hash().is_in(pl.Series(suspects).implode()) & ids.is_not_null()).arg_true()
             for line, subject in zip(lines, ids.gather(lines), strict=True):
                 if subject in seen:
@@ -81,6 +77,11 @@ class Subjects:
                 seen.add(subject)
             rows_before += len(ids)
         return rows
+
+
+def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str) -> pl.Series:
+    ids = as_text(frame.lazy().select("subject").collect().to_series(), column).str.strip_chars()
+    return ids.str.normalize("NFC").replace("", None)
 
 
 def repeated_subjects(column: str, repeats: int, rows: list[int]) -> Invalid:

@@ -25,11 +25,24 @@ class Table:
     notices: list[Notice] = field(default_factory=list)
     separator: str | None = None
     encoding: str | None = None
+    # A quicker way, in which a batch may come with its equal rows counted under `count`.
+    counted_batches: Callable[[], Iterator[Batch]] | None = None
+
+
+def keys_only(shape: Shape) -> bool:
+    """Whether no value needs parsing, so that equal rows can be counted first."""
+    return not shape.steps and shape.count is None and shape.subject is None
+
+
+def height_of(frame: pl.DataFrame, shape: Shape) -> int:
+    """How many of the table's data rows a batch holds."""
+    counted = shape.count is None and "count" in frame.columns
+    return int(frame["count"].sum()) if counted else frame.height
 
 
 def batch_rows(shape: Shape) -> int:
     """Few enough that a batch of nothing but ids fits in memory."""
-    values = 2**22 if shape.steps or shape.count or shape.subject else 2**24
+    values = 2**24 if keys_only(shape) else 2**22
     return values // max(len(shape.columns), 7)
 
 
