@@ -1,6 +1,6 @@
 """Each group's gain on one metric, and the bounds, findings and verdict that follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,7 @@ class Assessment:
     lower: Floats
     upper: Floats
     p_value: Floats
+    joint_p_value: Floats  # the largest of the group's p-values on the metric and every guard
 
     @cached_property
     def certified(self) -> Flags:
@@ -65,7 +66,7 @@ class Assessment:
 
     @cached_property
     def confirmed(self) -> Flags:
-        return holm.rejections(self.p_value, self.level)
+        return holm.rejections(self.joint_p_value, self.level)
 
     @cached_property
     def blocking(self) -> Indices:
@@ -175,16 +176,19 @@ def assess(seen: Observed, *, required: float, level: float, family: int) -> Ass
         found = paired_t.bounds(seen.rows[at], seen.gain[at], seen.squares[at], **marks)
     lower, upper, p_value = np.full((3, len(seen.rows)), np.nan)
     lower[at], upper[at], p_value[at] = found.lower, found.upper, found.p_value
-    return Assessment(seen, required, level, lower, upper, p_value)
+    return Assessment(seen, required, level, lower, upper, p_value, p_value)
 
 
 def assess_together(conditions: list[tuple[Observed, float]], level: float) -> list[Assessment]:
     """Metrics with their required gains, sharing one chance of a false `violated`."""
     family = sum(int(seen.bounded.sum()) for seen, _ in conditions)
-    return [
+    each = [
         assess(seen, required=required + 0.0, level=level, family=family)
         for seen, required in conditions
     ]
+    # A rollout group by group must not reach a group that fails a guard.
+    joint = np.max([assessment.p_value for assessment in each], axis=0)
+    return [replace(assessment, joint_p_value=joint) for assessment in each]
 
 
 def joint_verdict(assessments: list[Assessment]) -> Verdict:

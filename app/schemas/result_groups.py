@@ -70,10 +70,11 @@ class GroupGain(Section):
     p_value: float | None
     """Against the hypothesis that the group gains no more than the required gain."""
     finding: Verdict | None
-    """This group's own verdict, not corrected for picking among groups. Null for one model."""
+    """Its own verdict on this metric, not corrected for picking among groups. Null for one
+    model."""
     benefit_confirmed: bool | None
-    """Whether it gains more than required, by Holm's procedure: the field for rolling out group
-    by group. Like `finding`, it speaks of this metric alone, and not of any guard."""
+    """Whether it gains more than required on the metric and on every guard, corrected by Holm's
+    procedure for picking among groups. Use this to roll a model out group by group."""
     rows_needed: int | None
     """If inconclusive with a gain above the required one: the size of a new sample of this
     group that would pass with probability 0.8, were the observed rates true."""

@@ -12,8 +12,6 @@ from app.stats import melded, melded_saddlepoint
 from app.stats.arrays import Flags, Floats
 
 MAX_ROWS = 2.0**53
-# Past this many expected disagreements, the approximation is as good as the exact sum.
-_SUMMED = 2000
 
 
 def rows_for_power(up: float, down: float, *, required: float, level: float, miss: float) -> float:
@@ -21,7 +19,10 @@ def rows_for_power(up: float, down: float, *, required: float, level: float, mis
     guess = approximate_rows(
         np.array([up]), np.array([down]), required=required, level=level, miss=miss, rounds=7
     )[0]
-    if guess == math.inf or guess * (up + down) > _SUMMED:
+    # Past this many expected disagreements the approximation's power is within 0.03. Many groups
+    # push it further into the tail, where it needs more; at 0 the sum is cheap, so it goes on.
+    summed = np.clip(160 * special.ndtri(miss) ** 2, 2000 if required == 0 else 150, 4000)
+    if guess == math.inf or guess * (up + down) > summed:
         return float(guess)
 
     def enough(rows: int) -> bool:

@@ -2,10 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from app.analysis import calculators
 from app.analysis.calculators import estimation_limits, plan
 from app.errors import Invalid
+from app.stats import melded
 from benchmarks.calibration import simulate_counts
 from tests.analysis.tallies import audit, paired
 
@@ -135,6 +137,16 @@ def test_planned_sizes_match_an_independent_exact_sum(groups, gain, disagreement
     found = plan(groups=groups, gain=gain, disagreement=disagreement)
     assert found.rows_per_group == pytest.approx(rows, rel=0.002)
     assert found.rows == groups * found.rows_per_group
+
+
+def test_a_plan_for_many_groups_reaches_its_power_far_into_the_tail():
+    groups, required = 2**20, -0.02
+    rows = plan(groups=groups, gain=0.08, disagreement=0.18, required_gain=required).rows_per_group
+    helped, hurt = (grid.ravel() for grid in np.mgrid[40:260, 5:120])
+    failing = melded.cdf(helped + 0.0, hurt + 0.0, np.full(len(hurt), rows + 0.0), required) >= 0.05
+    outcomes = np.column_stack([helped, hurt, rows - helped - hurt])[failing]
+    miss = stats.multinomial.pmf(outcomes, rows, [0.13, 0.05, 0.82]).sum()
+    assert (1 - miss) ** groups == pytest.approx(0.8, abs=0.03)
 
 
 def test_models_that_never_disagree_need_the_rule_of_three():

@@ -89,6 +89,15 @@ def test_a_model_that_never_alerts_is_stopped_by_a_guard_and_warned_of_without_o
     assert "unguarded_rate_harmed" not in codes(guarded)
 
 
+def test_a_group_that_fails_a_guard_is_not_confirmed_for_rollout():
+    alerts_more = [[[9300, 0], [500, 0]], [[0, 40], [0, 160]]]
+    result = audit(comparison([NEVER_ALERTS, alerts_more]), guards=[{"metric": "fnr"}])
+    assert [(group.finding, group.benefit_confirmed) for group in result.groups] == [
+        ("certified", False),
+        ("certified", True),
+    ]
+
+
 def test_guards_share_the_correction_for_harm():
     groups = paired((0, 6, 99), GAINS)
     assert audit(groups).verdict == "violated"
