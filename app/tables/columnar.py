@@ -5,8 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from app.tables.columns import match_columns, unused_counts
+from app.tables.faults import corrupt
 from app.tables.table import Table, slices
 from app.tally.shape import Shape
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def open_parquet(path: Path, shape: Shape) -> Table:
@@ -19,6 +22,11 @@ def open_arrow_file(path: Path, shape: Shape) -> Table:
 
 def open_arrow_stream(path: Path, shape: Shape) -> Table:
     with path.open("rb") as file:
+        # Cut between two batches, a stream would pass for a shorter one.
+        file.seek(max(0, path.stat().st_size - len(_END_OF_STREAM)))
+        if file.read() != _END_OF_STREAM:
+            raise corrupt("Arrow stream")
+        file.seek(0)
         return open_frame("arrow", pl.read_ipc_stream(file).lazy(), shape)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from app.tables.faults import quote, row_error, too_large
 
 PIECE_BYTES = 2**20  # parsing holds the interpreter's lock, so it is done in short calls
 _MOST_KEYS = 100_000
+_OBJECT = re.compile(rb"\s*\{")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 _STEP = np.zeros(256, dtype=np.int8)
 _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
@@ -48,13 +50,14 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
     body = body.removeprefix(codecs.BOM_UTF8)
     check_depth(body, limits)
     try:
+        if not _OBJECT.match(body):
+            msgspec.json.decode(body, type=msgspec.Raw)
+            raise spec_error("The body must be a JSON object with `groups` and `data`.", "")
         members = split_object(body)
         data = members.pop("data", None)
         if len(body) - len(data or b"") > limits.max_spec_bytes + len('"data": , '):
             raise _spec_too_large(limits)
         spec = parse_json(msgspec.json.encode(members), limits)
-    except msgspec.ValidationError:
-        raise spec_error("The body must be a JSON object with `groups` and `data`.", "") from None
     except MALFORMED as error:
         raise _unparsable("body", error) from None
     if data is None:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from app.tables.numeric import Marks, NumberColumn
-from app.tables.values import as_text, coded
-from app.tally.arrays import Coded, Codes, Mask, distinct
+from app.tables.values import as_text, coded, with_point
+from app.tally.arrays import Coded, Codes, Mask, distinct, in_order, recode
 from app.tally.cleaned import SCORE_STEPS, Counts, Floats
 from app.tally.raw import Cells, Tally, merge_cells
 from app.tally.shape import (
@@ -50,6 +50,8 @@ def parse_lines(
             _parse_numbers(lines, role, NumberColumn(frame[role], column, rows), shape, marks)
         elif role == "label" and shape.regression:
             _parse_outcome(lines, NumberColumn(frame[role], column, rows), marks)
+        elif role.startswith("group") and marks.usual == ",":
+            lines.keys[role] = _with_points(coded(frame[role], column))
         elif role not in ("count", "subject"):
             lines.keys[role] = coded(frame[role], column)
     return lines
@@ -103,6 +105,13 @@ def _parse_outcome(lines: Lines, source: NumberColumn, marks: Marks) -> None:
     lines.keys["label"] = coded(label, source.column)
     kind = np.where(is_number, ONE_OF_MANY_NUMBERS if many else NUMBER, TEXT)
     lines.keys["numeric"] = _key(kind, np.zeros_like(is_number))
+
+
+def _with_points(key: Coded) -> Coded:
+    """Where commas are the decimal mark, the group `1,5` is what other files call `1.5`."""
+    values = [value and with_point(value) for value in key.values]
+    order = in_order(values)
+    return Coded(order, recode(values, order)[key.codes])
 
 
 def _for_losses(numbers: Floats, source: NumberColumn) -> Floats:

@@ -106,8 +106,10 @@ class NumberColumn:
         whole = whole.cast(pl.Int64, strict=False)
         counts = whole.fill_null(-1).to_numpy()
         if whole.has_nulls():
-            numbers = np.clip(self.parse(Marks())[0], -1, 2.0**62)
-            usable = numbers == np.floor(numbers)
+            numbers = self.parse(Marks())[0]
+            usable = np.isfinite(numbers) & (numbers == np.floor(numbers))
+            # From 2^53 on, parsing may have rounded the count down into the limit.
+            numbers = np.where(numbers < 2.0**53, np.maximum(numbers, -1), 2.0**62)
             if self.series.dtype == pl.String:  # is 1.000 one person or a thousand?
                 usable &= ~self.series.str.contains(_THOUSANDS).fill_null(False).to_numpy()
             counts = np.where(counts < 0, np.where(usable, numbers, -1).astype(np.int64), counts)

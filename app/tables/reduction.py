@@ -67,7 +67,7 @@ def _each_batch(table: Table, shape: Shape, limits: InputLimits) -> Iterator[Lin
     rows_before = 0
     for batch in table.batches():
         frame = batch.frame.lazy().collect()
-        yield parse_lines(frame, rows_before, shape, Marks(), limits.max_rows)
+        yield parse_lines(frame, rows_before, shape, Marks.beside(table.separator), limits.max_rows)
         rows_before += frame.height
 
 

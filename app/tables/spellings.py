@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from app.errors import spec_error
 from app.tables.faults import Misfit, listing, quote
-from app.tables.values import tidy, value_text
+from app.tables.values import tidy, value_text, with_point
 from app.tally.cleaned import Notice
 from app.tally.shape import Attribute
 
@@ -35,6 +35,8 @@ class Levels:
             return None
         if self.attribute.bins:
             return _bin_named(text, self.attribute, pointer)
+        if likeness(text) not in self.alike and likeness(with_point(text)) in self.alike:
+            text = with_point(text)
         spellings = self.alike.get(likeness(text), {})
         if text in spellings:
             return spellings[text]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from app.errors import Invalid, data_error
+from app.tables.faults import corrupt
 
 BLOCK_BYTES = 2**23
 LONGEST_LINE = 2**24
@@ -48,7 +49,11 @@ class Text:
                         "line_too_long",
                         f"A line is over {LONGEST_LINE:,} bytes long: give each row a line.",
                     )
+                if not block:  # the file shrank
+                    raise corrupt("file")
                 position += len(block)
+                if position == self.size:
+                    block = block.removesuffix(b"\x1a")  # left by joining files with DOS's `copy`
                 yield self.to_utf8(block), position / self.size
 
     def to_utf8(self, data: bytes) -> bytes:

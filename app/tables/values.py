@@ -1,5 +1,6 @@
 """Typed values as text, so that one set of rules serves every format."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -11,12 +12,17 @@ from app.tally.arrays import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
 MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
 _FEW = 2000  # below this, Python is quicker than Polars' cost per call
 
 
 def tidy(value: str | None) -> str | None:
     """Drop the differences that nobody can see: outer spaces, and how accents are stored."""
     return None if value is None else unicodedata.normalize("NFC", value).strip() or None
+
+
+def with_point(value: str) -> str:
+    return value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value
 
 
 def value_text(value: str | bool | int | float | None) -> str | None:
