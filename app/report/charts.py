@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.report.figures import Measure
-from app.report.scales import Scale, linear, logarithmic
+from app.report.scales import Scale, cropped, linear, logarithmic
 from app.report.selection import key_of
 from app.schemas.limits import Limits
 from app.schemas.result_base import GroupName
@@ -56,19 +56,15 @@ def limit_plot(limits: Limits) -> Plot:
     # The curve is steep between its stored points. With this one, the dot is on the right side.
     if testing.min_rows is not None:
         curve[testing.groups] = testing.min_rows
-    x = logarithmic(max(*curve, testing.groups), 10)
-    y = logarithmic(max(*curve.values(), 2 * testing.rows), 10, steps=8)
-    # End the axis where the curve does, so that no stretch of it looks free of the limit.
-    stretch = 100 / x.place(max(*curve, testing.groups))
-    cut = Scale(
-        lambda groups: round(x.place(groups) * stretch, 2),
-        [(round(at * stretch, 2), label) for at, label in x.ticks if at * stretch <= 100],
-    )
+    # The axis ends where the curve does, so that no stretch of it looks free of the limit.
+    most = max(*curve, testing.groups)
+    x = cropped(logarithmic(most), 1, most)
+    y = logarithmic(max(*curve.values(), 2 * testing.rows), steps=8)
     lines: dict[str, list[Point]] = {
         "limit": [*sorted(curve.items())],
         "audit": [(testing.groups, testing.rows)],
     }
-    return _plot(cut, y, lines)
+    return _plot(x, y, lines)
 
 
 @dataclass(frozen=True)
@@ -127,6 +123,7 @@ def tradeoff_curves(tradeoff: Tradeoff) -> TradeoffCurves | None:
         "holdout": [item.holdout for item in solutions],
         "fit": [item.fit for item in solutions],
     }
+    caps = cropped(linear(by_cap), min(by_cap), max(by_cap))
 
     def plot(figure: str) -> Plot:
         lines = {
@@ -138,7 +135,7 @@ def tradeoff_curves(tradeoff: Tradeoff) -> TradeoffCurves | None:
             for name, rules in series.items()
         }
         heights = [0.0, *(value for points in lines.values() for _, value in points)]
-        return _plot(linear(by_cap, steps=4), linear(heights, rate=figure == "error"), lines)
+        return _plot(caps, linear(heights, rate=figure == "error"), lines)
 
     last = len(solutions) - 1
     spread = sorted({round(i * last / (CAPS_LISTED - 1)) for i in range(CAPS_LISTED)})

@@ -21,9 +21,9 @@ def significant(value: float | None, digits: int = 3) -> str:
     return _written(Decimal(f"{value:.{digits - 1}e}")) if value else "0"
 
 
-def exact(value: float) -> str:
+def exact(value: float | Decimal) -> str:
     """A setting or a tick, with no trailing zeros."""
-    return _written(Decimal(f"{value + 0.0:.12g}"))
+    return _written(Decimal(f"{value:.12g}").normalize()) if value else "0"
 
 
 def share(value: float | None, decimals: int = 1) -> str:
@@ -81,7 +81,7 @@ class Measure:
             return "Cannot tell"
         if finding == "certified":
             return "Passes" if self.required else "Benefits"
-        return "Falls short" if self.required > 0 else "Harmed"
+        return "Fails" if self.required else "Harmed"
 
     def risk(self, value: float | None) -> str:
         return share(value, 2) if self.is_rate else significant(value, 4)

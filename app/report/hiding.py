@@ -17,6 +17,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "entropy_undefined",
         "envy_no_pairs",
         "envy_pairs_untested",
+        "first_sheet_only",
         "identical_models",
         "label_never_predicted",
         "large_tolerated_loss",
@@ -29,9 +30,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "read_as_probabilities",
         "score_scale",
         "subjects_checked_in_parts",
-        "tradeoff_accepts_nearly_everyone",
         "tradeoff_no_holdout",
-        "tradeoff_rejects_nearly_everyone",
         "tradeoff_rules_left_out",
         "tradeoff_unavailable",
         "unobserved_groups",
@@ -46,10 +45,13 @@ _WITHOUT_DETAILS = {
     "empty_groups": "Some group has no row that the metric uses, and blocks a certificate.",
     "groups_without_bounds": "Some group has no bounds, and blocks a certificate.",
     "merged_spellings": "Some spellings of a group value were merged.",
+    "missing_subjects": "Some rows have no id, and could not be checked for repeats.",
     "null_group": "Some people have no value for an attribute, and form groups of their own.",
     "testing_ruled_out": "On the hardest data, no test is reliable with this few people in this "
     "many groups. The verdict stands.",
     "tiny_groups": "Most groups are very small. Coarser groups would tell more.",
+    "tradeoff_accepts_nearly_everyone": "At some caps the trade-off accepts nearly everyone.",
+    "tradeoff_rejects_nearly_everyone": "At some caps the trade-off rejects nearly everyone.",
     "unguarded_rate_harmed": "The personalized model is shown to raise some group's false "
     "positive or false negative rate. The verdict does not cover this rate.",
     "unmatched_envy_group": "An envy column stands for a group that no row has.",
@@ -73,7 +75,7 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         parity=None if selection.hidden.groups else result.parity,
         envy=result.envy and _envy(result.envy, selection),
         tradeoff=result.tradeoff if pooled else None,
-        warnings=[_warning(warning) for warning in result.warnings],
+        warnings=list(dict.fromkeys(map(_warning, result.warnings))),
     )
     # The result does not give these groups' sizes, and free text may name anyone.
     spec = audit.spec.model_copy(

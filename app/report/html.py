@@ -16,8 +16,9 @@ from app.report.text import prose_parts, visible
 from app.report.view import prepare
 from app.schemas.audit import Audit
 
-GROUPS_SHOWN = 40
-_SAYS_LITTLE = re.compile(r".|[\d.,+-]*\d|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
+GROUPS_SHOWN = 32
+_SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=\.) (?=The |Note |On )")
 
 
 def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:
@@ -46,7 +47,7 @@ def _style() -> str:
 @cache
 def _templates() -> Environment:
     templates = environment(autoescape=True, finalize=_printed)
-    templates.filters["prose"] = _prose
+    templates.filters.update(prose=_prose, sentences=_SENTENCE_END.split)
     templates.tests["saying_little"] = _SAYS_LITTLE.fullmatch
     return templates
 

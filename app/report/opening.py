@@ -20,27 +20,28 @@ class Opening:
     steps: list[str]
 
 
-def opening(spec: Spec, result: Result) -> Opening:
+def opening(spec: Spec, result: Result, summary: str) -> Opening:
+    """Only `summary` can name a group. Without one, a summary is made from counts."""
     if result.bop is None:
-        return _without_verdict(spec, result)
+        return _without_verdict(spec, summary)
     conditions: list[Condition] = [
         (Measure(spec.metric, result.bop.required_gain), result.bop),
         *((Measure(guard.metric, guard.required_gain), guard) for guard in result.guards),
     ]
-    claims = listed([_claim(measure) for measure, _ in conditions])
+    claims = "? And does ".join(_claim(measure) for measure, _ in conditions)
     deciding = [item for item in conditions if item[1].verdict == result.verdict]
     return Opening(
         question=f"With the personalized model in place of the generic one, does {claims}?",
         answer=_answer(result, *deciding[0]),
-        summary=result.summary or _counts(spec, result, conditions),
-        steps=[*_steps(result, deciding), *_cautions(result)],
+        summary=summary or _counts(spec, result, conditions),
+        steps=[*_steps(result, deciding), *_cautions(result, conditions)],
     )
 
 
 def _claim(measure: Measure) -> str:
     size = amount(abs(measure.required), measure.metric)
     if measure.required < 0:
-        return f"every group’s {measure.name} stay clear of a rise of {size}"
+        return f"every group avoid a rise of {size} or more in its {measure.name}"
     return f"every group’s {measure.name} fall" + f" by more than {size}" * (measure.required > 0)
 
 
@@ -50,20 +51,20 @@ def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
         return "These data cannot tell."
     if result.verdict == "certified":
         if result.guards:
-            return "Yes. Every audited group meets every condition."
+            return "Yes: every audited group meets every condition."
         if measure.required < 0:
-            return f"Yes. No audited group loses as much as {size}."
+            return f"Yes: no audited group loses as much as {size}."
         outcome = f"gains more than {size}" if measure.required else "benefits"
-        return f"Yes. Every audited group {outcome}."
+        return f"Yes: every audited group {outcome}."
     failed, total = condition.findings.violated, result.data.groups
-    who = "The one group" if total == 1 else f"{failed:,} of {total:,} groups"
+    who = f"{'at least ' * (failed < total)}{failed:,} of {counted(total, 'group')}"
     if measure.required > 0:
         outcome = f"{'gains' if failed == 1 else 'gain'} less than is required"
     else:
         outcome = f"{'is' if failed == 1 else 'are'} harmed"
         outcome += " by more than is tolerated" * (measure.required < 0)
     where = f", on the {measure.name}" * bool(result.guards)
-    return f"No. {who} {outcome}{where}."
+    return f"No: {who} {outcome}{where}."
 
 
 def _counts(spec: Spec, result: Result, conditions: list[Condition]) -> str:
@@ -94,7 +95,7 @@ def _steps(result: Result, deciding: list[Condition]) -> Iterator[str]:
             yield "If a small loss is tolerable, agree on its size before the next audit."
 
 
-def _cautions(result: Result) -> Iterator[str]:
+def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
     """What a verdict can be mistaken to cover."""
     codes = {warning.code for warning in result.warnings}
     if "unguarded_rate_harmed" in codes:
@@ -104,18 +105,21 @@ def _cautions(result: Result) -> Iterator[str]:
         )
     if result.envy and result.envy.verdict == "violated":
         yield "Look into envy: some group would do better by reporting that it is another."
+    if result.verdict in ("certified", "violated") and "approximate_bounds" in codes:
+        yield "Allow for approximate bounds, which can mislead if losses are skewed."
+    losses = [measure.name for measure, found in conditions if (found.upper or 0) < 0]
+    if losses and result.verdict != "violated":
+        yield f"Weigh a loss: some group is shown to do worse on {listed(losses)}."
     if result.verdict != "certified":
         return
     if "no_positive_label" in codes:
         yield "Check missed cases and false alarms: without `positive_label` they went untested."
-    if "approximate_bounds" in codes:
-        yield "Allow for approximate bounds, which can mislead if losses are skewed."
     data = result.data
     if data.rows_dropped or data.groups_excluded or data.unobserved_groups:
         yield "Decide what to do for the people and groups that the audit does not cover."
 
 
-def _without_verdict(spec: Spec, result: Result) -> Opening:
+def _without_verdict(spec: Spec, summary: str) -> Opening:
     if spec.models:
         question = f"How does one model’s {METRICS[spec.metric]} differ from group to group?"
         answer = "One model was described, not judged."
@@ -125,7 +129,7 @@ def _without_verdict(spec: Spec, result: Result) -> Opening:
     return Opening(
         question=question,
         answer=answer,
-        summary=result.summary or "A verdict needs a generic and a personalized model to compare.",
+        summary=summary or "A verdict needs a generic and a personalized model to compare.",
         steps=[
             "Do not read this as a pass: nothing was tested against a requirement.",
             "For a verdict, audit a generic and a personalized model on the same people.",

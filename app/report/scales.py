@@ -29,16 +29,29 @@ def linear(values: Iterable[float | None], *, rate: bool = False, steps: int = 5
         return round(float((Decimal(value) / step - first) / (last - first)) * 100, 2)
 
     ticks = [index * step for index in range(first, last + 1)]
-    return Scale(place, [(place(tick), exact(float(tick * 100**rate))) for tick in ticks])
+    return Scale(place, [(place(tick), exact(tick * 100**rate)) for tick in ticks])
 
 
-def logarithmic(highest: float, base: int, steps: int = 6) -> Scale:
+def logarithmic(highest: float, steps: int = 6) -> Scale:
     """From 1 to past `highest`."""
-    powers = math.floor(math.log(highest, base)) + 1
+    powers = math.floor(math.log10(highest)) + 1
     stride = math.ceil(powers / steps)
     powers = math.ceil(powers / stride) * stride
 
     def place(value: float) -> float:
-        return round(math.log(value, base) / powers * 100, 2)
+        return round(math.log10(value) / powers * 100, 2)
 
-    return Scale(place, [(place(base**p), compact(base**p)) for p in range(0, powers + 1, stride)])
+    return Scale(place, [(place(10**p), compact(10**p)) for p in range(0, powers + 1, stride)])
+
+
+def cropped(scale: Scale, low: float, high: float) -> Scale:
+    """The part of an axis between two values, over the whole width."""
+    start, end = scale.place(low), scale.place(high)
+    if end - start < 40:
+        return scale  # too few ticks would be left
+
+    def stretch(at: float) -> float:
+        return round((at - start) / (end - start) * 100, 2)
+
+    ticks = [(stretch(at), label) for at, label in scale.ticks if start <= at <= end]
+    return Scale(lambda value: stretch(scale.place(value)), ticks)

@@ -33,7 +33,7 @@ class Report:
         """A count of audited people, which is the large groups' alone if totals are withheld."""
         if not self.selection.totals_withheld:
             return f"{rows:,}"
-        return f"over {rows:,}" if rows else "withheld"
+        return f"over {rows:,}" if rows else f"under {self.selection.min_group_size:,}"
 
     @property
     def dropped(self) -> str:
@@ -63,7 +63,7 @@ def prepare(audit: Audit, groups: Iterable[Record], room: int, min_group_size: i
         audit=audit,
         result=result,
         selection=selection,
-        opening=opening(audit.spec, result),
+        opening=opening(audit.spec, full, result.summary),
         measure=Measure(audit.spec.metric, audit.spec.required_gain),
         withheld=[
             section

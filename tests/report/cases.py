@@ -102,6 +102,10 @@ CASES = {
         "tradeoff": {"score": "score", "gammas": [0, 0.5]},
     },
     "infinite_entropy": lambda: body(MIXED, metric="fnr", entropy={"a": 1, "c": 1}),
+    "billions": lambda: body(
+        {name: [count * 10**6 for count in size] for name, size in MIXED.items()},
+        required_gain=0.02,
+    ),
     "many_groups": many_groups,
     "long_names": lambda: with_envy_and_tradeoff(
         body(
