@@ -4,6 +4,7 @@ PORT ?= 8000
 # MLflow, Spark and the peer libraries weigh over a gigabyte, so they get their own environment.
 BIN := .venv/bin
 FULL := .venv-full/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install run test test-all lint calibration bench bench-quick faults pins
 
@@ -46,7 +47,7 @@ pins:
 define set-up
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=python3.11")'
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --no-compile --no-deps -r $< -e .
+	$(@D)/bin/pip install -q $(PIP_FLAGS) --no-deps -r $< -e .
 	touch $@
 endef
 
@@ -56,5 +57,7 @@ endef
 .venv/.dev: requirements/dev.txt pyproject.toml
 	$(set-up)
 
+# Little of it is ever imported, so it is compiled on first use.
+.venv-full/.full: PIP_FLAGS := --no-compile
 .venv-full/.full: requirements/full.txt pyproject.toml
 	$(set-up)

@@ -79,6 +79,7 @@ class Registry(Section):
     alias: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     upload_wait_seconds: float = Field(600, ge=0)
     sweep_seconds: float = Field(300, ge=0)
+    sweep_days: PositiveFloat = 7
 
 
 class Settings(BaseSettings, InputLimits):

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from app.services.logs import configure_logs
 from tests.postgres import Postgres, find_programs
 from tests.support import ROOT, running_service
 
@@ -53,3 +54,8 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/audits.db"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _logs():
+    configure_logs("error")

@@ -1,11 +1,13 @@
 """A throwaway PostgreSQL on loopback."""
 
 import os
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
@@ -19,12 +21,17 @@ def find_programs():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the range that clients draw from, so that none takes it while its server restarts."""
+    for port in random.SystemRandom().sample(range(15_000, 32_000), 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no free port was found")
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, fsync=False):
+        """Without fsync it survives its own crash, though not the machine's, and is quicker."""
+        self.fsync = "on" if fsync else "off"
         self.programs = find_programs()
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="bop-audit-postgres-"))
@@ -47,7 +54,7 @@ class Postgres:
         subprocess.run(command, user=self.user, cwd=self.folder, check=check, capture_output=True)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 200"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 200 -c fsync={self.fsync}"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def stop(self, check=True):

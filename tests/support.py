@@ -1,5 +1,6 @@
 """Real servers for tests, and shorthands for calling them."""
 
+import http.client
 import json
 import os
 import subprocess
@@ -120,3 +121,20 @@ def process(*arguments, log=subprocess.DEVNULL, **settings):
             yield child
         finally:
             child.kill()
+
+
+@contextmanager
+def paused_upload(client, **headers):
+    """A JSON submission stopped half-way. Call what it gives to finish it and get the status."""
+    body = json.dumps(counts()).encode()
+    connection = http.client.HTTPConnection(client.base_url.host, client.base_url.port, timeout=60)
+
+    def finish(send_rest=True):
+        if send_rest:
+            connection.send(body[10:])
+        return connection.getresponse().status
+
+    with closing(connection):
+        headers = {"Content-Type": "application/json", "Content-Length": len(body), **headers}
+        connection.request("POST", "/v1/audits", body[:10], headers)
+        yield finish

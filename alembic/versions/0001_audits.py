@@ -1,4 +1,4 @@
-"""Audits, jobs, keys, the chain and deliveries"""
+"""Audits, jobs, keys, the chain, deliveries and registry checks"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -169,3 +169,24 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("delivery_attempts") as batch_op:
         batch_op.create_index(batch_op.f("ix_delivery_attempts_delivery_id"), ["delivery_id"])
+
+    op.create_table(
+        "registry_checks",
+        sa.Column("serial", SERIAL, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("registry", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("cause_id", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("version_created_at", sa.BigInteger()),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text()),
+        sa.Column("audit_id", sa.Text()),
+        sa.UniqueConstraint("registry", "cause", "cause_id", name="registry_checks_one_per_cause"),
+    )
+    op.create_index(
+        "registry_checks_by_version", "registry_checks", ["registry", "model", "version"]
+    )

@@ -6,7 +6,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from app import __version__
-from app.api import audits, limits, operations, reports, webhooks
+from app.api import audits, limits, mlflow, operations, reports, webhooks
 from app.api.intake import Intake
 from app.api.observation import Observe
 from app.api.openapi import complete_document
@@ -40,7 +40,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.intake = Intake(context)
     app.state.registry = registry
 
-    for module in (audits, reports, limits, webhooks, operations):
+    for module in (audits, reports, limits, mlflow, webhooks, operations):
         app.include_router(module.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
     app.add_middleware(Observe, registry=registry)

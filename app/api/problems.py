@@ -92,4 +92,4 @@ def handle_problems(app: FastAPI) -> None:
     async def no_such_route(request: Request, error: HTTPException) -> Response:
         status = HTTPStatus(error.status_code)
         detail = f"{status.phrase}: {request.method} is not served at this path. See /docs."
-        return problem(status, status.name.lower(), detail, headers=error.headers)
+        return problem(status.value, status.name.lower(), detail, headers=error.headers)

@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from app import __version__
-from app.cli import administration
+from app.cli import administration, auditing, limits
+from app.cli.terminal import inert
 from app.errors import AuditError
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+cli.add_typer(auditing.commands)
+cli.add_typer(limits.commands, name="limits")
 cli.add_typer(administration.commands)
 
 
@@ -32,5 +35,6 @@ def main() -> None:
     try:
         cli()
     except AuditError as error:
-        typer.echo(f"Error: {error.detail}", err=True)
-        sys.exit(1)
+        sys.exit(f"Error: {inert(error.detail)}")
+    except OSError as error:
+        sys.exit(f"Error: {inert(str(error))}")

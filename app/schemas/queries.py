@@ -51,6 +51,13 @@ class DeliveryQuery(PageQuery):
     """Only deliveries in this state."""
 
 
+class CheckQuery(PageQuery):
+    model: str | None = None
+    """Only checks of the registered model with this name."""
+    model_version: str | None = Field(None, pattern=r"^[0-9]{1,18}$")
+    """Only checks of this version."""
+
+
 def _whole(value: object) -> int:
     try:
         number = Decimal(str(value))

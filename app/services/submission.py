@@ -13,10 +13,11 @@ from app.schemas.audit import Input
 from app.schemas.spec import Spec
 from app.services.context import Context
 from app.services.keys import Caller
+from app.services.local import describe_input
 from app.services.policies import bind_spec
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
-from app.tables.reading import Reading, read_data, read_file, split_request
+from app.tables.reading import read_data, read_file, split_request
 from app.tally.file import encode
 
 
@@ -33,17 +34,6 @@ class Submission:
 class IdempotencyKey:
     key: str
     fingerprint: str
-
-
-def describe_input(reading: Reading) -> Input:
-    return Input(
-        format=reading.format,
-        separator=reading.separator,
-        encoding=reading.encoding,
-        decimal=reading.decimal,
-        compression=reading.compression,
-        positive_label=reading.cleaned.positive_label,
-    )
 
 
 def tally_upload(settings: Settings, project: str, document: object, file: Path) -> Submission:

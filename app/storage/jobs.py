@@ -24,19 +24,17 @@ class LeaseLost(Exception):
     """The job was cancelled, or another worker has taken it."""
 
 
-def enqueue(connection: sa.Connection, kind: Kind, subject: str, delay: float = 0) -> bool:
-    """False if the subject has a job already."""
-    statement = upsert(connection, jobs).values(
-        kind=kind,
-        subject=subject,
-        created_at=Now(),
-        due_at=from_now(delay),
-        leased=False,
-        attempt=0,
-        tries=0,
+def enqueue(connection: sa.Connection, kind: Kind, subject: str) -> None:
+    """Make the subject's job due now, unless it is running.
+
+    A running job's row stays locked until this commits, so its worker sees what was added.
+    """
+    new = {"created_at": Now(), "due_at": Now(), "leased": False, "attempt": 0, "tries": 0}
+    due = sa.case((jobs.c.leased, jobs.c.due_at), else_=Now())
+    statement = upsert(connection, jobs).values(kind=kind, subject=subject, **new)
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=["kind", "subject"], set_={"due_at": due})
     )
-    added = connection.execute(statement.on_conflict_do_nothing().returning(jobs.c.id))
-    return added.first() is not None
 
 
 def claim(connection: sa.Connection, kind: Kind, seconds: float) -> Lease | None:

@@ -174,3 +174,24 @@ delivery_attempts = sa.Table(
     sa.Column("http_status", sa.Integer),
     sa.Column("error", sa.Text),
 )
+
+registry_checks = sa.Table(
+    "registry_checks",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("registry", sa.Text, nullable=False),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("cause", sa.Text, nullable=False),
+    sa.Column("cause_id", sa.Text, nullable=False),
+    sa.Column("model", UserText, nullable=False),
+    sa.Column("version", sa.Text, nullable=False),
+    # Tells a version from an earlier one of the same number, whose model was deleted.
+    sa.Column("version_created_at", sa.BigInteger),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("detail", UserText),
+    sa.Column("audit_id", sa.Text),
+    sa.UniqueConstraint("registry", "cause", "cause_id", name="registry_checks_one_per_cause"),
+    sa.Index("registry_checks_by_version", "registry", "model", "version"),
+)

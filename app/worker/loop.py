@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from app.errors import Unavailable
-from app.services import execution, leases, webhooks
+from app.services import execution, leases, registries, registry_jobs, webhooks
 from app.services.context import Context
 from app.services.logs import log
 from app.storage.jobs import Kind, Lease, LeaseLost
@@ -32,6 +32,8 @@ def _lanes(context: Context) -> Iterator[Lane]:
     yield Lane("audit", settings.worker_threads, execution.run_audit, execution.fail_audit)
     if any(project.webhooks for project in settings.projects.values()):
         yield Lane("webhook", 4, webhooks.deliver, webhooks.record_crashes)
+    if settings.mlflow:
+        yield Lane("registry", 2, registry_jobs.advance_checks, registry_jobs.fail_checks)
 
 
 class Worker:
@@ -46,6 +48,11 @@ class Worker:
         """Work in the background. On leaving, finish the jobs in hand, or hand them back."""
         lanes = [lane for lane in _lanes(self._context) for _ in range(lane.threads)]
         threads = [threading.Thread(target=self._work, args=[lane], daemon=True) for lane in lanes]
+        threads += [
+            threading.Thread(target=self._sweep, args=[name], daemon=True)
+            for name, registry in self._context.settings.mlflow.items()
+            if registry.sweep_seconds
+        ]
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         for thread in (*threads, heartbeat):
             thread.start()
@@ -91,6 +98,14 @@ class Worker:
                 self._stopping.wait(self._context.settings.poll_seconds)
             finally:
                 self._held.discard(lease)
+
+    def _sweep(self, registry: str) -> None:
+        while not self._stopping.is_set():
+            try:
+                registries.sweep(self._context, registry)
+            except Exception as error:
+                log.warning("sweep_failed", registry=registry, exc_info=error)
+            self._stopping.wait(self._context.settings.mlflow[registry].sweep_seconds)
 
     def _hand_back(self, lease: Lease, *, at_fault: bool) -> None:
         with _or_let_it_lapse():

@@ -1,0 +1,79 @@
+"""Routes for MLflow's registry."""
+
+import time
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from app.api.auth import Reader, Service, Writer
+from app.api.bodies import small_body
+from app.api.problems import documented
+from app.api.replies import json_reply
+from app.integrations.mlflow_events import check_headers
+from app.schemas.queries import CheckQuery
+from app.schemas.registry import Check, CheckPage, CheckRequest, Receipt
+from app.services import registries
+from app.tables.reading import parse_json
+
+router = APIRouter(
+    prefix="/v1/integrations/mlflow/{name}",
+    tags=["MLflow"],
+    responses=documented(401, 404, 422, 503),
+)
+Name = Annotated[str, Path(description="The registry's name in the operator's settings.")]
+
+
+def _json_body(schema: dict[str, object]) -> dict[str, object]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+@router.post(
+    "/events",
+    responses=documented(400, 413),
+    openapi_extra=_json_body({"type": "object", "description": "An event, as MLflow sends it."}),
+)
+async def receive_mlflow_event(request: Request, context: Service, name: Name) -> Receipt:
+    """The address for MLflow's webhook. It needs no key: the `X-MLflow-*` headers sign it."""
+    check_headers(request.headers, time.time())
+    body = await small_body(request, context.settings)
+    return await to_thread.run_sync(registries.receive_event, context, name, request.headers, body)
+
+
+@router.post(
+    "/audits",
+    status_code=202,
+    response_model=Check,
+    responses=documented(400, 403, 413),
+    openapi_extra=_json_body(CheckRequest.model_json_schema()),
+)
+async def request_mlflow_check(
+    request: Request, context: Service, caller: Writer, name: Name
+) -> Response:
+    """Audit a version now, or again, and write the answer on it. `Location` shows the progress."""
+    document = parse_json(await small_body(request, context.settings), context.settings)
+    check = await to_thread.run_sync(
+        registries.request_check, context, caller.project, name, document
+    )
+    reply = json_reply(check, 202)
+    reply.headers["Location"] = f"/v1/integrations/mlflow/{name}/audits/{check['id']}"
+    return reply
+
+
+@router.get("/audits", response_model=CheckPage, responses=documented(403))
+def list_mlflow_checks(
+    context: Service, caller: Reader, name: Name, query: Annotated[CheckQuery, Query()]
+) -> Response:
+    """What became of the registry's versions, newest first."""
+    return json_reply(registries.list_checks(context, caller.project, name, query))
+
+
+@router.get("/audits/{id}", response_model=Check, responses=documented(403))
+def get_mlflow_check(
+    context: Service,
+    caller: Reader,
+    name: Name,
+    check_id: Annotated[str, Path(alias="id", description="The check's id.")],
+) -> Response:
+    """One check, with its audit's id once it has one."""
+    return json_reply(registries.get_check(context, caller.project, name, check_id))

@@ -1,0 +1,192 @@
+"""MLflow's REST API. Every call goes to the operator's address, whatever a version names."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from app.config import Registry
+from app.errors import NotFound, TooLarge, Unavailable
+
+_API = "/api/2.0/mlflow"
+_MODEL_ID = r"(m-[0-9A-Za-z]+)"
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: str
+    created_at: int
+    source: str
+    run_id: str | None
+    tags: dict[str, str]
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {"name": self.name, "version": self.number}
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A run's files, or a logged model's: they are kept apart."""
+
+    listing: str
+    folder_parameter: str
+    download: str
+    query: dict[str, str]
+
+
+@contextmanager
+def connect(registry: Registry) -> Iterator[httpx.Client]:
+    headers, auth = {}, None
+    if registry.token:
+        headers["Authorization"] = f"Bearer {registry.token.get_secret_value()}"
+    elif registry.username:
+        auth = (
+            registry.username,
+            registry.password.get_secret_value() if registry.password else "",
+        )
+    with httpx.Client(
+        base_url=str(registry.url),
+        headers=headers,
+        auth=auth,
+        # MLflow copies a whole file out of its store before it sends the first byte.
+        timeout=httpx.Timeout(300, connect=10),
+        follow_redirects=False,
+    ) as client:
+        yield client
+
+
+@contextmanager
+def _reply(
+    client: httpx.Client, method: str, path: str, **options: Any
+) -> Iterator[httpx.Response]:
+    try:
+        with client.stream(method, path, **options) as response:
+            # A proxy's 404 must not be taken for MLflow's word that a thing is gone.
+            if response.status_code == 404 and b"RESOURCE_DOES_NOT_EXIST" in response.read():
+                raise NotFound("not_in_registry", "MLflow has no such version, run or file.")
+            if not response.is_success:
+                raise Unavailable(
+                    "registry_refused",
+                    f"MLflow answered {response.status_code} to {method} {path}. Check its health, "
+                    "the registry's `url`, and that its credentials may read and edit the model.",
+                )
+            yield response
+    except (httpx.HTTPError, ValueError) as error:
+        raise Unavailable(
+            "registry_unreachable",
+            f"MLflow gave no usable answer to {method} {path} ({type(error).__name__}).",
+        ) from error
+
+
+def _call(client: httpx.Client, method: str, path: str, **arguments: object) -> Any:
+    options = {"params" if method == "GET" else "json": arguments}
+    with _reply(client, method, _API + path, **options) as response:
+        response.read()
+        return response.json()
+
+
+def _version(fields: dict[str, Any]) -> Version:
+    return Version(
+        name=fields["name"],
+        number=str(fields["version"]),
+        created_at=int(fields["creation_timestamp"]),
+        source=fields.get("source", ""),
+        run_id=fields.get("run_id") or None,
+        tags={tag["key"]: tag.get("value", "") for tag in fields.get("tags", [])},
+    )
+
+
+def get_version(client: httpx.Client, name: str, number: str) -> Version:
+    reply = _call(client, "GET", "/model-versions/get", name=name, version=number)
+    return _version(reply["model_version"])
+
+
+def newest_versions(client: httpx.Client) -> Iterator[Version]:
+    query = {"order_by": "creation_timestamp DESC", "max_results": 200}
+    while True:
+        page = _call(client, "GET", "/model-versions/search", **query)
+        yield from map(_version, page.get("model_versions", []))
+        if not page.get("next_page_token"):
+            return
+        query["page_token"] = page["next_page_token"]
+
+
+def trees(client: httpx.Client, version: Version) -> Iterator[Tree]:
+    """The logged model comes first: a run may hold several models."""
+    model_id = re.fullmatch(f"models:/{_MODEL_ID}", version.source)
+    if not model_id and version.source.startswith("models:/"):
+        # A copy's source is the version that it came from.
+        stored = _call(client, "GET", "/model-versions/get-download-uri", **version.key)
+        model_id = re.search(f"/models/{_MODEL_ID}/artifacts$", stored["artifact_uri"])
+    if model_id:
+        listing = f"/logged-models/{model_id[1]}/artifacts/directories"
+        yield Tree(listing, "artifact_directory_path", "/model-versions/get-artifact", version.key)
+    if version.run_id:
+        yield Tree("/artifacts/list", "path", "/get-artifact", {"run_id": version.run_id})
+
+
+def _listing(client: httpx.Client, tree: Tree, folder: str) -> dict[str, Any]:
+    try:
+        return dict(
+            _call(client, "GET", tree.listing, **tree.query, **{tree.folder_parameter: folder})
+        )
+    except NotFound:
+        return {}
+
+
+def file_sizes(client: httpx.Client, tree: Tree, folder: str) -> dict[str, int]:
+    files = _listing(client, tree, folder).get("files", [])
+    return {f["path"]: int(f.get("file_size", 0)) for f in files if not f.get("is_dir")}
+
+
+def too_large(path: str, limit: int) -> TooLarge:
+    return TooLarge(
+        "too_large",
+        f"{path} is over the limit of {limit:,} bytes. Log Parquet, grouped lines with "
+        "`columns.count`, or a file from `bop-audit tally`.",
+    )
+
+
+def download(client: httpx.Client, tree: Tree, path: str, target: Path, limit: int) -> int:
+    """The number of bytes written."""
+    query = {**tree.query, "path": path}
+    with _reply(client, "GET", tree.download, params=query) as response, target.open("wb") as file:
+        for block in response.iter_bytes():
+            if file.tell() + len(block) > limit:
+                raise too_large(path, limit)
+            file.write(block)
+        return file.tell()
+
+
+def upload(client: httpx.Client, tree: Tree, path: str, content: bytes) -> bool:
+    """False where MLflow does not proxy the store: the service never goes to one itself."""
+    root = _listing(client, tree, path.partition("/")[0]).get("root_uri", "")
+    proxied = re.fullmatch(r"mlflow-artifacts:/([^/].*)", root)
+    if not proxied or {".", ".."} & set(proxied[1].split("/")):
+        return False
+    target = quote(f"/api/2.0/mlflow-artifacts/artifacts/{proxied[1]}/{path}")
+    with _reply(client, "PUT", target, content=content):
+        return True
+
+
+def set_tag(client: httpx.Client, version: Version, key: str, value: str) -> None:
+    _call(client, "POST", "/model-versions/set-tag", **version.key, key=key, value=value)
+
+
+def delete_tag(client: httpx.Client, version: Version, key: str) -> None:
+    _call(client, "DELETE", "/model-versions/delete-tag", **version.key, key=key)
+
+
+def advance_alias(client: httpx.Client, version: Version, alias: str) -> None:
+    """Point the alias at this version, unless it is at a newer one."""
+    model = _call(client, "GET", "/registered-models/get", name=version.name)["registered_model"]
+    holders = [int(held["version"]) for held in model.get("aliases", []) if held["alias"] == alias]
+    if int(version.number) > max(holders, default=0):
+        _call(client, "POST", "/registered-models/alias", **version.key, alias=alias)

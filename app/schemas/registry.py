@@ -1,0 +1,75 @@
+"""Checks of a model registry's versions."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from app.schemas.audit import Page
+from app.schemas.result_base import Section
+from app.schemas.spec import Member
+
+CheckStatus = Literal[
+    "queued",
+    "waiting",
+    "auditing",
+    "succeeded",
+    "no_data",
+    "invalid",
+    "failed",
+    "not_found",
+    "skipped",
+]
+OPEN = ("queued", "waiting", "auditing")
+
+
+class CheckRequest(Member):
+    """A registered model's version."""
+
+    model: str = Field(min_length=1, max_length=256, examples=["credit"])
+    """The registered model's name."""
+    model_version: str = Field(pattern=r"^[1-9][0-9]{0,17}$", examples=["3"])
+    """The version's number."""
+
+    @field_validator("model_version", mode="before", json_schema_input_type=str | int)
+    @classmethod
+    def _number_as_text(cls, version: object) -> object:
+        return str(version) if type(version) is int else version
+
+
+class Check(Section):
+    """One pass over a version: fetch its files, audit them, write the answer back."""
+
+    id: str
+    """The check's id."""
+    model: str
+    """The registered model's name."""
+    model_version: str
+    """The version's number."""
+    cause: Literal["event", "sweep", "request"]
+    """What started it."""
+    created_at: datetime
+    """When it was stored."""
+    status: CheckStatus
+    """`queued`, `waiting` (for files) and `auditing` are under way. `succeeded` means that a
+    result was written back, whatever its verdict. `skipped` left the version to another check."""
+    detail: str | None
+    """What went wrong, or what it waits for."""
+    audit_id: str | None
+    """The audit, once there is one."""
+
+
+class CheckPage(Page):
+    """A page of checks."""
+
+    items: list[Check]
+    """Newest first."""
+
+
+class Receipt(Section):
+    """The answer to a registry's event."""
+
+    outcome: Literal["queued", "repeat", "ignored", "test"]
+    """What was done with it."""
+    detail: str
+    """The same, in words."""

@@ -1,0 +1,47 @@
+# echo "POSTGRES_PASSWORD=$(openssl rand -hex 24)" > .env
+# docker compose up -d --scale worker=2
+
+x-service: &service
+  build: .
+  restart: unless-stopped
+  stop_grace_period: 45s
+  depends_on:
+    database:
+      condition: service_healthy
+  environment:
+    BOP_DATABASE_URL: postgresql://bop@database/bop
+    PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
+    BOP_CONFIG: /etc/bop-audit.toml
+  volumes:
+    - ${BOP_CONFIG:-./examples/bop-audit.toml}:/etc/bop-audit.toml:ro
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  database:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: bop
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=bop]
+      interval: 2s
+      retries: 30
+
+  api:
+    <<: *service
+    command: [serve, --host, 0.0.0.0, --no-worker]
+    ports:
+      - ${BOP_PUBLISH:-127.0.0.1:8000}:8000
+
+  worker:
+    <<: *service
+    command: [worker]
+    healthcheck:
+      disable: true # the image's check asks the API, which a worker does not run
+
+volumes:
+  database:
