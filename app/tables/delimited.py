@@ -59,12 +59,9 @@ def open_delimited(text: Text, shape: Shape) -> Table:
             ):
                 rows_before += height_of(rows, shape)
                 yield Batch(rows, done)
-        table.encoding = text.encoding
 
     notices = unused_counts(header.names, (header.names[at] for at in positions.values()))
-    table = Table("csv", batches, notices, header.separator)
-    table.counted_batches = lambda: batches(may_count=True)
-    return table
+    return Table("csv", batches, notices, header.separator, text, lambda: batches(may_count=True))
 
 
 @dataclass

@@ -111,7 +111,7 @@ def _open_text(text: Text, shape: Shape, limits: InputLimits) -> Table:
             return json_tables.open_lines(text, shape, limits)
         raise
     table = json_tables.open_document(whole, shape)
-    table.encoding = text.encoding
+    table.text = text
     return table
 
 

@@ -57,17 +57,15 @@ def open_lines(text: Text, shape: Shape, limits: InputLimits) -> Table:
             except json_text.MALFORMED as error:
                 raise row_error(
                     "corrupt_file",
-                    f"A line is not valid JSON: {json_text.describe_syntax(error)}, and check "
-                    "that the file is complete.",
+                    f"A line is not valid JSON: {json_text.describe_syntax(error)}",
                     None,
                     [rows_before + len(records) + 1],
                 ) from None
             rows_before += len(records)
             yield records, b"[%b]" % b",".join(lines), done
-        table.encoding = text.encoding
 
-    table = Table("jsonl", lambda: iter(()))
     table = _open_records("jsonl", pieces, shape)
+    table.text = text
     return table
 
 

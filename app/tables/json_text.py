@@ -90,7 +90,7 @@ def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
 def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes]]:
     """A JSON array's items, some at a time, with their text. Items usually end in `ending`."""
     start, stop = array.index(b"[") + 1, array.rindex(b"]")
-    size = PIECE_BYTES
+    size, misses = PIECE_BYTES, 0
     while True:
         cut = array.find(ending, start + size, stop)
         cut = -1 if cut < 0 else array.find(b",", cut, stop)
@@ -101,12 +101,13 @@ def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes
             if cut < 0 or isinstance(error, msgspec.ValidationError):
                 raise
             # The comma was inside an item. Try the next few, then take longer strides.
-            size = cut + 1 - start if size < PIECE_BYTES + 256 else size + size // 4
+            misses += 1
+            size = (cut + 1 - start) * (1 if misses < 5 else 2)
             continue
         yield items, text
         if cut < 0:
             return
-        start, size = cut + 1, PIECE_BYTES
+        start, size, misses = cut + 1, PIECE_BYTES, 0
 
 
 def check_depth(text: bytes, limits: InputLimits) -> None:
@@ -145,13 +146,14 @@ def repeated_key(name: str) -> Invalid:
 def describe_syntax(error: Exception) -> str:
     # msgspec's message gives a position, and quotes nothing.
     cause = str(error) if isinstance(error, msgspec.DecodeError) else "it is not UTF-8 text"
-    return f"{cause.removeprefix('JSON is malformed: ')[:200]}. Write NaN as null"
+    fix = "Put text in double quotes, write NaN as null, and check that nothing is cut off."
+    return f"{cause.removeprefix('JSON is malformed: ')[:200]}. {fix}"
 
 
 def _unparsable(what: str, error: Exception) -> Unparsable:
     return Unparsable(
         "invalid_json",
-        f"The {what} is not valid JSON: {describe_syntax(error)}, and put text in double quotes.",
+        f"The {what} is not valid JSON: {describe_syntax(error)}",
     )
 
 

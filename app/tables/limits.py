@@ -45,10 +45,9 @@ def check_size(tally: Tally, limits: InputLimits) -> None:
     shape = tally.shape
     if tally.rows > limits.max_rows:
         raise too_many_rows(limits.max_rows, shape.count)
-    keys = dict(zip(shape.group_roles, tally.groups, strict=True))
+    check_keys(dict(zip(shape.group_roles, tally.groups, strict=True)), shape, limits)
     for cells in tally.sections.values():
-        keys |= cells.keys
-    check_keys(keys, shape, limits)
+        check_keys(cells.keys, shape, limits)
     spelled = len(tally.groups[0].codes)
     if spelled > limits.max_groups and (
         spelled > _with_spellings(limits.max_groups) or _fewest_groups(tally) > limits.max_groups

@@ -4,7 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +92,7 @@ def read_data(data: object, spec: Spec, limits: InputLimits) -> Reading:
     assert isinstance(data, msgspec.Raw)
     shape = checked_shape(spec, limits)
     with refusing_damage():
-        table = open_document(data, shape)
-        table.encoding = "utf-8"
-        return _read(table, shape, spec, limits)
+        return replace(_read(open_document(data, shape), shape, spec, limits), encoding="utf-8")
 
 
 def load_tally(data: bytes, spec: Spec) -> CleanTally:
@@ -129,10 +127,9 @@ def _read(
     with _naming_rows(table, shape, limits):
         tally, mark = _reduce(table, shape, limits, progress)
         cleaned = _clean(tally, spec, limits)
+    encoding = table.text.encoding if table.text else None
     decimal = mark if table.separator or mark == "," else None
-    return Reading(
-        tally, cleaned, table.format, table.separator, table.encoding, compression, decimal
-    )
+    return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
 
 
 def _reduce(
@@ -182,7 +179,7 @@ def refusing_damage() -> Iterator[None]:
     except MALFORMED as error:
         raise data_error(
             "corrupt_file",
-            f"The data is not valid JSON: {describe_syntax(error)}, and check that it is complete.",
+            f"The data is not valid JSON: {describe_syntax(error)}",
         ) from None
     except pl.exceptions.DuplicateError:
         raise data_error(

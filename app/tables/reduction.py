@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from app.config import InputLimits
-from app.tables.faults import ROWS_SHOWN, Misfit
+from app.tables.faults import ROWS_SHOWN, Misfit, corrupt
 from app.tables.limits import check_keys, check_size
 from app.tables.lines import Lines, parse_lines, tally_lines
 from app.tables.numeric import Marks
@@ -31,8 +31,11 @@ def reduce_table(
     with closing(Subjects(shape, limits)) as subjects:
         for batch in batches():
             frame = _collect(batch.frame, shape)
+            height = height_of(frame, shape)
+            if batch.height not in (None, height):
+                raise corrupt("file")
             lines = parse_lines(frame, rows_before, shape, marks, limits.max_rows)
-            rows_before += height_of(frame, shape)
+            rows_before += height
             check_keys(lines.keys, shape, limits)
             subjects.add(frame)
             parts.append(tally_lines(lines, shape))

@@ -27,6 +27,8 @@ from app.tally.cleaned import Notice
 from app.tally.raw import Tally
 from app.tally.shape import Shape
 
+_GUESS_FOLDER_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
+
 
 def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tally:
     """Tally paths or table names together, in the active session or else a new one."""
@@ -36,7 +38,13 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
     if not sources:
         raise no_rows()
     with _session() as spark:
-        opened = [_open(spark, source, shape) for source in sources]
+        # Spark would take the folders `g=01` and `g=1` for one number.
+        guessing = spark.conf.get(_GUESS_FOLDER_TYPES)
+        spark.conf.set(_GUESS_FOLDER_TYPES, "false")
+        try:
+            opened = [_open(spark, source, shape) for source in sources]
+        finally:
+            spark.conf.set(_GUESS_FOLDER_TYPES, guessing)
 
         def over_partitions(work: Any, schema: str) -> Any:
             frames = (

@@ -1,6 +1,7 @@
 """Which spellings of an attribute's value are one value, and what that value is called."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from app.tally.shape import Attribute
 _WHOLE = re.compile(r"[+-]?[0-9]+\.0")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
+_SLIPS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
 _LONG_WORD = re.compile(r"[^\W\d_]{4}")
 
 
@@ -89,7 +91,24 @@ def settle_levels(
         f"{'; …' * (len(merged) > 10)}. Set `spellings` to `exact` to keep them apart."
     )
     notices = [Notice("merged_spellings", detail)] if merged else []
+    if mode != "exact":
+        notices += _lookalikes(attribute.column, sorted(set(name.values())))
     return Levels(attribute, mode, [text and name[text] for text in tidied], alike, notices)
+
+
+def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
+    """A slip of typing splits a group, and its parts may then be too small to show a harm."""
+    by_letters = defaultdict(list)
+    for name in names:
+        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", name)).lower()
+        if _LONG_WORD.search(letters):
+            by_letters[letters].append(name)
+    found = [listing(alike) for alike in by_letters.values() if len(alike) > 1]
+    detail = (
+        f"In the column {quote(column)}, these values look alike but were kept as separate "
+        f"groups: {'; '.join(found[:10])}. If they are one group, spell them the same way."
+    )
+    return [Notice("similar_spellings", detail)] if found else []
 
 
 def _drop_trailing_zeros(alike: dict[str, dict[str, str]]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from app.tables.text import Text
 from app.tally.cleaned import Notice
 from app.tally.shape import Shape
 
@@ -15,6 +16,7 @@ class Batch:
 
     frame: pl.LazyFrame | pl.DataFrame
     done: float  # the share of the table read so far
+    height: int | None = None  # how many rows the file says these are
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Table:
     batches: Callable[[], Iterator[Batch]]
     notices: list[Notice] = field(default_factory=list)
     separator: str | None = None
-    encoding: str | None = None
+    text: Text | None = None  # knows the encoding, once all of it is read
     # A quicker way, in which a batch may come with its equal rows counted under `count`.
     counted_batches: Callable[[], Iterator[Batch]] | None = None
 
@@ -49,4 +51,6 @@ def batch_rows(shape: Shape) -> int:
 def slices(frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape) -> Iterator[Batch]:
     step = batch_rows(shape)
     for start in range(0, height, step):
-        yield Batch(frame.slice(start, step), min(1, (start + step) / height))
+        # The last has no end, so that rows beyond the stated number are noticed.
+        rows = frame.slice(start, step if start + step < height else None)
+        yield Batch(rows, min(1, (start + step) / height), min(step, height - start))

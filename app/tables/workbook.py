@@ -11,7 +11,7 @@ import polars as pl
 from app.config import InputLimits
 from app.errors import TooLarge
 from app.tables.columns import count_found, has_all, loose, match_columns, unused_counts
-from app.tables.faults import corrupt, no_rows, quote, too_large
+from app.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error, too_large
 from app.tables.header import TITLE_LINES, is_filler, refuse_rows_above, unknown_format
 from app.tables.table import Table, slices
 from app.tables.values import as_text
@@ -23,12 +23,13 @@ _MOST_CELLS = 2**24
 _COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
 _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
 _STRINGS = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
+_MERGED = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     try:
-        _check_archive(path, limits)
+        rows_merged = _inspect_archive(path, limits)
         book = fastexcel.read_excel(path.read_bytes())
         text = book.load_sheet(0, header_row=None, dtypes="string").to_polars()
         if text.is_empty():
@@ -44,6 +45,15 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
         {role: _exact(text.to_series(i), numbers.to_series(i)) for role, i in positions.items()}
     )
     frame = frame.slice(at + 1).filter(_data_rows(text.slice(at + 1), top[at]))
+    for role in positions if rows_merged else ():
+        if frame[role].has_nulls():
+            raise row_error(
+                "merged_cells",
+                f"The workbook has merged cells, and the column {quote(shape.columns[role])} has "
+                "gaps that may lie under them. Unmerge the cells and give each row its value.",
+                shape.columns[role],
+                (frame[role].is_null().arg_true().head(ROWS_SHOWN) + 1).to_list(),
+            )
     notices = unused_counts(top[at], (top[at][i] for i in positions.values()))
     if len(book.sheet_names) > 1:
         detail = f"Only the first sheet, {quote(book.sheet_names[0])}, was read."
@@ -80,8 +90,12 @@ def _data_rows(cells: pl.DataFrame, names: list[str]) -> pl.Series:
     return keep.scatter(rows, True) if rows else keep
 
 
-def _check_archive(path: Path, limits: InputLimits) -> None:
-    """The parser lays a sheet out in full, so one far cell could take all memory."""
+def _inspect_archive(path: Path, limits: InputLimits) -> bool:
+    """Refuse what would fill memory, and tell whether any cell is merged across rows.
+
+    The parser lays a sheet out in full, so one far cell costs as much as a full sheet.
+    """
+    rows_merged = False
     most = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
@@ -97,12 +111,14 @@ def _check_archive(path: Path, limits: InputLimits) -> None:
                     width = max([width, *map(_column_number, set(_COLUMN.findall(chunk)))])
                     height = max([height, *map(int, set(_ROW.findall(chunk)))])
                     strings = max(map(int, _STRINGS.findall(chunk)), default=0)
+                    rows_merged |= any(top != end for top, end in _MERGED.findall(chunk))
                     if max(width * height, strings) > _MOST_CELLS:
                         raise TooLarge(
                             "too_large",
                             f"A sheet spans over {_MOST_CELLS:,} cells. Delete stray cells far "
                             "from the table, or save it as CSV or Parquet.",
                         )
+    return rows_merged
 
 
 def _column_number(letters: bytes) -> int:

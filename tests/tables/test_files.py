@@ -1,10 +1,12 @@
 import csv
 import gzip
+import io
 import json
 from decimal import Decimal
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from tests.tables.tables import (
     CLEAN,
@@ -151,6 +153,16 @@ def test_a_workbook_keeps_all_digits_and_its_text(client):
     found = result(client, as_workbook(rows, sheets=2), threshold=0.8)
     assert counted(found) == {"01": (1, 0, 0), "1": (1, 0, 0), "NA": (1, 0, 0)}
     assert "Sheet1" in warnings(found)["first_sheet_only"]
+
+
+def test_merged_cells_do_not_pass_for_the_null_group(client):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([HEADER, *ROWS]):
+            sheet.write_row(at, 0, row)
+        sheet.merge_range("A2:A4", "F", book.add_format())
+    refused(send(client, file.getvalue()), "merged_cells", column="g", rows=[2, 3])
 
 
 def test_decimal_commas_are_read(client):

@@ -98,6 +98,14 @@ def test_other_near_spellings_need_a_decision(client, common, rare):
     assert sizes(result(client, rows, spellings="exact")) == {common: 2, rare: 1}
 
 
+@pytest.mark.parametrize("slip", ["White.", "Ｗｈｉｔｅ", "Whi\u200bte", "White\0", "Whi te"])
+def test_values_that_only_look_alike_stay_apart_with_a_warning(client, slip):
+    found = result(client, in_groups("White", slip, "grade 1.5", "grade 15"))
+    assert len(sizes(found)) == 4
+    assert "`White`" in warnings(found)["similar_spellings"]
+    assert "grade" not in warnings(found)["similar_spellings"]
+
+
 def test_values_are_never_joined_into_a_key(client):
     found = result(client, two_attributes(("a,b", "c"), ("a", "b,c")), groups=["h", "g"])
     assert sizes(found) == {("a,b", "c"): 1, ("a", "b,c"): 1}
