@@ -1,6 +1,6 @@
 """The three calculators: what some amount of data can tell, and how much an audit needs."""
 
-# ruff: noqa: PT028 (`testing_limits` is not a test)
+
 
 import math
 
@@ -173,7 +173,8 @@ def plan(
             + (f" in each of the {groups:,} groups, {int(each) * groups:,} in all" * (groups > 1))
             + f". If every group truly gains {amount(gain, 'error')} and exactly one model is "
             f"right for {percent(disagreement)} of people, the chance of a certificate against a "
-            f"required gain of {amount(required_gain, 'error')} is then {percent(power, 12)}."
+            f"required gain of {amount(required_gain, 'error')} is then about "
+            f"{percent(power, 12)} or more."
         ),
     )
 

@@ -89,7 +89,11 @@ def _violated(
         else f"gains at most {amount(bound, metric, UP)}"
     )
     these = "this group" if count == 1 else "these groups"
-    return found, whom, f"keep the generic model for {these}, or retrain and audit on new rows"
+    # A group may fall short of a positive requirement and still be better off.
+    step = (
+        "keep the generic model" if bound < 0 else "weigh whether personalizing is worth its cost"
+    )
+    return found, whom, f"{step} for {these}, or retrain and audit on new rows"
 
 
 def _inconclusive(
@@ -164,6 +168,8 @@ def _cautions(
     cautions = []
     if harms:
         rates = listed([f"the {METRICS[harm.metric]} for {harm.worst}" for harm in harms])
+        if len(harms) == 2 and harms[0].worst == harms[1].worst:
+            rates = f"both the false positive and the false negative rate for {harms[0].worst}"
         cautions.append(f"the model is shown to worsen {rates}, which no guard covers")
     # A tolerance can let a loss that is beyond doubt pass without a word.
     losses = [METRICS[item.observed.metric] for item in assessments if (item.upper < 0).any()]

@@ -15,7 +15,7 @@ from app.schemas.result_inequality import (
 from app.schemas.spec import Spec
 from app.stats import entropy, tradeoff
 from app.stats.arrays import Flags
-from app.tally.cleaned import SCORE_STEPS, CleanTally, Notice, ScoreCounts
+from app.tally.cleaned import SCORE_STEPS, CleanTally, Floats, Notice, ScoreCounts
 
 DEFAULT_GAMMAS = 20
 NEARLY_EVERYONE = 0.99
@@ -58,7 +58,9 @@ def tradeoff_section(tally: CleanTally, spec: Spec) -> tuple[Tradeoff | None, li
         ],
         solutions=solutions,
     )
-    notices = _extreme_rules(solutions, fit)
+    notices = _extreme_rules(
+        solutions, fit.selected if tally.favorable_is_positive else 1 - fit.selected
+    )
     if asked.split is not None and holdout is None:
         detail = "Every row has the value `tradeoff.split.fit`, so there are no held-out figures."
         notices.append(Notice("tradeoff_no_holdout", detail))
@@ -131,9 +133,10 @@ def _mixed(rules: tradeoff.Rules, weights: dict[int, float]) -> RuleFigures:
     return RuleFigures(error=error, total=figure(total), between=figure(between))
 
 
-def _extreme_rules(solutions: list[Solution], fit: tradeoff.Rules) -> list[Notice]:
+def _extreme_rules(solutions: list[Solution], favoured: Floats) -> list[Notice]:
+    """`favoured` is the share of people to whom each rule gives the outcome that they want."""
     notices = []
-    for verb, share in (("accepts", fit.selected), ("rejects", 1 - fit.selected)):
+    for verb, share in (("accepts", favoured), ("rejects", 1 - favoured)):
         gammas = [
             item.gamma
             for item in solutions

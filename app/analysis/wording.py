@@ -58,7 +58,7 @@ def about(count: int) -> str:
 
 def group_name(group: Mapping[str, str | None]) -> str:
     parts = (
-        f"{_short(attribute)} = {'missing' if value is None else _short(value)}"
+        f"{_short(attribute)}: {'missing' if value is None else _short(value)}"
         for attribute, value in group.items()
     )
     return f"({', '.join(parts)})"

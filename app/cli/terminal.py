@@ -77,7 +77,7 @@ def _group_table(result: dict[str, Any], in_points: bool) -> Table:
     for group in groups:
         values = group["group"].items()
         table.add_row(
-            inert(", ".join(f"{k}={'(missing)' if v is None else v}" for k, v in values)),
+            inert(", ".join(f"{k}: {'(missing)' if v is None else v}" for k, v in values)),
             f"{group['rows']:,}",
             figure(group["gain"]),
             figure(group["lower"], math.floor),

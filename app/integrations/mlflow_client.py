@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from app.config import Registry
 from app.errors import NotFound, TooLarge, Unavailable
 
 _API = "/api/2.0/mlflow"
+_MOST_COPIES = 10
 _MODEL_ID = r"(m-[0-9A-Za-z]+)"
 
 
@@ -85,7 +86,7 @@ def _reply(
         ) from error
 
 
-def _call(client: httpx.Client, method: str, path: str, **arguments: object) -> Any:
+def _call(client: httpx.Client, method: str, path: str, /, **arguments: object) -> Any:
     options = {"params" if method == "GET" else "json": arguments}
     with _reply(client, method, _API + path, **options) as response:
         response.read()
@@ -106,6 +107,17 @@ def _version(fields: dict[str, Any]) -> Version:
 def get_version(client: httpx.Client, name: str, number: str) -> Version:
     reply = _call(client, "GET", "/model-versions/get", name=name, version=number)
     return _version(reply["model_version"])
+
+
+def lineage(client: httpx.Client, version: Version) -> Iterator[str]:
+    """The version's model, and then each model that it was copied from."""
+    yield version.name
+    with suppress(NotFound):
+        for _ in range(_MOST_COPIES):
+            if not (source := re.fullmatch(r"models:/(.+)/([0-9]+)", version.source)):
+                return
+            yield source[1]
+            version = get_version(client, source[1], source[2])
 
 
 def newest_versions(client: httpx.Client) -> Iterator[Version]:
@@ -184,9 +196,18 @@ def delete_tag(client: httpx.Client, version: Version, key: str) -> None:
     _call(client, "DELETE", "/model-versions/delete-tag", **version.key, key=key)
 
 
-def advance_alias(client: httpx.Client, version: Version, alias: str) -> None:
-    """Point the alias at this version, unless it is at a newer one."""
+def _alias_holder(client: httpx.Client, version: Version, alias: str) -> int:
+    """The number of the version that has the alias, or 0."""
     model = _call(client, "GET", "/registered-models/get", name=version.name)["registered_model"]
     holders = [int(held["version"]) for held in model.get("aliases", []) if held["alias"] == alias]
-    if int(version.number) > max(holders, default=0):
+    return max(holders, default=0)
+
+
+def advance_alias(client: httpx.Client, version: Version, alias: str) -> None:
+    if int(version.number) > _alias_holder(client, version, alias):
         _call(client, "POST", "/registered-models/alias", **version.key, alias=alias)
+
+
+def withdraw_alias(client: httpx.Client, version: Version, alias: str) -> None:
+    if int(version.number) == _alias_holder(client, version, alias):
+        _call(client, "DELETE", "/registered-models/alias", name=version.name, alias=alias)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_val
 
 ZeroOneMetric = Literal["error", "fpr", "fnr"]
 Metric = Literal["error", "fpr", "fnr", "squared_error", "absolute_error", "log_loss", "loss"]
-Value = str | bool | int | float
+Value = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 GroupValues = dict[str, Value | None]
 
 

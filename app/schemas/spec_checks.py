@@ -25,7 +25,7 @@ _PARENTS: dict[str, type[members.Member]] = {
     "tradeoff": members.TradeoffSpec,
     "split": members.Split,
 }
-_VALUE_BRANCHES = ("str", "bool", "int", "float")
+_VALUE_BRANCHES = ("str", "bool", "constrained-int", "float")
 
 
 def parse_spec(document: object) -> Spec:

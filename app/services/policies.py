@@ -11,6 +11,7 @@ from app.schemas.spec import Spec
 from app.schemas.spec_checks import explain, json_pointer, parse_spec
 
 _PASS_MARK = ("metric", "required_gain", "confidence", "guards")
+_USUAL_POSITIVE = ("1", "1.0", "true", "yes")
 _MERGED_BY_MEMBER = ("columns", "model", "metadata", "bootstrap", "entropy", "envy", "tradeoff")
 
 
@@ -52,7 +53,14 @@ def bind_spec(settings: Settings, project: str, document: object) -> Spec:
             f"The policy {name!r} fixes `{'.'.join(path)}` at {value!r}: leave it out of the spec.",
             pointer=json_pointer(path),
         )
-        for path, value in (*_contradictions(policy, spec), *_weakenings(policy, spec))
+        for path, value in _contradictions(policy, spec)
+    ] + [
+        Fault(
+            f"This `{member}` could get around the pass mark of the policy {name!r}: leave it out "
+            "of the spec, or ask the operator to put it in the policy.",
+            pointer=f"/{member}",
+        )
+        for member in _ways_around(policy, spec)
     ]
     if faults:
         raise Invalid("policy_conflict", " ".join(fault.detail for fault in faults), faults)
@@ -74,17 +82,20 @@ def _contradictions(policy: dict[str, Any], spec: Spec) -> Iterator[tuple[tuple[
                 yield ((member, key), value[key]) if key is not None else ((member,), value)
 
 
-def _weakenings(policy: dict[str, Any], spec: Spec) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """A pass mark means little if the author may lower the confidence or exclude a group."""
+def _ways_around(policy: dict[str, Any], spec: Spec) -> list[str]:
+    """A pass mark means little if the author may lower the confidence or leave people out."""
     if not any(member in policy for member in _PASS_MARK):
-        return
+        return []
     default = Spec(groups=spec.groups)
+    rates = {spec.metric, *(guard.metric for guard in spec.guards)} & {"fpr", "fnr"}
+    positive = 1 if spec.positive_label is None else spec.positive_label
     weakened = {
         "metric": spec.metric != default.metric,
         "required_gain": spec.required_gain < default.required_gain,
         "confidence": spec.confidence < default.confidence,
         "exclude_groups": bool(spec.exclude_groups),
+        "on_missing": spec.on_missing != default.on_missing,
+        # The other class would turn a guard on missed cases into one on false alarms.
+        "positive_label": bool(rates) and str(positive).lower() not in _USUAL_POSITIVE,
     }
-    for member, is_weaker in weakened.items():
-        if is_weaker and member not in policy:
-            yield (member,), getattr(default, member)
+    return [member for member, is_weaker in weakened.items() if is_weaker and member not in policy]

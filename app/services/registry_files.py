@@ -45,11 +45,11 @@ def fetch_submission(
         # Half of a CSV file is a CSV file too.
         if mlflow_client.file_sizes(client, tree, FOLDER) != sizes:
             return None
-        document = _bind(parse_json(spec.read_bytes(), settings), registry, version)
+        document = _bind(parse_json(spec.read_bytes(), settings), registry, client, version)
         return tally_upload(settings, registry.project, document, table)
 
 
-def _bind(document: object, registry: Registry, version: Version) -> object:
+def _bind(document: object, registry: Registry, client: httpx.Client, version: Version) -> object:
     if not isinstance(document, dict):
         return document
     if registry.policy and document.get("policy") not in (None, registry.policy):
@@ -57,6 +57,14 @@ def _bind(document: object, registry: Registry, version: Version) -> object:
             f"This registry fixes `policy` at {registry.policy!r}: leave it out of the spec.",
             "/policy",
             "policy_conflict",
+        )
+    named = document["model"].get("name") if isinstance(document.get("model"), dict) else None
+    if named is not None and named not in mlflow_client.lineage(client, version):
+        raise spec_error(
+            f"The spec is for the model {named!r}, not {version.name!r}. Correct `model`, or log "
+            f"this model's own files in its {FOLDER} folder.",
+            "/model/name",
+            "other_model",
         )
     model = {"name": version.name, "version": version.number}
     return {**document, "model": model, "policy": registry.policy or document.get("policy")}

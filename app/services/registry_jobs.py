@@ -72,15 +72,18 @@ def fail_checks(context: Context, lease: Lease) -> None:
 
 def _fail_all(context: Context, lease: Lease, detail: str) -> None:
     for check in _open_checks(context, lease):
-        if registry := context.settings.mlflow.get(check.registry):
-            try:
-                with mlflow_client.connect(registry) as client:
-                    version = mlflow_client.get_version(client, check.model, check.version)
-                    registry_tags.mark(client, version, "failed", detail)
-            except Exception as error:  # this is the last resort, and must come to an end
-                log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
-        _save(context, lease, check, "failed", detail=detail)
+        _fail(context, lease, check, detail)
     _reschedule(context, lease)
+
+
+def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
+    _save(context, lease, check, "failed", detail=detail)
+    try:
+        with mlflow_client.connect(context.settings.mlflow[check.registry]) as client:
+            version = mlflow_client.get_version(client, check.model, check.version)
+            registry_tags.mark(client, version, "failed", detail)
+    except Exception as error:  # this is the last resort, and must come to an end
+        log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
 
 
 @dataclass(frozen=True)
@@ -102,8 +105,10 @@ class _Steps:
             self._save(check, "not_found", detail="MLflow has no such version.")
         except Unavailable as error:
             log.warning("check_delayed", check_id=check.id, exc_info=error)
-            overdue = check.age_ms / 1000 > self.registry.upload_wait_seconds + _RETRY_SECONDS
-            self._save(check, "failed" if overdue else check.status, detail=error.detail)
+            if check.age_ms / 1000 > self.registry.upload_wait_seconds + _RETRY_SECONDS:
+                _fail(self.context, self.lease, check, error.detail)
+            else:
+                self._save(check, check.status, detail=error.detail)
 
     def _save(self, check: Row, status: str, **values: Any) -> None:
         _save(self.context, self.lease, check, status, **values)
@@ -169,5 +174,7 @@ class _Steps:
             ending = "erased" if audit.erased_at else audit.status
             self._end(check, version, "failed", f"The audit {audit.id} has no result: {ending}.")
         else:
-            registry_tags.publish(self.context, self.registry, self.client, version, audit)
+            report = registry_tags.upload_report(self.context, self.client, version, audit)
+            self._save(check, "auditing")  # MLflow has no fence, so test ours at the last moment
+            registry_tags.publish(self.registry, self.client, version, audit, report)
             self._save(check, "succeeded")

@@ -34,7 +34,7 @@ def mark(client: httpx.Client, version: Version, status: str, error: str | None 
 
 
 def publish(
-    context: Context, registry: Registry, client: httpx.Client, version: Version, audit: Audit
+    registry: Registry, client: httpx.Client, version: Version, audit: Audit, report: str | None
 ) -> None:
     """The status goes last: whoever sees `succeeded` finds the rest in place."""
     assert audit.result is not None
@@ -51,15 +51,17 @@ def publish(
         estimate=bop.estimate if bop else None,
         lower=bop.lower if bop else None,
         upper=bop.upper if bop else None,
-        report=_upload_report(context, client, version, audit),
+        report=report,
         verdict=verdict or "none",
     )
-    if verdict == "certified" and registry.alias:
+    if registry.alias and verdict == "certified":
         mlflow_client.advance_alias(client, version, registry.alias)
+    elif registry.alias:
+        mlflow_client.withdraw_alias(client, version, registry.alias)
     _set(client, version, status="succeeded")
 
 
-def _upload_report(
+def upload_report(
     context: Context, client: httpx.Client, version: Version, audit: Audit
 ) -> str | None:
     # Copies share their files, so the name must be the audit's own.

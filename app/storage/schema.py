@@ -3,6 +3,7 @@
 JSON is kept as text, because the record hashes cover its exact bytes.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -21,10 +22,14 @@ class UserText(sa.TypeDecorator[str]):
         return None if value is None else orjson.dumps(value).decode()
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        try:
-            return None if value is None else str(orjson.loads(value))
-        except orjson.JSONDecodeError:
-            return f"(edited) {value}"  # so that `verify` can name the record, and not crash
+        if value is None:
+            return None
+        with suppress(orjson.JSONDecodeError):
+            text = str(orjson.loads(value))
+            if self.process_bind_param(text, dialect) == value:
+                return text
+        # Filters compare the stored form, so `verify` must see any change to it.
+        return f"(edited) {value}"
 
 
 # SQLite numbers rows by itself only in an INTEGER column.

@@ -75,7 +75,7 @@ def test_the_adult_summary_can_be_acted_on(audited):
         "cannot show that every group benefits",
         "no group is shown to be harmed",
         "no group loses more than 1.5 percentage points",
-        "least certain group is (sex = Male, race = NonWhite, immigration = Immigrant)",
+        "least certain group is (sex: Male, race: NonWhite, immigration: Immigrant)",
         "worsen the false positive rate",
     ):
         assert words in summary

@@ -6,7 +6,7 @@ import pytest
 
 from app.schemas.result import GroupResult, Result
 from app.tally.cleaned import Comparison, Misreport, Notice
-from tests.analysis.tallies import analysis, audit, codes, comparison, losses, paired, tally
+from tests.analysis.tallies import analysis, audit, codes, comparison, losses, paired, scores, tally
 
 GAINS, LOSES, UNCLEAR, EMPTY = (80, 20, 1000), (20, 80, 1000), (12, 10, 200), (0, 0, 0)
 ONE_MODEL = {"generic": None}
@@ -56,7 +56,7 @@ def test_a_group_without_rows_comes_last_and_blocks_every_test():
     assert (tests.threshold.rejects_null, tests.bootstrap.rejects_null) == (False, False)
     assert result.limits.testing.groups == 1
     assert "empty_groups" in codes(result)
-    assert "(g = g0) cannot be judged" in result.summary
+    assert "(g: g0) cannot be judged" in result.summary
 
 
 def test_blocking_groups_are_the_violated_and_then_the_least_certain():
@@ -273,3 +273,21 @@ def test_losses_of_any_size_give_a_result(scale, required):
     result = audit(groups, metric="loss", required_gain=required)
     assert result.groups[1].gain == pytest.approx(scale, rel=0.3)
     assert (result.verdict == "violated") == (required > 0 and scale > 1e-200)
+
+
+def test_a_group_that_gains_too_little_is_not_sent_back_to_the_generic_model():
+    result = audit(paired((3000, 0, 100_000)), required_gain=0.05)
+    assert result.verdict == "violated"
+    assert "keep the generic model" not in result.summary.lower()
+    assert "keep the generic model" in audit(paired((0, 3000, 100_000))).summary.lower()
+
+
+@pytest.mark.parametrize(("favorable", "verb"), [(True, "accepts"), (False, "rejects")])
+def test_the_warning_about_extreme_rules_follows_the_favorable_label(favorable, verb):
+    # Every score is the highest, so each rule predicts the positive class for everyone.
+    counts = scores(group=[0] * 4, positive=[1, 1, 1, 0], step=200)
+    cleaned = tally(None, scores=counts, favorable_is_positive=favorable)
+    alone = {"generic": None, "personalized": None}
+    result = audit(cleaned, columns=alone, tradeoff={"score": "s"})
+    codes = [warning.code for warning in result.warnings if "nearly" in warning.code]
+    assert codes == [f"tradeoff_{verb}_nearly_everyone"]

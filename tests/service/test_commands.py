@@ -80,7 +80,7 @@ def test_group_names_cannot_drive_the_terminal(command, tmp_path):
     (tmp_path / "t.csv").write_text("g,label,generic,personalized\n\x1b[2J[red]x:smile:,1,0,1\n")
     _, out, _ = command("audit", "t.csv", "--groups", "g")
     assert "\x1b" not in out
-    assert r"g=\x1b[2J[red]x:smile:" in out
+    assert r"g: \x1b[2J[red]x:smile:" in out
 
 
 @pytest.mark.parametrize("there", [False, True])

@@ -79,6 +79,7 @@ class Registry:
         def probe():
             time.sleep(0.1)
             tags = self.tags(version)
+            assert tags.get("status") != "failed", tags
             return tags if tags.items() >= {"status": status, **other}.items() else None
 
         return eventually(probe)
@@ -166,6 +167,12 @@ def test_a_version_with_no_data_is_no_pass_until_it_is_asked_for_again(registry)
         service.post(f"{BASE}/audits", json={"model": "empty", "model_version": 1})
         assert "error" not in registry.tags_when(version, "succeeded", verdict="certified")
 
+        assert registry.alias("empty") == "1"
+        registry.client.log_artifacts(version.run_id, registry.files(**HARMED), "bop_audit")
+        service.post(f"{BASE}/audits", json={"model": "empty", "model_version": 1})
+        registry.tags_when(version, "succeeded", verdict="violated")
+        assert registry.alias("empty") is None
+
         absent = service.post(f"{BASE}/audits", json={"model": "empty", "model_version": 9})
         eventually(lambda: service.get(absent.headers["location"]).json()["status"] == "not_found")
 
@@ -176,6 +183,7 @@ def test_a_version_with_no_data_is_no_pass_until_it_is_asked_for_again(registry)
         ({"groups": ["sex"]}, None, "sex"),
         ({"required_gain": -0.9}, None, "policy"),
         ({"policy": "mine"}, None, "policy"),
+        ({"model": {"name": "another"}}, None, "another"),
         ({}, "second.csv", "one table"),
         ({}, "holdout.csv", "over the limit"),
     ],
@@ -192,7 +200,7 @@ def test_bad_files_are_no_pass(registry, spec, file, cause):
 
 def test_a_copy_is_judged_on_its_own(registry):
     with registry.service(upload_wait_seconds=0.5):
-        source = registry.register("source", in_model=registry.files())
+        source = registry.register("source", in_model=registry.files(model={"name": "source"}))
         original = registry.tags_when(source, "succeeded")
         copy = registry.client.copy_model_version("models:/source/1", "copy")
         assert (

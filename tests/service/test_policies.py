@@ -38,7 +38,14 @@ def test_a_policy_fills_in_the_spec_and_is_recorded(governed):
 
 def test_repeating_a_policy_or_asking_for_more_is_no_conflict(governed):
     guards = [{"metric": "fpr", "required_gain": 0}]
-    reply = post(governed, policy="release", required_gain=-0.01, guards=guards, confidence=0.99)
+    reply = post(
+        governed,
+        policy="release",
+        required_gain=-0.01,
+        guards=guards,
+        confidence=0.99,
+        positive_label=True,
+    )
     assert reply.status_code == 201
 
 
@@ -57,6 +64,8 @@ def test_a_policy_with_no_pass_mark_leaves_it_to_the_caller(governed):
         ({"metadata": {"board": "none"}}, "/metadata/board"),
         ({"confidence": 0.51}, "/confidence"),
         ({"metric": "fnr"}, "/metric"),
+        ({"on_missing": "drop"}, "/on_missing"),
+        ({"positive_label": 0}, "/positive_label"),
         ({"exclude_groups": [{"g": "g1"}]}, "/exclude_groups"),
     ],
 )

@@ -14,7 +14,9 @@ from tests.support import opened, post, run
 def three(serve, database_url):
     """A service with three audits, of which the second is violated."""
     client = serve(database_url=database_url)
-    client.ids = [post(client, hurt=(20, hurt)).json()["id"] for hurt in (15, 200, 10)]
+    client.ids = [
+        post(client, hurt=(20, hurt), model={"name": "m"}).json()["id"] for hurt in (15, 200, 10)
+    ]
     return client
 
 
@@ -32,6 +34,7 @@ TAMPERING = {
     "result": (["UPDATE results SET result = replace(result, 'violated', 'certified')"], "result"),
     "spec": (["UPDATE audits SET spec = replace(spec, '0.95', '0.99') WHERE id = :id"], "record"),
     "model": (["UPDATE audits SET model_name = 'other' WHERE id = :id"], "record was edited"),
+    "hidden from filters": (["UPDATE audits SET model_name = model_name || ' '"], "record"),
     "tally": (
         ["UPDATE tallies SET file = (SELECT file FROM tallies WHERE audit_id = :id)"],
         "stored tally",

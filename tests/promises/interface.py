@@ -1,0 +1,99 @@
+"""What programs rely on: the OpenAPI document, commands, flags and settings."""
+
+import typer
+
+from app.cli.main import cli
+from app.config import Project, Receiver, Registry, Settings
+
+_CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+_FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+
+
+def flags_and_settings():
+    def walk(command, name):
+        yield name
+        for parameter in command.params:
+            if parameter.param_type_name == "option":
+                yield from (f"{name} {flag}" for flag in parameter.opts + parameter.secondary_opts)
+        for child_name, child in getattr(command, "commands", {}).items():
+            yield from walk(child, f"{name} {child_name}")
+
+    sections = (Settings, Project, Receiver, Registry)
+    settings = [
+        f"{section.__name__}.{name}" for section in sections for name in section.model_fields
+    ]
+    return sorted([*walk(typer.main.get_command(cli), "bop-audit"), *settings])
+
+
+def breaking_changes(old, new):
+    """Ways in which a client of the `old` document could fail against the `new` one."""
+
+    def branches(schema, document):
+        while "$ref" in schema:
+            schema = document["components"]["schemas"][schema["$ref"].split("/")[-1]]
+        options = schema.get("anyOf") or schema.get("oneOf")
+        if not options:
+            return {schema.get("type"): schema}
+        return {kind: s for option in options for kind, s in branches(option, document).items()}
+
+    def compare(was, now, place, sent):
+        if sent and "default" in was and was["default"] not in ({}, []):
+            kept = now.get("default")
+            if isinstance(kept, dict):
+                kept = {key: kept.get(key) for key in was["default"]}
+            if kept != was["default"]:
+                yield f"{place}: the default changed"
+        was, now = branches(was, old), branches(now, new)
+        # A request must take all that it took, and a reply must give only what it gave.
+        for kind in (was.keys() - now.keys()) if sent else (now.keys() - was.keys()):
+            yield f"{place}: the type {kind} is {'refused' if sent else 'new'}"
+        for kind in was.keys() & now.keys():
+            yield from compare_alike(was[kind], now[kind], place, sent)
+
+    def compare_alike(was, now, place, sent):
+        narrow, wide = (was, now) if sent else (now, was)
+        if "enum" in wide and not set(narrow.get("enum", [None])) <= set(wide["enum"]):
+            yield f"{place}: its values changed"
+        for name in set(wide.get("required", [])) - set(narrow.get("required", [])):
+            yield f"{place}.{name}: is now {'required' if sent else 'optional'}"
+        for bound in (*_CEILINGS, *_FLOORS, "pattern") if sent else ():
+            if bound in now and now[bound] != was.get(bound):
+                looser = bound in was and (now[bound] > was[bound]) == (bound in _CEILINGS)
+                if bound == "pattern" or not looser:
+                    yield f"{place}: {bound} is tighter"
+        for name, field in was.get("properties", {}).items():
+            if name in now.get("properties", {}):
+                yield from compare(field, now["properties"][name], f"{place}.{name}", sent)
+            else:
+                yield f"{place}.{name}: is gone"
+        for inner in ("items", "additionalProperties"):
+            if isinstance(was.get(inner), dict) and isinstance(now.get(inner), dict):
+                yield from compare(was[inner], now[inner], f"{place}[]", sent)
+
+    def parts(operation):
+        parameters = operation.get("parameters", [])
+        inputs = {
+            "type": "object",
+            "properties": {p["name"]: p["schema"] for p in parameters},
+            "required": [p["name"] for p in parameters if p["required"]],
+        }
+        found = {"parameters": inputs, f"name {operation['operationId']}": {}}
+        for status, body in {
+            "request": operation.get("requestBody", {}),
+            **operation["responses"],
+        }.items():
+            found |= {
+                f"{status} {m}": c.get("schema", {}) for m, c in body.get("content", {}).items()
+            }
+        return found
+
+    for path, item in old["paths"].items():
+        for method, operation in item.items():
+            successor = new["paths"].get(path, {}).get(method)
+            now = parts(successor) if successor else {}
+            for part, schema in parts(operation).items():
+                place = f"{method} {path} {part}"
+                if part in now:
+                    yield from compare(schema, now[part], place, not part[0].isdigit())
+                else:
+                    yield f"{place}: is gone"

@@ -1,0 +1,105 @@
+"""Programs written against a release keep working, and what they stored keeps opening."""
+
+import copy
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+
+from app.services.verification import _agree, verify
+from app.storage.database import Database
+from app.storage.migrations import alembic_config
+from tests.promises.interface import breaking_changes, flags_and_settings
+from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC
+from tests.support import upload
+
+
+@pytest.fixture(params=sorted(folder.name for folder in RELEASES.iterdir()))
+def release(request):
+    return RELEASES / request.param
+
+
+def load(release, name):
+    return json.loads((release / f"{name}.json").read_text())
+
+
+def test_the_api_has_no_breaking_change(client, release):
+    today = client.get("/openapi.json").json()
+    assert list(breaking_changes(load(release, "openapi"), today)) == []
+
+
+def test_no_command_flag_or_setting_is_gone(release):
+    assert set(load(release, "expected")["names"]) <= set(flags_and_settings())
+
+
+@pytest.mark.parametrize(
+    ("change", "breaks"),
+    [
+        (lambda paths, _: paths.pop("/v1/limits/plan"), True),
+        (lambda paths, _: paths["/v1/audits"]["get"]["parameters"].pop(), True),
+        (lambda _, models: models["GroupResult"]["properties"].pop("gain"), True),
+        (lambda _, models: models["DataSummary"]["properties"]["rows"].update(type="string"), True),
+        (lambda _, models: models["Audit"]["properties"]["status"]["enum"].append("new"), True),
+        (lambda _, models: models["Spec"]["required"].append("metric"), True),
+        (lambda _, models: models["Spec"]["properties"]["confidence"].update(default=0.9), True),
+        (lambda _, models: models["Spec"]["properties"]["epsilon"].update(maximum=0.1), True),
+        (lambda _, models: models["Spec"]["properties"]["epsilon"].update(maximum=1), False),
+        (lambda _, models: models["Result"]["properties"].update(new={"type": "string"}), False),
+    ],
+)
+def test_the_comparison_tells_breaks_from_additions(client, change, breaks):
+    old = client.get("/openapi.json").json()
+    new = copy.deepcopy(old)
+    change(new["paths"], new["components"]["schemas"])
+    assert bool(list(breaking_changes(old, new))) == breaks
+
+
+@pytest.mark.parametrize(("name", "spec"), [("plain", SPEC), ("rich", RICH_SPEC)])
+def test_a_released_tally_file_gives_its_result(client, release, name, spec):
+    audit = upload(client, (release / f"{name}.tally").read_bytes(), **spec).json()
+    assert _agree(load(release, "expected")[name]["result"], audit["result"])
+
+
+def restore(dump, file, url):
+    """On PostgreSQL, the dump's rows go into the schema that its release made there."""
+    with closing(sqlite3.connect(file)) as database:
+        database.executescript(dump)
+    if url.startswith("sqlite"):
+        return
+    with closing(Database(f"sqlite:///{file}")) as source, closing(Database(url)) as target:
+        tables = sa.MetaData()
+        tables.reflect(source.engine)
+        with source.read() as reading, target.write() as writing:
+            revision = reading.scalar(tables.tables["alembic_version"].select())
+            command.upgrade(alembic_config(writing), revision)
+            for table in tables.sorted_tables:
+                rows = [row._asdict() for row in reading.execute(table.select())]
+                if rows and table.name != "alembic_version":
+                    writing.execute(table.insert(), rows)
+            for sequence in sa.inspect(writing).get_sequence_names():
+                writing.execute(sa.select(sa.func.setval(sequence, 1000)))
+
+
+def test_a_released_database_opens_whole(serve, release, database_url, tmp_path):
+    expected = load(release, "expected")
+    restore((release / "database.sql").read_text(), tmp_path / "audits.db", database_url)
+    client = serve(database_url=database_url)
+    client.headers.update(expected["key"])
+    plain = expected["plain"]
+
+    assert client.get(f"/v1/audits/{plain['id']}").json().items() >= plain.items()
+    assert (
+        client.get(f"/v1/audits/{plain['id']}/groups").json()["items"] == plain["result"]["groups"]
+    )
+    assert plain["record_hash"] in client.get(f"/v1/audits/{plain['id']}/report").text
+    assert (
+        upload(client, EXAMPLE, {"Idempotency-Key": "recorded"}, **SPEC).json()["id"] == plain["id"]
+    )
+    assert client.get("/v1/webhooks/deliveries").json()["items"][0]["audit_id"] == plain["id"]
+    resumed = client.get(expected["queued"], headers={"Prefer": "wait=60"}).json()
+    assert _agree(plain["result"], resumed["result"])
+    found = verify(client.context, head=expected["head"], recompute=True)
+    assert (found.faults, found.entries, found.recomputed) == ([], 5, 2)
