@@ -67,18 +67,20 @@ def open_delimited(text: Text, shape: Shape) -> Table:
 @dataclass
 class _Blocks:
     layout: Layout
-    lines_repeat: bool
+    may_count: bool
+    lines_repeat: bool = True
 
     def read(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows, or None unless all of its lines are regular."""
         # Without ids or scores few lines differ, and only those need splitting and checking.
-        if self.lines_repeat:
+        if self.may_count and self.lines_repeat:
             lines, count = _count_lines(block)
             self.lines_repeat = 4 * len(count) < count.sum()
             frame = _read_regular(lines + b"\n", self.layout)
             if frame is not None and frame.height == len(count):
                 return frame.hstack([count])
-        return _read_regular(block if block.endswith(b"\n") else block + b"\n", self.layout)
+        ended = block if block.endswith(b"\n") else block + b"\n"
+        return _read_regular(ended, self.layout, count=self.may_count)
 
 
 def _count_lines(block: bytes) -> tuple[bytes, pl.Series]:
@@ -114,24 +116,23 @@ def decode_leniently(line: bytes) -> str:
         return line.decode("windows-1252", "replace")
 
 
-def _read_regular(block: bytes, layout: Layout) -> pl.DataFrame | None:
+def _read_regular(block: bytes, layout: Layout, *, count: bool = False) -> pl.DataFrame | None:
     lines = count_regular_lines(block, layout.separator, len(layout.names))
     if not lines:
         return None
     names = [f"c{at}" for at in range(len(layout.names))]
-    used = sorted(set(layout.positions.values()))
+    # A header of our own also keeps Polars from taking a first value for a gzip mark.
+    rows = pl.scan_csv(
+        b"%b\n%b" % (layout.separator.join(names).encode(), block),
+        separator=layout.separator,
+        schema=dict.fromkeys(names, pl.String),
+    ).select(**{role: names[at] for role, at in layout.positions.items()})
     try:
-        # A header of our own also keeps Polars from taking a first value for a gzip mark.
-        frame = pl.read_csv(
-            layout.separator.join(names).encode() + b"\n" + block,
-            separator=layout.separator,
-            schema=dict.fromkeys(names, pl.String),
-            columns=used,
-        )
+        frame = (rows.group_by(list(layout.positions)).len("count") if count else rows).collect()
     except pl.exceptions.PolarsError:
         return None
-    frame = pl.DataFrame({role: frame[names[at]] for role, at in layout.positions.items()})
-    return None if frame.height != lines or _may_have_filler(frame, layout) else frame
+    height = frame["count"].sum() if count else frame.height
+    return None if height != lines or _may_have_filler(frame, layout) else frame
 
 
 def _may_have_filler(frame: pl.DataFrame, layout: Layout) -> bool:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
 from app.config import InputLimits
 from app.errors import Invalid, data_error
 from app.tables.class_names import class_key, is_fraction, scores_as_classes
 from app.tables.faults import Misfit, quote
 from app.tables.numeric import too_many_rows
 from app.tables.spellings import likeness
+from app.tables.table import keys_only
 from app.tables.values import MISSING, tidy
 from app.tally.arrays import Coded, distinct, in_order, recode
 from app.tally.raw import Tally
@@ -16,6 +19,15 @@ from app.tally.shape import Shape
 
 def max_cells(limits: InputLimits) -> int:
     return max(2**23, 16 * limits.max_groups)
+
+
+def check_counted(frame: pl.DataFrame, shape: Shape, limits: InputLimits) -> None:
+    """Refuse a column of ids before its values become Python strings, which stalls a server."""
+    most = _with_spellings(limits.max_groups)
+    if keys_only(shape) and frame.height > most:
+        for role in shape.group_roles:
+            if frame[role].n_unique() > most:
+                raise too_many_groups(shape.columns[role], limits)
 
 
 def check_keys(keys: Mapping[str, Coded], shape: Shape, limits: InputLimits) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 
 from app.config import InputLimits
 from app.tables.faults import ROWS_SHOWN, Misfit, corrupt
-from app.tables.limits import check_keys, check_size
+from app.tables.limits import check_counted, check_keys, check_size
 from app.tables.lines import Lines, parse_lines, tally_lines
 from app.tables.numeric import Marks
 from app.tables.subjects import Subjects
@@ -34,6 +34,7 @@ def reduce_table(
             height = height_of(frame, shape)
             if batch.height not in (None, height):
                 raise corrupt("file")
+            check_counted(frame, shape, limits)
             lines = parse_lines(frame, rows_before, shape, marks, limits.max_rows)
             rows_before += height
             check_keys(lines.keys, shape, limits)

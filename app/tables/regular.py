@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Bits = NDArray[np.uint64]
 _ONE = np.uint64(1)
+_CACHED = 2**18  # bytes whose flags stay in the processor's cache
 
 
 def count_regular_lines(block: bytes, separator: str, width: int) -> int:
@@ -16,38 +17,45 @@ def count_regular_lines(block: bytes, separator: str, width: int) -> int:
     The block ends in a line feed.
     """
     data = np.frombuffer(block, dtype=np.uint8)
-    is_feed = data == ord("\n")
-    ends = np.flatnonzero(is_feed)
-    feeds, separators = _bits(is_feed), _bits(data == ord(separator))
+    feeds, separators = _marks(data, "\n"), _marks(data, separator)
     edges = feeds | separators
     if b"\r" in block:
-        returns = _bits(data == ord("\r"))
+        returns = _marks(data, "\r")
         if (_next(returns) & ~feeds).any():
             return 0
         edges |= returns
-    word, bit = ends >> 6, _ONE << (ends & 63).view(np.uint64)
     if b'"' in block:
-        quotes = _bits(data == ord('"'))
+        quotes = _marks(data, '"')
         quoted = _between(quotes)
         edges |= quotes
         may_open = _next(edges)
         may_open[0] |= _ONE
         stray = (quotes & quoted & ~may_open) | (_next(quotes & ~quoted) & ~edges)
-        if stray.any() or quoted[word[-1]] & bit[-1]:
+        if stray.any() or quoted[-1] >> np.uint64(63):
             return 0
-        separators &= ~quoted
-        if (feeds & quoted).any():
-            real = quoted[word] & bit == 0
-            word, bit = word[real], bit[real]
-    in_word = np.bitwise_count(separators)
-    before_word = np.cumsum(in_word, dtype=np.int64) - in_word
-    before_end = before_word[word] + np.bitwise_count(separators[word] & (bit - _ONE))
-    return len(word) if (np.diff(before_end, prepend=0) == width - 1).all() else 0
+        feeds, separators = feeds & ~quoted, separators & ~quoted
+    return int(np.bitwise_count(feeds).sum()) if _evenly_spread(feeds, separators, width - 1) else 0
 
 
-def _bits(flags: NDArray[np.bool_]) -> Bits:
-    packed = np.packbits(flags, bitorder="little")
-    return np.concatenate([packed, np.zeros(-len(packed) % 8, dtype=np.uint8)]).view("<u8")
+def _evenly_spread(feeds: Bits, separators: Bits, each: int) -> bool:
+    """Whether the n-th line feed always has n × `each` separators before it."""
+    change = np.bitwise_count(separators) - each * np.bitwise_count(feeds).astype(np.int64)
+    surplus = np.cumsum(change) - change  # at the start of each word
+    while len(words := np.flatnonzero(feeds != 0)):  # one round for each feed within a word
+        feeds, separators, surplus = feeds[words], separators[words], surplus[words] - each
+        below = feeds - _ONE
+        if (surplus + np.bitwise_count(separators & below & ~feeds)).any():
+            return False
+        feeds &= below
+    return True
+
+
+def _marks(data: NDArray[np.uint8], character: str) -> Bits:
+    packed = np.zeros(-(-len(data) // 64) * 8, dtype=np.uint8)
+    for start in range(0, len(data), _CACHED):
+        bits = np.packbits(data[start : start + _CACHED] == ord(character), bitorder="little")
+        packed[start // 8 : start // 8 + len(bits)] = bits
+    return packed.view("<u8")
 
 
 def _next(bits: Bits) -> Bits:

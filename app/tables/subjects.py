@@ -80,8 +80,12 @@ class Subjects:
 
 
 def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str) -> pl.Series:
-    ids = as_text(frame.lazy().select("subject").collect().to_series(), column).str.strip_chars()
-    return ids.str.normalize("NFC").replace("", None)
+    ids = frame.lazy().select("subject").collect().to_series()
+    if isinstance(ids.dtype, pl.BaseExtension):
+        ids = ids.ext.storage()
+    if ids.dtype == pl.Binary:  # UUIDs and hashes, which are not text
+        ids = ids.bin.encode("hex")
+    return as_text(ids, column).str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 def repeated_subjects(column: str, repeats: int, rows: list[int]) -> Invalid:

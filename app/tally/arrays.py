@@ -45,7 +45,7 @@ def recode(values: Iterable[str | None], onto: Sequence[str | None]) -> Codes:
 
 
 def in_order(values: Iterable[str | None]) -> list[str | None]:
-    found = set(values)
+    found = dict.fromkeys(values)  # unlike a set, it keeps the sorted runs that make sorting quick
     return [*sorted(value for value in found if value is not None), *([None] * (None in found))]
 
 

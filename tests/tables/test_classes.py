@@ -249,6 +249,11 @@ def test_an_unused_count_column_is_warned_of(client, name):
     assert "columns.count" in warnings(found)["unused_count_column"]
 
 
+def test_subjects_may_be_raw_bytes(client):
+    frame = as_frame().with_columns(id=pl.Series([b"\xff", b"\xfe", b"\0", b" ", b"\xff"]))
+    refused(send(client, written(frame), columns={"subject": "id"}), "repeated_subject", rows=[5])
+
+
 @pytest.mark.parametrize("form", MAIN_FORMATS)
 def test_a_repeated_subject_is_refused(client, form):
     def table(*ids):

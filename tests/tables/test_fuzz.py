@@ -13,6 +13,7 @@ import zstandard
 
 from app.errors import AuditError, Invalid
 from app.tables import delimited, json_text, text
+from app.tables.regular import count_regular_lines
 from app.tally.file import MAGIC, encode
 from tests.tables.tables import MESSY_HEADER, MESSY_SPECS, WRITERS, as_csv, messy_rows, read
 
@@ -108,3 +109,20 @@ def test_a_json_array_is_cut_only_between_items(monkeypatch):
         array = rng.choices(items, k=rng.randrange(20))
         pieces = json_text.array_pieces(json.dumps(array).encode(), rng.choice([b",", b"}"]))
         assert [item for found, _ in pieces for item in found] == array
+
+
+def test_the_field_count_check_passes_regular_lines_and_no_others():
+    rng = random.Random(0)
+    for _ in range(200 * ROUNDS):
+        width, fields = rng.randint(2, 9), rng.sample(["", "a", "x" * 90, '"a,\n"', '""""'], 2)
+        rows = [rng.choices(fields, k=width) for _ in range(rng.randint(2, 99))]
+        ending = rng.choice(["\n", "\r\n"])
+
+        def check(rows=rows, ending=ending, width=width):
+            block = "".join(",".join(row) + ending for row in rows).encode()
+            return count_regular_lines(block, ",", width)
+
+        assert check() == len(rows)
+        short, long = rng.sample(rows, 2)
+        long.append(short.pop())
+        assert check() == 0
