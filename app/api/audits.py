@@ -35,7 +35,7 @@ async def submit_audit(
     request: Request,
     context: Service,
     caller: Writer,
-    prefer: Prefer = None,
+    prefer: Prefer,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -73,7 +73,7 @@ def list_audits(
 
 @router.get("/{id}", response_model=Audit, responses=documented(404))
 async def get_audit(
-    context: Service, caller: Reader, audit_id: AuditId, prefer: Prefer = None
+    context: Service, caller: Reader, audit_id: AuditId, prefer: Prefer
 ) -> Response:
     """One audit. With `Prefer: wait=N` the reply waits for it to finish."""
     seconds = wait_seconds(prefer, 0)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import Header
+from fastapi import Depends, Header, Request
 
 from app.schemas.audit import UNFINISHED
 from app.services import audits
@@ -15,17 +15,22 @@ from app.services.context import Context
 from app.storage.schema import Row
 
 _LONGEST_WAIT = 60
-Prefer = Annotated[
-    list[str] | None,
-    Header(
-        description="`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
-    ),
-]
+_MEANING = "`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
 
 
-def wait_seconds(prefer: list[str] | None, default: int) -> int:
+async def _preferences(
+    request: Request, _: Annotated[str | None, Header(alias="Prefer", description=_MEANING)] = None
+) -> str:
+    # The header may repeat, but generated clients cannot send one that is declared as a list.
+    return ",".join(request.headers.getlist("prefer"))
+
+
+Prefer = Annotated[str, Depends(_preferences)]
+
+
+def wait_seconds(prefer: str, default: int) -> int:
     """Preferences that are unknown or malformed are ignored, as the RFC asks."""
-    tokens = [token.split(";")[0].strip().lower() for token in ",".join(prefer or []).split(",")]
+    tokens = [token.split(";")[0].strip().lower() for token in prefer.split(",")]
     for token in tokens:
         if wait := re.fullmatch(r'wait\s*=\s*"?([0-9]{1,18})"?', token):
             return min(int(wait[1]), _LONGEST_WAIT)
