@@ -16,7 +16,7 @@ from tests.support import http_client
 def count_rows(path: Path) -> pl.DataFrame:
     """The floor: a streaming group-by count that checks nothing."""
     scan = pl.scan_csv(path) if path.suffix == ".csv" else pl.scan_parquet(path)
-    return scan.group_by(pl.all()).len().collect(engine="streaming")
+    return scan.group_by(pl.exclude("id", "score")).len().collect(engine="streaming")
 
 
 def check_counts(audit: dict[str, Any], counted: pl.DataFrame) -> None:
@@ -30,9 +30,10 @@ def check_counts(audit: dict[str, Any], counted: pl.DataFrame) -> None:
 def against_the_floor(folder: Path, quick: bool) -> Iterator[Line]:
     rows = 10_000_000
     cases = [("csv", 16, 2), ("parquet", 16, 1.5), ("csv", 1024, 2), ("parquet", 1024, 2)]
+    cases = cases[:2] if quick else [*cases, ("csv with unused id and score columns", 16, 2)]
     with started(folder) as service:
-        for kind, groups, most in cases[: 2 if quick else None]:
-            path = synthetic.write(folder, kind, rows, groups)
+        for kind, groups, most in cases:
+            path = synthetic.write(folder, kind.split()[0], rows, groups, ids=" " in kind)
             (ours, audit), (floor, counted) = race(
                 3 if quick else 7,
                 partial(service.upload, path, synthetic.spec(groups)),

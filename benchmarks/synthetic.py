@@ -42,15 +42,19 @@ def table(rows: int, groups: int = 16, seed: int = 0) -> pl.DataFrame:
     )
 
 
-def write(folder: Path, kind: str, rows: int, groups: int = 16) -> Path:
+def write(folder: Path, kind: str, rows: int, groups: int = 16, *, ids: bool = False) -> Path:
     """A CSV or Parquet file, made in parts so that its size is not bound by memory."""
-    path = folder / f"{rows}-{groups}.{kind}"
+    path = folder / f"{rows}-{groups}-{ids}.{kind}"
     if not path.exists():
         parts = []
         for seed, start in enumerate(range(0, rows, _PART_ROWS)):
             parts.append(folder / f"part-{seed}")
             table(min(_PART_ROWS, rows - start), groups, seed).write_parquet(parts[-1])
-        getattr(pl.scan_parquet(parts), f"sink_{kind}")(path)
+        whole = pl.scan_parquet(parts)
+        if ids:  # unused columns, which make every line different
+            score = (pl.col("id").hash(0) % 10**6) / 10**6
+            whole = whole.with_row_index("id").with_columns(score=score)
+        getattr(whole, f"sink_{kind}")(path)
         for part in parts:
             part.unlink()
     return path

@@ -79,11 +79,11 @@ def _compare(
     """The metric as observed and, for two models, its assessment followed by each guard's."""
     if tally.models is None:
         return None, []
-    seen = gains.observe(tally.models, spec.metric, tally.rarer_label_rows)
+    seen = gains.observe(tally.models, spec.metric)
     if len(spec.models) < 2:
         return seen, []
     guards = [
-        (gains.observe(tally.models, guard.metric, None), guard.required_gain)
+        (gains.observe(tally.models, guard.metric), guard.required_gain)
         for guard in spec.guards
     ]
     return seen, gains.assess_together([(seen, spec.required_gain), *guards], level)

@@ -1,7 +1,5 @@
 """The three calculators: what some amount of data can tell, and how much an audit needs."""
 
-
-
 import math
 
 from app.analysis.wording import DOWN, UP, amount, counted, number, people, percent

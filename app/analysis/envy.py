@@ -23,10 +23,7 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
     reported = np.array([places.get(column.reported, -1) for column in tally.misreports])
     # [group, column]: reporting one's own group is no misreport.
     is_pair = np.arange(len(tally.groups))[:, None] != reported
-    columns = [
-        gains.observe(column.comparison, spec.metric, tally.rarer_label_rows)
-        for column in tally.misreports
-    ]
+    columns = [gains.observe(column.comparison, spec.metric) for column in tally.misreports]
     (pairs,) = gains.assess_together([(_pairs(columns, is_pair), -spec.envy.tolerance)], level)
     uncovered = len(tally.groups) - len(set(reported.tolist()) - {-1})
     untested = uncovered * max(len(tally.groups) - 1, 0)

@@ -126,10 +126,10 @@ class Assessment:
         return np.where(needed > planner.MAX_ROWS, np.nan, needed)
 
 
-def observe(comparison: Comparison, metric: Metric, rarer_label_rows: Counts | None) -> Observed:
+def observe(comparison: Comparison, metric: Metric) -> Observed:
     if metric not in ("error", "fpr", "fnr"):
         assert comparison.moments is not None
-        return _observe_losses(comparison.moments, metric, rarer_label_rows)
+        return _observe_losses(comparison.moments, metric)
     if metric == "error":
         assert comparison.mistakes is not None
         mistakes = comparison.mistakes
@@ -145,8 +145,8 @@ def observe(comparison: Comparison, metric: Metric, rarer_label_rows: Counts | N
     return Observed(metric, rows, baseline, risk, gain, obstacle, (helped, hurt), None)
 
 
-def _observe_losses(moments: Moments, metric: Metric, rarer_label_rows: Counts | None) -> Observed:
-    rows = moments.rows
+def _observe_losses(moments: Moments, metric: Metric) -> Observed:
+    rows, rarer = moments.rows, moments.rarer_label_rows
     means = np.array([moments.baseline, moments.personalized, moments.gain])
     finite = np.isfinite(means)
     # Differences that are equal on paper can still vary in their last binary digits.
@@ -154,8 +154,7 @@ def _observe_losses(moments: Moments, metric: Metric, rarer_label_rows: Counts |
     obstacles = {
         NO_ROWS: rows == 0,
         FEW_ROWS: rows < paired_t.MIN_ROWS,
-        RARE_CLASS: (rows if rarer_label_rows is None else rarer_label_rows)
-        < paired_t.MIN_ROWS_OF_A_CLASS,
+        RARE_CLASS: (rows if rarer is None else rarer) < paired_t.MIN_ROWS_OF_A_CLASS,
         OVERFLOW: ~(finite.all(axis=0) & np.isfinite(moments.squares)),
         NO_VARIANCE: np.sqrt(np.maximum(moments.squares, 0) / np.maximum(rows, 1)) <= rounding,
     }

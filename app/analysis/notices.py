@@ -32,7 +32,7 @@ def unguarded_harms(tally: CleanTally, spec: Spec, level: float) -> list[Harm]:
     harms = []
     for metric in _RATES:
         if metric not in (spec.metric, *(guard.metric for guard in spec.guards)):
-            seen = gains.observe(tally.models, metric, None)
+            seen = gains.observe(tally.models, metric)
             if len(at := gains.harmed(seen, level)):
                 worst = group_name(named(tally, spec, at[0]))
                 harms.append(

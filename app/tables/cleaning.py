@@ -73,7 +73,6 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
         classes=classes.names,
         positive_label=None if classes.positive is None else classes.names[classes.positive],
         favorable_is_positive=classes.favorable_is_positive,
-        rarer_label_rows=rarer_label_rows(main, classes, size),
         models=compare("main", shape.model_roles[0]) if shape.model_roles else None,
         misreports=tuple(Misreport(groups.reported[role], compare(role, role)) for role in envy),
         scores=scores,
@@ -131,7 +130,8 @@ def _moments(
     constant = pooled[arrays.HIGHEST] - pooled[arrays.LOWEST] <= _ROUNDING * scale
     squares = np.where(constant, 0.0, pooled[arrays.SQUARES])
     rows = total(cells.group, cells.count, size)
-    return Moments(rows, baseline, personalized, pooled[arrays.GAIN], squares)
+    rarer = rarer_label_rows(cells, classes, size)
+    return Moments(rows, baseline, personalized, pooled[arrays.GAIN], squares, rarer)
 
 
 def _scores(cells: Cells, spec: Spec, classes: Classes) -> ScoreCounts:

@@ -61,20 +61,20 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     return classes, shape.metric == "loss"
 
 
-def rarer_label_rows(main: Cells, classes: Classes, size: int) -> Counts | None:
-    if "label" not in main.keys:
+def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None:
+    if "label" not in cells.keys:
         return None
     if classes.names:
-        label = classes.of("label", main.keys["label"])
-    elif (numbers := _few_numbers(main)) is not None:
-        key = main.keys["label"]
+        label = classes.of("label", cells.keys["label"])
+    elif (numbers := _few_numbers(cells)) is not None:
+        key = cells.keys["label"]
         label = np.array([numbers.get(value, 0) for value in key.values])[key.codes]
     else:
         return None
     label, kinds = distinct([label])
     if len(kinds) > 2:
         return None
-    return total(2 * main.group + label, main.count, 2 * size).reshape(size, 2).min(axis=1)  # type: ignore[no-any-return]
+    return total(2 * cells.group + label, cells.count, 2 * size).reshape(size, 2).min(axis=1)  # type: ignore[no-any-return]
 
 
 def _needs_two_classes(spec: Spec) -> tuple[str, str] | None:

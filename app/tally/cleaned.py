@@ -29,6 +29,8 @@ class Moments:
     personalized: Floats
     gain: Floats  # mean of baseline − personalized, taken row by row so that it keeps its digits
     squares: Floats  # centred sum of squares of that difference; exactly 0 where it is constant
+    # Rows of each group's rarer label; None unless there are at most two label classes.
+    rarer_label_rows: Counts | None = None
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,6 @@ class CleanTally:
     classes: tuple[str, ...]  # empty for regression and for `loss`
     positive_label: str | None  # None unless there are at most two classes and it is known
     favorable_is_positive: bool
-    # Rows of each group's rarer label; None unless there are at most two label classes.
-    rarer_label_rows: Counts | None
     models: Comparison | None  # None for a trade-off alone
     misreports: tuple[Misreport, ...]
     scores: ScoreCounts | None

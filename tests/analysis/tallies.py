@@ -21,7 +21,7 @@ def paired(*groups):
     return comparison(confusion)
 
 
-def losses(*groups):
+def losses(*groups, rarer_label_rows=None):
     """Each group is the two models' losses, row by row."""
     columns = [
         (len(a), np.mean(a), np.mean(b), np.mean(a - b), np.var(a - b) * len(a))
@@ -29,7 +29,9 @@ def losses(*groups):
         else (0, 0.0, 0.0, 0.0, 0.0)
         for a, b in groups
     ]
-    return Comparison(None, None, Moments(*map(np.array, zip(*columns, strict=True))))
+    return Comparison(
+        None, None, Moments(*map(np.array, zip(*columns, strict=True)), rarer_label_rows)
+    )
 
 
 def scores(group, positive, step, fit=True):
@@ -55,7 +57,6 @@ def tally(models, **members):
         "classes": ("0", "1") if classes else (),
         "positive_label": "1" if classes else None,
         "favorable_is_positive": True,
-        "rarer_label_rows": None,
         "models": models,
         "misreports": (),
         "scores": None,

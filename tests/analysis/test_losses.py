@@ -52,3 +52,17 @@ def test_gains_and_envy_match_a_paired_t_test(client, metric):
     check(second, generic, 0.005, family=2)
     check(pair, other, -0.01, family=1)
     assert "approximate_bounds" in [warning["code"] for warning in result["warnings"]]
+
+
+def test_envy_has_no_bounds_where_its_own_gaps_leave_one_class(client):
+    rng = np.random.default_rng(0)
+    rows = [
+        {"g": index % 2, "label": int(index < 40), "generic": 0.5, "personalized": low}
+        | {"as 0": None if index < 40 else low + more}
+        for index, (low, more) in enumerate(rng.uniform(0.05, 0.3, (400, 2)).tolist())
+    ]
+    spec = {"metric": "log_loss", "on_missing": "drop", "envy": {"columns": {"as 0": {"g": 0}}}}
+    result = post(client, {"groups": ["g"], "data": rows, **spec}).json()["result"]
+
+    assert result["bop"]["lower"] is not None
+    assert [(pair["rows"], pair["lower"]) for pair in result["envy"]["pairs"]] == [(180, None)]

@@ -124,8 +124,8 @@ def test_a_bootstrap_that_is_off_futile_or_too_large_is_null_with_a_reason(group
 
 def test_real_valued_groups_that_cannot_be_trusted_get_no_bounds():
     constant = np.arange(50) / 10 + 0.1, np.arange(50) / 10
-    groups = losses(noisy(30), noisy(29), constant, noisy(100), noisy(100))
-    cleaned = tally(groups, rarer_label_rows=np.array([10, 14, 20, 9, 10]))
+    groups = noisy(30), noisy(29), constant, noisy(100), noisy(100)
+    cleaned = tally(losses(*groups, rarer_label_rows=np.array([10, 14, 20, 9, 10])))
     result = audit(cleaned, metric="log_loss")
     reasons = {group.group["g"]: group.reason for group in result.groups if group.lower is None}
     assert reasons.keys() == {"g1", "g2", "g3"}

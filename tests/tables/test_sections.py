@@ -62,7 +62,7 @@ def test_losses_of_probabilities_match_the_rows(tmp_path, monkeypatch, metric, l
     assert_moments(cleaned.misreports[0].comparison.moments, rows, 4, loss)
     if metric != "loss":
         rarer = [min(Counter(r[1] for r in rows if r[0] == g).values()) for g in "ab"]
-        assert cleaned.rarer_label_rows.tolist() == rarer
+        assert cleaned.models.moments.rarer_label_rows.tolist() == rarer
 
 
 @pytest.mark.parametrize("labels", [(0, 1, 2), (3.5, 7), tuple(range(-50, 5000))])
@@ -72,7 +72,10 @@ def test_regression_takes_the_label_as_a_number(tmp_path, monkeypatch, labels, b
     rows = scored(labels, 30)
     cleaned = read(tmp_path, as_csv(rows, WIDE), metric="squared_error").cleaned
     assert_moments(cleaned.models.moments, rows, 2, LOSSES["squared_error"])
-    assert (cleaned.classes, cleaned.rarer_label_rows is None) == ((), len(labels) > 2)
+    assert (cleaned.classes, cleaned.models.moments.rarer_label_rows is None) == (
+        (),
+        len(labels) > 2,
+    )
 
 
 def test_a_large_mean_costs_the_variance_no_digits(tmp_path, monkeypatch):
