@@ -76,7 +76,7 @@ def started(folder: Path, database_url: str | None = None) -> Iterator[Service]:
     """`bop-audit serve` with default settings, warmed by one audit."""
     with process("serve", database_url=database_url or new_sqlite(folder)) as server:
         with http_client(server.url) as client:
-            post(client).raise_for_status()
+            check(post(client).json()["status"] == "succeeded", "the first audit")
         yield Service(server.url, server.pid)
 
 

@@ -83,8 +83,7 @@ def _compare(
     if len(spec.models) < 2:
         return seen, []
     guards = [
-        (gains.observe(tally.models, guard.metric), guard.required_gain)
-        for guard in spec.guards
+        (gains.observe(tally.models, guard.metric), guard.required_gain) for guard in spec.guards
     ]
     return seen, gains.assess_together([(seen, spec.required_gain), *guards], level)
 

@@ -14,7 +14,6 @@ from app.services import records, webhooks
 from app.services.context import Context
 from app.services.logs import log
 from app.storage import audits, chain, group_pages, job_totals, jobs
-from app.storage.database import Now
 from app.storage.jobs import Lease
 from app.tables.reading import load_tally
 
@@ -98,19 +97,17 @@ def finish(
 
     The caller must have removed the audit's job in this transaction: only one can.
     """
-    if outcome.result is not None:
-        audits.insert_result(connection, audit_id, outcome.result)
     group_pages.insert(connection, audit_id, outcome.pages)
-    row = audits.update(
+    row = audits.finish(
         connection,
         audit_id,
+        outcome.result,
         status=outcome.status,
-        finished_at=Now(),
         service_version=__version__,
         error=outcome.error,
         verdict=outcome.verdict,
         headline=outcome.headline,
     )
     link = chain.append(connection, audit_id, records.finished_entry(row, content))
-    row = audits.update(connection, audit_id, record_hash=link)
-    return webhooks.queue_events(context, connection, row)
+    audits.update(connection, audit_id, record_hash=link)
+    return webhooks.queue_events(context, connection, row, link)

@@ -20,7 +20,7 @@ from app.storage.schema import Row
 _LONGEST_PAUSE_SECONDS = 3600
 
 
-def queue_events(context: Context, connection: sa.Connection, audit: Row) -> int:
+def queue_events(context: Context, connection: sa.Connection, audit: Row, record_hash: str) -> int:
     receivers = context.settings.project(audit.project).webhooks
     if not receivers or audit.status == "cancelled":
         return 0
@@ -28,7 +28,7 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row) -> int
     payload = {
         "type": event,
         "timestamp": documents.timestamp(audit.finished_at),
-        "data": documents.listed_audit(audit),
+        "data": documents.listed_audit(audit) | {"record_hash": record_hash},
     }
     values = {
         "audit_id": audit.id,

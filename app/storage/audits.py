@@ -9,23 +9,39 @@ from app.storage.database import Now
 from app.storage.schema import Row, audits, group_pages, results, tallies
 
 
+_WANTED = sa.bindparam("wanted", type_=sa.Text)
+_INSERT = audits.insert().values(status="queued", created_at=Now())
+_INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()
+_UPDATE = audits.update().where(audits.c.id == _WANTED)
+_FINISH = _UPDATE.values(finished_at=Now()).returning(audits)
+_FIND = audits.select().where(audits.c.id == _WANTED)
+_FIND_WITH_RESULT = _FIND.add_columns(results.c.result).outerjoin(results)
+_TALLY = sa.select(tallies.c.file).where(tallies.c.audit_id == _WANTED)
+
+
 def insert(connection: sa.Connection, values: Mapping[str, Any], tally_file: bytes) -> None:
-    connection.execute(audits.insert().values(status="queued", created_at=Now()), values)
-    connection.execute(tallies.insert(), {"audit_id": values["id"], "file": tally_file})
+    connection.execute(_INSERT, values)
+    connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
 
 
-def update(connection: sa.Connection, audit_id: str, **values: Any) -> Row:
-    change = audits.update().where(audits.c.id == audit_id).values(values)
-    return connection.execute(change.returning(audits)).one()
+def update(connection: sa.Connection, audit_id: str, **values: str) -> None:
+    connection.execute(_UPDATE, {"wanted": audit_id, **values})
+
+
+def finish(
+    connection: sa.Connection, audit_id: str, result: str | None, **values: str | None
+) -> Row:
+    if result is not None:
+        connection.execute(_INSERT_RESULT, {"audit_id": audit_id, "result": result})
+    return connection.execute(_FINISH, {"wanted": audit_id, **values}).one()
 
 
 def find(connection: sa.Connection, audit_id: str) -> Row | None:
-    return connection.execute(audits.select().where(audits.c.id == audit_id)).first()
+    return connection.execute(_FIND, {"wanted": audit_id}).first()
 
 
 def find_with_result(connection: sa.Connection, audit_id: str) -> Row | None:
-    query = sa.select(audits, results.c.result).outerjoin(results).where(audits.c.id == audit_id)
-    return connection.execute(query).first()
+    return connection.execute(_FIND_WITH_RESULT, {"wanted": audit_id}).first()
 
 
 def newest(
@@ -52,13 +68,8 @@ def newest(
 
 
 def tally_file(connection: sa.Connection, audit_id: str) -> bytes | None:
-    query = sa.select(tallies.c.file).where(tallies.c.audit_id == audit_id)
-    file: bytes | None = connection.scalar(query)
+    file: bytes | None = connection.scalar(_TALLY, {"wanted": audit_id})
     return file
-
-
-def insert_result(connection: sa.Connection, audit_id: str, result: str) -> None:
-    connection.execute(results.insert(), {"audit_id": audit_id, "result": result})
 
 
 def erase(connection: sa.Connection, audit_id: str) -> Row | None:

@@ -12,6 +12,7 @@ from app.storage.schema import Row, audits, chain, jobs
 
 GENESIS = "0" * 64
 _BATCH = 1000
+_LAST = sa.select(chain.c.position, chain.c.hash).order_by(chain.c.position.desc()).limit(1)
 
 
 def entry_hash(entry: str) -> str:
@@ -20,9 +21,7 @@ def entry_hash(entry: str) -> str:
 
 def append(connection: sa.Connection, audit_id: str, facts: dict[str, Any]) -> str:
     hold(connection, Lock.CHAIN)
-    last = connection.execute(
-        sa.select(chain.c.position, chain.c.hash).order_by(chain.c.position.desc()).limit(1)
-    ).first()
+    last = connection.execute(_LAST).first()
     position, previous = (last.position + 1, last.hash) if last else (1, GENESIS)
     linked = {**facts, "audit_id": audit_id, "position": position, "previous": previous}
     entry = orjson.dumps(linked, option=orjson.OPT_SORT_KEYS).decode()

@@ -51,10 +51,8 @@ def hold(connection: sa.Connection, lock: Lock) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int(lock))))
 
 
-def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    if connection.dialect.name == "sqlite":
-        return sqlite.insert(table)
-    return postgresql.insert(table)
+def upsert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 class Database:

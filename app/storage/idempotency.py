@@ -33,7 +33,7 @@ def _put(
     **values: object,
 ) -> bool:
     statement = (
-        upsert(connection, keys)
+        upsert(connection.dialect.name, keys)
         .values(project=project, key=key, **values)
         .on_conflict_do_update(index_elements=["project", "key"], set_=values, where=replace_if)
     )

@@ -1,5 +1,7 @@
 """Running totals of finished audits, so that any API process can report on every worker."""
 
+from functools import cache
+
 import sqlalchemy as sa
 
 from app.storage.database import upsert
@@ -9,17 +11,18 @@ BUCKETS_MS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 _BEYOND = 2**62
 
 
+@cache
+def _add(dialect: str) -> sa.Insert:
+    insert = upsert(dialect, job_totals)
+    sums = {name: job_totals.c[name] + insert.excluded[name] for name in ("jobs", "total_ms")}
+    return insert.on_conflict_do_update(index_elements=["outcome", "bucket_ms"], set_=sums)
+
+
 def add(connection: sa.Connection, outcome: str, seconds: float) -> None:
     elapsed = round(seconds * 1000)
     bucket = next((edge for edge in BUCKETS_MS if elapsed <= edge), _BEYOND)
-    connection.execute(
-        upsert(connection, job_totals)
-        .values(outcome=outcome, bucket_ms=bucket, jobs=1, total_ms=elapsed)
-        .on_conflict_do_update(
-            index_elements=["outcome", "bucket_ms"],
-            set_={"jobs": job_totals.c.jobs + 1, "total_ms": job_totals.c.total_ms + elapsed},
-        )
-    )
+    values = {"outcome": outcome, "bucket_ms": bucket, "jobs": 1, "total_ms": elapsed}
+    connection.execute(_add(connection.dialect.name), values)
 
 
 def read(connection: sa.Connection) -> list[Row]:

@@ -1,11 +1,12 @@
 """The queue: leased rows. Every write by a lease's holder is fenced by its attempt number."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from app.storage.database import Now, from_now, upsert
+from app.storage.database import Now, upsert
 from app.storage.schema import Row, jobs
 
 Kind = Literal["audit", "webhook", "registry"]
@@ -24,60 +25,69 @@ class LeaseLost(Exception):
     """The job was cancelled, or another worker has taken it."""
 
 
+# Every audit runs these, and building a statement costs several times more than running it.
+_OF_KIND = jobs.c.kind == sa.bindparam("of_kind")
+_LATER = Now() + sa.bindparam("ms", type_=sa.BigInteger)
+_OLDEST_DUE = (
+    sa.select(jobs.c.id)
+    .where(_OF_KIND, jobs.c.due_at <= Now())
+    .order_by(jobs.c.id)
+    .limit(1)
+    .with_for_update(skip_locked=True)
+    .scalar_subquery()
+)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == _OLDEST_DUE)
+    .values(due_at=_LATER, leased=True, attempt=jobs.c.attempt + 1, tries=jobs.c.tries + 1)
+    .returning(jobs.c.id, jobs.c.subject, jobs.c.attempt, jobs.c.tries)
+)
+_HELD = (jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("fence"), jobs.c.leased)
+_POSTPONE = jobs.update().where(*_HELD).values(due_at=_LATER)
+_COMPLETE = jobs.delete().where(*_HELD)
+_DEPTH = sa.select(sa.func.count()).where(_OF_KIND)
+
+
+@cache
+def _enqueue(dialect: str) -> sa.Insert:
+    new = {"created_at": Now(), "due_at": Now(), "leased": False, "attempt": 0, "tries": 0}
+    due = {"due_at": sa.case((jobs.c.leased, jobs.c.due_at), else_=Now())}
+    insert = upsert(dialect, jobs).values(new)
+    return insert.on_conflict_do_update(index_elements=["kind", "subject"], set_=due)
+
+
 def enqueue(connection: sa.Connection, kind: Kind, subject: str) -> None:
     """Make the subject's job due now, unless it is running.
 
     A running job's row stays locked until this commits, so its worker sees what was added.
     """
-    new = {"created_at": Now(), "due_at": Now(), "leased": False, "attempt": 0, "tries": 0}
-    due = sa.case((jobs.c.leased, jobs.c.due_at), else_=Now())
-    statement = upsert(connection, jobs).values(kind=kind, subject=subject, **new)
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=["kind", "subject"], set_={"due_at": due})
-    )
+    connection.execute(_enqueue(connection.dialect.name), {"kind": kind, "subject": subject})
 
 
 def claim(connection: sa.Connection, kind: Kind, seconds: float) -> Lease | None:
     """Lease the oldest job that is due, or whose last lease ran out."""
-    oldest = (
-        sa.select(jobs.c.id)
-        .where(jobs.c.kind == kind, jobs.c.due_at <= Now())
-        .order_by(jobs.c.id)
-        .limit(1)
-        .with_for_update(skip_locked=True)
-        .scalar_subquery()
-    )
-    row = connection.execute(
-        jobs.update()
-        .where(jobs.c.id == oldest)
-        .values(
-            due_at=from_now(seconds),
-            leased=True,
-            attempt=jobs.c.attempt + 1,
-            tries=jobs.c.tries + 1,
-        )
-        .returning(jobs.c.id, jobs.c.subject, jobs.c.attempt, jobs.c.tries)
-    ).first()
+    row = connection.execute(_CLAIM, {"of_kind": kind, "ms": round(seconds * 1000)}).first()
     return Lease(row.id, kind, row.subject, row.attempt, row.tries) if row else None
 
 
 def renew(connection: sa.Connection, lease: Lease, seconds: float) -> None:
-    _fenced(connection, lease, jobs.update().values(due_at=from_now(seconds)))
+    _fenced(connection, lease, _POSTPONE, ms=round(seconds * 1000))
 
 
 def release(connection: sa.Connection, lease: Lease, delay: float, *, tries: int) -> None:
     """Hand the job back, due after `delay`, with `tries` counted towards its cap."""
-    change = jobs.update().values(due_at=from_now(delay), leased=False, tries=tries)
-    _fenced(connection, lease, change)
+    _fenced(connection, lease, _POSTPONE, ms=round(delay * 1000), leased=False, tries=tries)
 
 
 def complete(connection: sa.Connection, lease: Lease) -> None:
-    _fenced(connection, lease, jobs.delete())
+    _fenced(connection, lease, _COMPLETE)
 
 
-def _fenced(connection: sa.Connection, lease: Lease, change: sa.Update | sa.Delete) -> None:
-    held = (jobs.c.id == lease.job_id, jobs.c.attempt == lease.attempt, jobs.c.leased)
-    if connection.execute(change.where(*held)).rowcount == 0:
+def _fenced(
+    connection: sa.Connection, lease: Lease, change: sa.Update | sa.Delete, **values: int
+) -> None:
+    fence = {"job": lease.job_id, "fence": lease.attempt}
+    if connection.execute(change, fence | values).rowcount == 0:
         raise LeaseLost
 
 
@@ -88,7 +98,7 @@ def withdraw(connection: sa.Connection, kind: Kind, subject: str) -> bool:
 
 
 def depth(connection: sa.Connection, kind: Kind) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(jobs.c.kind == kind)).scalar_one()
+    return connection.execute(_DEPTH, {"of_kind": kind}).scalar_one()
 
 
 def backlog(connection: sa.Connection) -> list[Row]:

@@ -13,7 +13,9 @@ from app.storage.schema import registry_checks as checks
 
 def insert(connection: sa.Connection, **values: Any) -> Row | None:
     """None if its cause has been seen before."""
-    statement = upsert(connection, checks).values(status="queued", created_at=Now(), **values)
+    statement = upsert(connection.dialect.name, checks).values(
+        status="queued", created_at=Now(), **values
+    )
     return connection.execute(statement.on_conflict_do_nothing().returning(checks)).first()
 
 
