@@ -28,7 +28,7 @@ class Line:
 @dataclass(frozen=True)
 class Service:
     url: str
-    pid: int
+    processes: list[psutil.Process]
 
     def upload(self, path: Path, spec: dict[str, Any]) -> dict[str, Any]:
         return self._post("-F", f"file=@{path}", "--form-string", f"spec={json.dumps(spec)}")
@@ -46,9 +46,9 @@ class Service:
         return audit
 
     def megabytes(self) -> float:
-        """Resident memory, less the pages of mapped files."""
-        memory = psutil.Process(self.pid).memory_info()
-        return float(memory.rss - getattr(memory, "shared", 0)) / 1e6
+        """Resident memory of the API and its worker, less the pages of mapped files."""
+        memories = [process.memory_info() for process in self.processes]
+        return sum(memory.rss - getattr(memory, "shared", 0) for memory in memories) / 1e6
 
     @contextmanager
     def weighed(self) -> Iterator[list[float]]:
@@ -77,7 +77,8 @@ def started(folder: Path, database_url: str | None = None) -> Iterator[Service]:
     with process("serve", database_url=database_url or new_sqlite(folder)) as server:
         with http_client(server.url) as client:
             check(post(client).json()["status"] == "succeeded", "the first audit")
-        yield Service(server.url, server.pid)
+        api = psutil.Process(server.pid)
+        yield Service(server.url, [api, *api.children()])
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

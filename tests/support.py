@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from app.cli.processes import Server, listen
+from app.cli.serving import Server, listen
 from app.config import Settings
 from app.services import keys
 from app.services.context import Context

@@ -41,7 +41,7 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
     """The audit once it has finished, or as it stands when the time is up."""
     deadline = time.monotonic() + seconds
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
-    pause = 0.05
+    pause = 0.5 if context.signals.has_peer else 0.05  # our own worker says when it is done
     with context.signals.watch(audit_id, lambda: loop.call_soon_threadsafe(finished.set)):
         while True:
             finished.clear()

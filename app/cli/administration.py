@@ -38,22 +38,22 @@ def serve(
     port: Annotated[
         int | None, Option(help="The port.", min=0, max=65535, show_default="8000")
     ] = None,
-    worker: Annotated[bool, Option(help="Also run jobs in this process.")] = True,
+    worker: Annotated[bool, Option(help="Also run a worker.")] = True,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
-    from app.cli import processes
+    from app.cli import serving
 
     flags = {"host": host, "port": port}
     given = {name: value for name, value in flags.items() if value is not None}
-    processes.serve(load_settings().model_copy(update=given), with_worker=worker)
+    serving.serve(load_settings().model_copy(update=given), with_worker=worker)
 
 
 @commands.command()
-def worker() -> None:
+def worker(attached: Annotated[bool, Option("--attached", hidden=True)] = False) -> None:
     """Migrate the database, then run jobs from it."""
-    from app.cli import processes
+    from app.cli import working
 
-    processes.work(load_settings())
+    working.work(load_settings(), attached=attached)
 
 
 @commands.command()

@@ -38,3 +38,7 @@ def main() -> None:
         sys.exit(f"Error: {inert(error.detail)}")
     except OSError as error:
         sys.exit(f"Error: {inert(str(error))}")
+
+
+if __name__ == "__main__":
+    main()

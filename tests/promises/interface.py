@@ -13,7 +13,7 @@ def flags_and_settings():
     def walk(command, name):
         yield name
         for parameter in command.params:
-            if parameter.param_type_name == "option":
+            if parameter.param_type_name == "option" and not parameter.hidden:
                 yield from (f"{name} {flag}" for flag in parameter.opts + parameter.secondary_opts)
         for child_name, child in getattr(command, "commands", {}).items():
             yield from walk(child, f"{name} {child_name}")

@@ -1,7 +1,9 @@
-"""The long-running processes: the API and the worker."""
+"""The API's process."""
 
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,13 +15,11 @@ import uvicorn
 from app.api.application import create_app
 from app.api.auth import is_open
 from app.api.openapi import COUNTS_EXAMPLE
+from app.cli.startup import started
 from app.config import Settings
 from app.errors import Invalid
 from app.services.context import Context
-from app.services.logs import configure_logs, log
-from app.services.scratch import remove_abandoned
-from app.storage.migrations import migrate
-from app.worker.loop import Worker
+from app.services.logs import log
 
 
 class Server(uvicorn.Server):
@@ -56,36 +56,49 @@ def listen(settings: Settings) -> socket.socket:
         ) from None
 
 
-@contextmanager
-def _started(settings: Settings) -> Iterator[Context]:
-    if settings.temp_dir and not settings.temp_dir.is_dir():
-        raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
-    configure_logs(settings.log_level)
-    context = Context(settings)
-    migrate(context.database)
-    remove_abandoned(settings)
-    try:
-        yield context
-    finally:
-        context.database.close()
-    log.info("stopped")
-
-
 def serve(settings: Settings, *, with_worker: bool) -> None:
-    with _started(settings) as context, listen(settings) as listener:
+    with (
+        listen(settings) as listener,
+        started(settings) as context,
+        _own_worker(context) if with_worker else nullcontext(),
+    ):
         server = Server(context)
-        with Worker(context).running() if with_worker else nullcontext():
-            print(_greeting(context, listener.getsockname()[1]), flush=True)
-            server.run([listener])
+        print(_greeting(context, listener.getsockname()[1]), flush=True)
+        server.run([listener])
 
 
-def work(settings: Settings) -> None:
-    asked_to_stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: asked_to_stop.set())
-    with _started(settings) as context, Worker(context).running():
-        log.info("worker_started")
-        asked_to_stop.wait()
+@contextmanager
+def _own_worker(context: Context) -> Iterator[None]:
+    """A worker in a child process, started again if it dies.
+
+    As a thread it would share the interpreter's lock with the API, and stall requests.
+    """
+    # -P keeps a package named `app` in the working folder from standing in for ours.
+    command = [sys.executable, "-P", "-m", "app.cli.main", "worker", "--attached"]
+    stopping = context.signals.stopping
+    children: list[subprocess.Popen[bytes]] = []
+
+    def supervise() -> None:
+        while True:
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+                children[:] = [child]
+                if stopping.is_set():
+                    child.terminate()
+                assert child.stdin and child.stdout
+                context.signals.exchange(child.stdout, child.stdin)
+            if stopping.wait(1):
+                return
+            log.warning("worker_restarted", exit_code=child.returncode)
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        for child in children:
+            child.terminate()
+        supervisor.join()
 
 
 def _greeting(context: Context, port: int) -> str:

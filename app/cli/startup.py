@@ -1,0 +1,26 @@
+"""What the API and the worker both do before they begin."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from app.config import Settings
+from app.errors import Invalid
+from app.services.context import Context
+from app.services.logs import configure_logs, log
+from app.services.scratch import remove_abandoned
+from app.storage.migrations import migrate
+
+
+@contextmanager
+def started(settings: Settings) -> Iterator[Context]:
+    if settings.temp_dir and not settings.temp_dir.is_dir():
+        raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
+    configure_logs(settings.log_level)
+    context = Context(settings)
+    with closing(context.database):
+        migrate(context.database)
+        remove_abandoned(settings)
+        gc.freeze()  # or each full collection walks all that was imported, and stalls requests
+        yield context
+    log.info("stopped")
