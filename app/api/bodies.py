@@ -47,7 +47,10 @@ async def _blocks(
         raise error
     stream, received, handed, chunks = request.stream(), 0, 0, []
     try:
-        while chunk := await asyncio.wait_for(anext(stream), idle):
+        while True:
+            async with asyncio.timeout(idle):
+                if not (chunk := await anext(stream)):
+                    break
             received += len(chunk)
             if received > limit:
                 raise error
