@@ -28,14 +28,14 @@ def check_counts(audit: dict[str, Any], counted: pl.DataFrame) -> None:
 
 
 def against_the_floor(folder: Path, quick: bool) -> Iterator[Line]:
-    rows = 10_000_000
+    rows = 2_000_000 if quick else 10_000_000
     cases = [("csv", 16, 2), ("parquet", 16, 1.5), ("csv", 1024, 2), ("parquet", 1024, 2)]
     cases = cases[:2] if quick else [*cases, ("csv with unused id and score columns", 16, 2)]
     with started(folder) as service:
         for kind, groups, most in cases:
             path = synthetic.write(folder, kind.split()[0], rows, groups, ids=" " in kind)
             (ours, audit), (floor, counted) = race(
-                3 if quick else 7,
+                3 if quick else 5,
                 partial(service.upload, path, synthetic.spec(groups)),
                 partial(count_rows, path),
             )
@@ -52,7 +52,7 @@ def against_the_floor(folder: Path, quick: bool) -> Iterator[Line]:
 
 
 def json_columns(folder: Path, quick: bool) -> Iterator[Line]:
-    rows, path = 1_000_000, folder / "request.json"
+    rows, path = 200_000 if quick else 1_000_000, folder / "request.json"
     frame = synthetic.table(rows)
     body = orjson.dumps({**synthetic.spec(16), "data": frame.to_dict(as_series=False)})
     path.write_bytes(body)
@@ -66,8 +66,8 @@ def json_columns(folder: Path, quick: bool) -> Iterator[Line]:
 
 
 def ten_times_the_rows(folder: Path, quick: bool) -> Iterator[Line]:
-    small = 1_000_000 if quick else 10_000_000
-    for kind in ("parquet", "csv"):
+    small = 200_000 if quick else 10_000_000
+    for kind in ("csv",) if quick else ("parquet", "csv"):
         seconds, peaks = [], []
         for rows in (small, 10 * small):
             path = synthetic.write(folder, kind, rows)

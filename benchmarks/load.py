@@ -46,7 +46,7 @@ def _submit_many(service: Service, audits: int) -> int:
 
 
 def small_audits(folder: Path, quick: bool) -> Iterator[Line]:
-    tenth = 25 if quick else 1000
+    tenth = 10 if quick else 1000
     with _databases(folder) as databases:
         for name, url in databases.items():
             with started(folder, url) as service:
@@ -106,8 +106,9 @@ def _probe(client: httpx.Client, ids: list[str]) -> Iterator[tuple[str, float]]:
 
 
 def reads_under_load(folder: Path, quick: bool) -> Iterator[Line]:
-    stored, uploads = (5000, 2) if quick else (100_000, 15)
-    large = synthetic.write(folder, "csv", 10_000_000)
+    stored, uploads = (2000, 3) if quick else (100_000, 15)
+    rows = 2_000_000 if quick else 10_000_000
+    large = synthetic.write(folder, "csv", rows)
     with _databases(folder) as databases:
         for name, url in databases.items():
             with started(folder, url) as service, http_client(service.url) as client:
@@ -127,7 +128,7 @@ def reads_under_load(folder: Path, quick: bool) -> Iterator[Line]:
                 for kind in ("calculators", "get", "list")
             }
             yield Line(
-                f"Reads with {stored:,} audits stored and 10M-row uploads under way, {name}",
+                f"Reads with {stored:,} audits stored and uploads of {rows:,} rows, {name}",
                 "p99: " + ", ".join(f"{kind} {s * 1000:.0f} ms" for kind, s in p99.items()),
                 "100 ms",
                 max(p99.values()) < 0.1,

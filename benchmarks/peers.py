@@ -61,10 +61,11 @@ def against_peers(folder: Path, quick: bool) -> Iterator[Line]:
             [(seconds, audit)] = race(9, partial(service.upload, path, SPEC))
             return seconds, audit, pd.read_parquet(path)
 
-        ours, audit, frame = audit_of(1_000_000)
+        rows = 100_000 if quick else 1_000_000
+        ours, audit, frame = audit_of(rows)
         theirs, errors = timed(partial(fairlearn_errors, frame))
         check_errors(audit, errors)
-        yield _line("1,000,000 rows, parquet, beside Fairlearn", ours, theirs, 100)
+        yield _line(f"{rows:,} rows, parquet, beside Fairlearn", ours, theirs, 100)
 
         group_id = frame.groupby(SPEC["groups"]).ngroup().to_numpy()
         [(theirs, entropy)] = race(1 if quick else 3, partial(aif360_entropy, frame, group_id))
@@ -72,7 +73,7 @@ def against_peers(folder: Path, quick: bool) -> Iterator[Line]:
         for key, (total, between) in entropy.items():
             check(math.isclose(figures[key]["total"], total), "the total, from AIF360")
             check(math.isclose(figures[key]["between"], between, rel_tol=1e-6), "between groups")
-        yield _line("1,000,000 rows, parquet, beside AIF360", ours, theirs, 5)
+        yield _line(f"{rows:,} rows, parquet, beside AIF360", ours, theirs, 5)
 
         if not quick:
             ours, audit, frame = audit_of(100_000)

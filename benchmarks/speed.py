@@ -33,7 +33,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in options.sections or SECTIONS:
             for line in SECTIONS[name](Path(folder), options.quick):
-                met = "yes" if line.met else "**no**"
+                # The targets are for the full sizes.
+                met = "not judged" if options.quick else "yes" if line.met else "**no**"
                 print(f"| {line.work} | {line.measured} | {line.target} | {met} |", flush=True)
 
 

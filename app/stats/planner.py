@@ -106,8 +106,12 @@ def _chance_of_missing(
     fewest, most = _likely_counts(rows, up, reach)
     # For each number hurt, bisect for the fewest helped that pass.
     fails, needed = np.minimum(fewest, rest) - 1, np.minimum(most, rest) + 1
+    # At 0 that is a negative binomial quantile, so the first tries go next to its expansion.
+    critical = -special.ndtri(level)
+    near = np.ceil(hurt + 1 + critical * np.sqrt(2 * hurt + 2) + critical**2 / 2)
+    tries = iter([near, near + 1, near + 2] if required == 0 else [])
     while (wide := needed - fails > 1).any():
-        middle = np.floor((fails[wide] + needed[wide]) / 2)
+        middle = np.clip(next(tries, (fails + needed) // 2), fails + 1, needed - 1)[wide]
         passed = _passes(middle, hurt[wide], size[wide], required, level, doubt=0.05)
         fails[wide] = np.where(passed, fails[wide], middle)
         needed[wide] = np.where(passed, middle, needed[wide])

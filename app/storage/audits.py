@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from app.storage.database import Now
 from app.storage.schema import Row, audits, group_pages, results, tallies
 
-
 _WANTED = sa.bindparam("wanted", type_=sa.Text)
 _INSERT = audits.insert().values(status="queued", created_at=Now())
 _INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()

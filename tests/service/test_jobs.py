@@ -3,6 +3,7 @@ import signal
 import threading
 from contextlib import contextmanager
 
+import psutil
 import pytest
 import sqlalchemy as sa
 
@@ -204,3 +205,23 @@ def test_processes_start_together_and_stop_cleanly_on_sigterm(database_url):
         for child in (worker, api):
             child.send_signal(signal.SIGTERM)
         assert [child.wait(60) for child in (worker, api, migration)] == [0, 0, 0]
+
+
+def test_serve_replaces_its_worker_and_takes_it_along_when_killed(tmp_path, monkeypatch):
+    (tmp_path / "app.py").write_text("raise SystemExit('a package of the user was imported')")
+    monkeypatch.chdir(tmp_path)
+    with process("serve") as server, http_client(server.url) as client:
+        api = psutil.Process(server.pid)
+        [first] = eventually(api.children)
+        first.kill()
+        assert post(client).json()["status"] == "succeeded"
+        [second] = api.children()
+        server.kill()
+        assert eventually(lambda: has_ended(second))
+
+
+def has_ended(child):
+    try:
+        return child.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
