@@ -58,7 +58,7 @@ def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resample
     helped, hurt = (disagreement + gain) / 2, (disagreement - gain) / 2
     chances = np.column_stack([1 - disagreement, hurt, helped, 0 * gain])
     mistakes = rng.multinomial(rows, chances, size=(trials, len(rows)))
-    seen = gains.observe(Comparison(mistakes.reshape(-1, 2, 2), None, None), "error", None)
+    seen = gains.observe(Comparison(mistakes.reshape(-1, 2, 2), None, None), "error")
     p_values = [
         bootstrap.p_value(cells[:, 2], cells[:, 1], rows, required=required, resamples=999, seed=i)
         for i, cells in enumerate(mistakes[:resampled])
@@ -80,7 +80,7 @@ def simulate_losses(rng, shape, rows, *, groups, trials):
     def verdicts(gain, together):
         gain = gain.ravel()
         moments = Moments(np.full(gain.size, rows), gain + 1, 0 * gain + 1, gain, squares.ravel())
-        seen = gains.observe(Comparison(None, None, moments), "loss", None)
+        seen = gains.observe(Comparison(None, None, moments), "loss")
         return _verdicts(seen, together, 0.0)
 
     # A long tail of benefit is what misleads the upper bound, so the sign is turned for it.
