@@ -68,3 +68,13 @@ def data_error(
     code: str, detail: str, column: str | None = None, rows: Sequence[int] = ()
 ) -> Invalid:
     return Invalid(code, detail, [Fault(detail, column=column, rows=list(rows))])
+
+
+_SEND_LESS = (
+    "Send Parquet, or grouped lines with `columns.count`, or reduce the table where it lives with "
+    "`bop-audit tally`."
+)
+
+
+def too_large(what: str, limit: int, fix: str = _SEND_LESS) -> TooLarge:
+    return TooLarge("too_large", f"{what} is over the limit of {limit:,} bytes. {fix}")

@@ -14,14 +14,11 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
 from app.config import MIB, Settings
-from app.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable
+from app.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
 
+_WORKBOOK = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024
 _FORM = 'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
-_SEND_LESS = (
-    "Upload Parquet, send grouped lines with `columns.count`, or reduce the table where it lives "
-    "with `bop-audit tally`."
-)
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,6 @@ class Body:
         with self.file.open("rb") as file:
             data = hashlib.file_digest(file, "sha256").digest()
         return hashlib.sha256(data + (self.spec or b"")).hexdigest()
-
-
-def _too_large(what: str, limit: int, fix: str = _SEND_LESS) -> TooLarge:
-    return TooLarge("too_large", f"{what} is over the limit of {limit:,} bytes. {fix}")
 
 
 async def _blocks(
@@ -67,7 +60,7 @@ async def _blocks(
 
 async def small_body(request: Request, settings: Settings) -> bytes:
     limit = settings.max_spec_bytes
-    error = _too_large("The body", limit, "Send only what this route asks for.")
+    error = too_large("The body", limit, "Send only what this route asks for.")
     return b"".join([b async for b in _blocks(request, limit, error, settings.upload_idle_seconds)])
 
 
@@ -91,7 +84,7 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Body:
     with path.open("wb") as file:
         if media_type == b"application/json":
             limit = min(settings.max_document_bytes, settings.max_upload_bytes)
-            await pour(file.write, limit, _too_large("The JSON document", limit))
+            await pour(file.write, limit, too_large("The JSON document", limit))
             return Body(path, None)
         if media_type != b"multipart/form-data":
             raise UnknownFormat(
@@ -101,7 +94,7 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Body:
         try:
             form = _Form(options.get(b"boundary", b""), file, settings)
             limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
-            await pour(form.write, limit, _too_large("The file", settings.max_upload_bytes))
+            await pour(form.write, limit, too_large("The file", settings.max_upload_bytes))
         except FormParserError:
             raise _broken_form() from None
         return Body(path, form.finish())
@@ -118,7 +111,7 @@ class _Form:
         if not boundary:
             raise _broken_form()
         self._file, self._settings = file, settings
-        self._header, self._spec = bytearray(), bytearray()
+        self._header, self._spec, self._first_bytes = bytearray(), bytearray(), bytearray()
         self._name: bytes | None = None
         self._seen: set[bytes | None] = set()
         self._ended = False
@@ -155,14 +148,19 @@ class _Form:
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         if self._name == b"file":
-            self._file.write(memoryview(data)[start:end])
+            part = memoryview(data)[start:end]
+            self._first_bytes += part[: len(_WORKBOOK) - len(self._first_bytes)]
+            self._file.write(part)
+            most = self._settings.max_document_bytes
+            if self._first_bytes == _WORKBOOK and self._file.tell() > most:
+                raise too_large("The workbook", most)
             if self._file.tell() > self._settings.max_upload_bytes:
-                raise _too_large("The file", self._settings.max_upload_bytes)
+                raise too_large("The file", self._settings.max_upload_bytes)
         else:
             self._spec += data[start:end]
             if len(self._spec) > self._settings.max_spec_bytes:
                 fix = "Put the data in the `file` part, and shorten `metadata`."
-                raise _too_large("The spec", self._settings.max_spec_bytes, fix)
+                raise too_large("The spec", self._settings.max_spec_bytes, fix)
 
     def _end(self) -> None:
         self._ended = True

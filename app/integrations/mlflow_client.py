@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from app.config import Registry
-from app.errors import NotFound, TooLarge, Unavailable
+from app.errors import NotFound, Unavailable, too_large
 
 _API = "/api/2.0/mlflow"
 _MOST_COPIES = 10
@@ -156,14 +156,6 @@ def _listing(client: httpx.Client, tree: Tree, folder: str) -> dict[str, Any]:
 def file_sizes(client: httpx.Client, tree: Tree, folder: str) -> dict[str, int]:
     files = _listing(client, tree, folder).get("files", [])
     return {f["path"]: int(f.get("file_size", 0)) for f in files if not f.get("is_dir")}
-
-
-def too_large(path: str, limit: int) -> TooLarge:
-    return TooLarge(
-        "too_large",
-        f"{path} is over the limit of {limit:,} bytes. Log Parquet, grouped lines with "
-        "`columns.count`, or a file from `bop-audit tally`.",
-    )
 
 
 def download(client: httpx.Client, tree: Tree, path: str, target: Path, limit: int) -> int:

@@ -3,7 +3,7 @@
 import httpx
 
 from app.config import Registry, Settings
-from app.errors import Invalid, spec_error
+from app.errors import Invalid, spec_error, too_large
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Tree, Version
 from app.services.scratch import scratch_folder
@@ -39,7 +39,7 @@ def fetch_submission(
             (tables[0], table, settings.max_upload_bytes),
         ):
             if sizes[path] > limit:
-                raise mlflow_client.too_large(path, limit)
+                raise too_large(path, limit)
             if mlflow_client.download(client, tree, path, target, limit) != sizes[path]:
                 return None
         # Half of a CSV file is a CSV file too.

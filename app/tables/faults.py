@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
-from app.errors import Fault, Invalid, TooLarge, data_error
+from app.errors import Fault, Invalid, data_error
 from app.tally.cleaned import Group
 
 ROWS_SHOWN = 5
@@ -51,14 +51,6 @@ def corrupt(kind: str) -> Invalid:
 
 def no_rows() -> Invalid:
     return data_error("no_rows", "The table has no data rows: send at least one.")
-
-
-def too_large(what: str, limit: int) -> TooLarge:
-    return TooLarge(
-        "too_large",
-        f"{what} is over the limit of {limit:,} bytes. Send Parquet, or grouped lines with "
-        "`columns.count`, or reduce the rows first with `bop-audit tally`.",
-    )
 
 
 def quote(value: str | None) -> str:

@@ -12,9 +12,10 @@ from pathlib import Path
 import msgspec
 
 from app.config import InputLimits
+from app.errors import too_large
 from app.tables import columnar, json_tables
 from app.tables.delimited import open_delimited
-from app.tables.faults import corrupt, too_large
+from app.tables.faults import corrupt
 from app.tables.header import unknown_format
 from app.tables.json_text import MALFORMED, check_depth
 from app.tables.table import Table

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from app.config import InputLimits
-from app.errors import Invalid, TooLarge, Unparsable, data_error, spec_error
-from app.tables.faults import quote, row_error, too_large
+from app.errors import Invalid, TooLarge, Unparsable, data_error, spec_error, too_large
+from app.tables.faults import quote, row_error
 
 PIECE_BYTES = 2**20  # parsing holds the interpreter's lock, so it is done in short calls
 _MOST_KEYS = 100_000

@@ -12,11 +12,11 @@ import msgspec
 import polars as pl
 
 from app.config import InputLimits
-from app.errors import data_error
+from app.errors import data_error, too_large
 from app.schemas.spec import Spec
 from app.tables.cleaning import clean
 from app.tables.columns import checked_shape, shape_of
-from app.tables.faults import Misfit, corrupt, row_error, too_large
+from app.tables.faults import Misfit, corrupt, row_error
 from app.tables.formats import head_of, open_table, unpack
 from app.tables.json_tables import open_document
 from app.tables.json_text import MALFORMED, describe_syntax, parse_json, split_request

@@ -9,9 +9,9 @@ import fastexcel
 import polars as pl
 
 from app.config import InputLimits
-from app.errors import TooLarge
+from app.errors import TooLarge, too_large
 from app.tables.columns import count_found, has_all, loose, match_columns, unused_counts
-from app.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error, too_large
+from app.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error
 from app.tables.header import TITLE_LINES, is_filler, refuse_rows_above, unknown_format
 from app.tables.table import Table, slices
 from app.tables.values import as_text

@@ -54,9 +54,12 @@ def test_a_declared_length_is_refused_before_the_body_comes(client):
     connection.close()
 
 
-def test_an_endless_upload_is_cut_off(serve, tmp_path):
-    client = serve(max_upload_bytes=2**20, temp_dir=tmp_path)
-    blocks = iter([SPEC, part(b"file", TABLE), *[b"a,1,0,1\n" * 2**14] * 4000])
+@pytest.mark.parametrize(
+    ("start", "limit"), [(TABLE, "max_upload_bytes"), (b"PK\x03\x04", "max_document_bytes")]
+)
+def test_an_endless_upload_is_cut_off(serve, tmp_path, start, limit):
+    client = serve(temp_dir=tmp_path, **{limit: 2**20})
+    blocks = iter([SPEC, part(b"file", start), *[b"a,1,0,1\n" * 2**14] * 4000])
 
     assert client.post("/v1/audits", content=blocks, headers=FORM).status_code == 413
     assert next(blocks, None), "the whole body was read"
