@@ -44,20 +44,19 @@ pins:
 	$(COMPILE) --group dev -c requirements/full.txt -o requirements/dev.txt
 	$(COMPILE) -c requirements/full.txt -o requirements/base.txt
 
-define set-up
+define make-environment
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: pass PYTHON=python3.11")'
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q $(PIP_FLAGS) --no-deps -r $< -e .
-	touch $@
 endef
 
-.venv/.base: requirements/base.txt pyproject.toml
-	$(set-up)
+.venv/.base .venv/.dev: .venv/.%: requirements/%.txt pyproject.toml
+	$(make-environment)
+	$(BIN)/pip install -q --no-deps -r $< -e .
+	touch $@
 
-.venv/.dev: requirements/dev.txt pyproject.toml
-	$(set-up)
-
-# Little of it is ever imported, so it is compiled on first use.
-.venv-full/.full: PIP_FLAGS := --no-compile
+# pip takes minutes over this much.
 .venv-full/.full: requirements/full.txt pyproject.toml
-	$(set-up)
+	$(make-environment)
+	$(FULL)/pip install -q uv
+	$(FULL)/uv pip install -q --python $(FULL)/python --no-deps -r $< -e .
+	touch $@

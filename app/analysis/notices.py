@@ -167,7 +167,8 @@ def _about_missing_sections(tally: CleanTally, spec: Spec, result: Result) -> It
         yield Notice(
             "more_than_two_classes",
             f"`entropy` and `parity` are null: they need two classes, and there are "
-            f"{len(tally.classes):,}. A loss on one rare class can hide in the error rate.",
+            f"{len(tally.classes):,}, shown in `data.classes`. A loss on one rare class can hide "
+            "in the error rate, and a code for unscored rows, such as -1, dilutes every harm.",
         )
     elif spec.models and not spec.predicts_classes:
         fix = " Set `threshold` to get the first two." if tally.positive_label is not None else ""

@@ -1,6 +1,6 @@
 """Wire the routes into an application."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -10,7 +10,7 @@ from app.api import audits, limits, mlflow, operations, reports, webhooks
 from app.api.intake import Intake
 from app.api.observation import Observe
 from app.api.openapi import complete_document
-from app.api.problems import handle_problems
+from app.api.problems import handle_problems, refuse_repeated_parameters
 from app.services.context import Context
 from app.services.monitoring import QueueCollector
 
@@ -40,8 +40,9 @@ def create_app(context: Context) -> FastAPI:
     app.state.intake = Intake(context)
     app.state.registry = registry
 
-    for module in (audits, reports, limits, mlflow, webhooks, operations):
-        app.include_router(module.router)
+    for module in (audits, reports, limits, mlflow, webhooks):
+        app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
+    app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
     app.add_middleware(Observe, registry=registry)
     handle_problems(app)

@@ -1,5 +1,6 @@
 """Every refusal as an RFC 9457 problem."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from http import HTTPStatus
@@ -66,6 +67,14 @@ def problem(
     }
     headers = {**_HEADERS.get(status, {}), **(headers or {})}
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+
+
+async def refuse_repeated_parameters(request: Request) -> None:
+    """All but the last would be ignored in silence."""
+    for name, times in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if times > 1:
+            cause = {"type": "repeated", "loc": ("query", name), "msg": "Give it only once"}
+            raise RequestValidationError([cause])
 
 
 def handle_problems(app: FastAPI) -> None:

@@ -1,5 +1,6 @@
 """Query parameters. An unknown one is refused: a mistyped filter must not return everything."""
 
+import re
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Self
@@ -13,6 +14,15 @@ from app.schemas.result import Verdict
 
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _not_a_number(value: object) -> object:
+    if re.fullmatch(r"[+-]?[0-9.]+", str(value)):  # 2027 would pass for seconds since 1970
+        raise ValueError("Give a date or a moment, such as 2027-01-31 or 2027-01-31T09:00:00Z")
+    return value
+
+
+Moment = Annotated[datetime, BeforeValidator(_not_a_number)]
 
 
 class PageQuery(Query):
@@ -33,9 +43,9 @@ class AuditQuery(PageQuery):
     """Only audits in this state."""
     verdict: Verdict | None = None
     """Only audits with this verdict."""
-    created_after: datetime | None = None
+    created_after: Moment | None = None
     """Only audits accepted after this moment. Without a zone it is UTC; write + as %2B."""
-    created_before: datetime | None = None
+    created_before: Moment | None = None
     """Only audits accepted before this moment."""
 
 

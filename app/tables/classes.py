@@ -8,7 +8,15 @@ import numpy as np
 
 from app.errors import spec_error
 from app.schemas.spec import Spec, Value
-from app.tables.class_names import BITS, as_bits, bit_of, class_key, is_fraction, scores_as_classes
+from app.tables.class_names import (
+    BITS,
+    as_bits,
+    bit_of,
+    class_key,
+    is_fraction,
+    placeholders,
+    scores_as_classes,
+)
 from app.tables.faults import Misfit, listing, quote
 from app.tables.values import tidy, value_text
 from app.tally.arrays import Coded
@@ -145,6 +153,17 @@ def _compare_sets(seen: Seen, columns: Mapping[str, str]) -> list[Notice]:
         if scores := [v for v, key in seen[role].items() if key not in labels and is_fraction(key)]:
             raise scores_as_classes(columns[role], role, scores)
     predicted = set().union(*models.values())
+    # Unscored rows have the placeholder in every column, and would count as rightly predicted.
+    if fillers := placeholders(labels & predicted):
+        raise Misfit(
+            "class_mismatch",
+            f"The labels and predictions have {listing(sorted(fillers))}, which looks like a mark "
+            "for a missing value. Leave those empty; or, if it is a real class, list all classes "
+            "in `classes`.",
+            columns["label"],
+            "label",
+            [value for value, key in seen["label"].items() if key in fillers],
+        )
     unpredicted, foreign = labels - predicted, predicted - labels
     several = len(labels | predicted) > 2
     if all(as_bits(keys) is not None for keys in models.values()) and as_bits(labels) is None:

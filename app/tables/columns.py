@@ -1,5 +1,6 @@
 """Which of a table's columns plays which role."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,9 @@ from app.tables.faults import listing, quote
 from app.tables.values import value_text
 from app.tally.cleaned import Notice
 from app.tally.shape import Attribute, Shape
+
+# What SQL engines, R, pandas and Polars call the count of a grouping.
+_COUNT_NAME = re.compile(r"count|count(_star)?\(.*\)|n|cnt|freq|size|len|people")
 
 
 def shape_of(spec: Spec) -> Shape:
@@ -102,7 +106,9 @@ def unused_counts(names: Iterable[str], used: Iterable[str]) -> list[Notice]:
             f"The column {quote(name)} is not used. If it says how many people each line stands "
             "for, name it in `columns.count`.",
         )
-        for name in sorted({name for name in names if loose(name) in ("count", "n")} - set(used))
+        for name in sorted(
+            {name for name in names if _COUNT_NAME.fullmatch(loose(name))} - set(used)
+        )
     ][:2]
 
 

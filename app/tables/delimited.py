@@ -158,7 +158,9 @@ def _read_strictly(
 
     def lines() -> Iterator[str]:
         while pending:
-            yield pending.popleft()
+            line = pending.popleft()
+            # Joining files leaves a byte order mark before a repeated header's first quote.
+            yield line[1:] if line.startswith('\ufeff"') else line
             if not pending:  # asked for more at the block's end: a quoted field goes on
                 pending.extend(io.StringIO(next(more, b"").decode(), newline=""))
 
@@ -169,10 +171,19 @@ def _read_strictly(
     )
     rows: list[tuple[str, ...]] = []
     row = rows_before + 1
+    # If each line is a whole row by itself, a quote that joins lines is likelier plain text.
+    unquoted = all(line.count(layout.separator) == width - 1 for line in pending if line.strip())
+    reader = csv.reader(lines(), delimiter=layout.separator, skipinitialspace=True, strict=True)
     try:
-        for fields in csv.reader(
-            lines(), delimiter=layout.separator, skipinitialspace=True, strict=True
-        ):
+        for records, fields in enumerate(reader, 1):
+            if unquoted and reader.line_num > records:
+                raise row_error(
+                    "bad_quotes",
+                    "A quote opens a value that takes in the lines below, yet each of those looks "
+                    "like a row. Export the file with quoting on, or as Parquet.",
+                    None,
+                    [row],
+                )
             if not is_filler(fields, header, row):
                 if len(fields) != width:
                     raise row_error(
@@ -194,7 +205,8 @@ def _read_strictly(
         raise row_error(
             "bad_quotes",
             "A quoted value is never closed, or text follows its closing quote. Write a quote "
-            'inside a value twice, as in "5"" disk", and check that the file is complete.',
+            'inside a value twice, as in "5"" disk" (in Spark, set `escape` to a quote), and '
+            "check that the file is complete.",
             None,
             [row],
         ) from None

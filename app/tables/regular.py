@@ -33,6 +33,8 @@ def count_regular_lines(block: bytes, separator: str, width: int) -> int:
         stray = (quotes & quoted & ~may_open) | (_next(quotes & ~quoted) & ~edges)
         if stray.any() or quoted[-1] >> np.uint64(63):
             return 0
+        if (feeds & quoted).any() and _evenly_spread(feeds, separators, width - 1):
+            return 0  # the quoted lines look like rows, which the strict reader will say
         feeds, separators = feeds & ~quoted, separators & ~quoted
     return int(np.bitwise_count(feeds).sum()) if _evenly_spread(feeds, separators, width - 1) else 0
 

@@ -9,7 +9,7 @@ import fastexcel
 import polars as pl
 
 from app.config import InputLimits
-from app.errors import TooLarge, too_large
+from app.errors import TooLarge, data_error, too_large
 from app.tables.columns import count_found, has_all, loose, match_columns, unused_counts
 from app.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error
 from app.tables.header import TITLE_LINES, is_filler, refuse_rows_above, unknown_format
@@ -24,14 +24,22 @@ _COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
 _ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
 _STRINGS = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
+_TO_COMPUTE = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
 def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     try:
-        rows_merged = _inspect_archive(path, limits)
+        rows_merged, uncomputed = _inspect_archive(path, limits)
         book = fastexcel.read_excel(path.read_bytes())
-        text = book.load_sheet(0, header_row=None, dtypes="string").to_polars()
+        sheet = book.load_sheet(0, header_row=None, dtypes="string")
+        if sheet.visible != "visible":
+            raise data_error(
+                "hidden_sheet",
+                f"The first sheet, {quote(sheet.name)}, is hidden. Show or delete it, and put the "
+                "table on the first sheet.",
+            )
+        text = sheet.to_polars()
         if text.is_empty():
             raise no_rows()
         top = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
@@ -53,6 +61,15 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
                 "gaps that may lie under them. Unmerge the cells and give each row its value.",
                 shape.columns[role],
                 (frame[role].is_null().arg_true().head(ROWS_SHOWN) + 1).to_list(),
+            )
+    for role in positions if uncomputed else ():
+        if frame[role].has_nulls() or (frame[role] == "0").all():
+            raise data_error(
+                "uncomputed_formulas",
+                f"The workbook's formulas were never computed, and the column "
+                f"{quote(shape.columns[role])} may hold some. Open and save it in a spreadsheet "
+                "program, or write values in their place.",
+                shape.columns[role],
             )
     notices = unused_counts(top[at], (top[at][i] for i in positions.values()))
     if len(book.sheet_names) > 1:
@@ -90,12 +107,12 @@ def _data_rows(cells: pl.DataFrame, names: list[str]) -> pl.Series:
     return keep.scatter(rows, True) if rows else keep
 
 
-def _inspect_archive(path: Path, limits: InputLimits) -> bool:
-    """Refuse what would fill memory, and tell whether any cell is merged across rows.
+def _inspect_archive(path: Path, limits: InputLimits) -> tuple[bool, bool]:
+    """Refuse what would fill memory; tell if rows are merged, and if formulas lack their values.
 
     The parser lays a sheet out in full, so one far cell costs as much as a full sheet.
     """
-    rows_merged = False
+    rows_merged = has_formulas = never_computed = False
     most = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
@@ -112,13 +129,16 @@ def _inspect_archive(path: Path, limits: InputLimits) -> bool:
                     height = max([height, *map(int, set(_ROW.findall(chunk)))])
                     strings = max(map(int, _STRINGS.findall(chunk)), default=0)
                     rows_merged |= any(top != end for top, end in _MERGED.findall(chunk))
+                    has_formulas |= b"</f>" in chunk
+                    # Libraries that write formulas leave them empty or 0, and set this flag.
+                    never_computed |= _TO_COMPUTE.search(chunk) is not None
                     if max(width * height, strings) > _MOST_CELLS:
                         raise TooLarge(
                             "too_large",
                             f"A sheet spans over {_MOST_CELLS:,} cells. Delete stray cells far "
                             "from the table, or save it as CSV or Parquet.",
                         )
-    return rows_merged
+    return rows_merged, has_formulas and never_computed
 
 
 def _column_number(letters: bytes) -> int:

@@ -121,7 +121,17 @@ def test_lists_filter_and_page_newest_first(serve, database_url):
     assert page.items[0].metadata == {"\0": "\0"}
 
 
-@pytest.mark.parametrize("query", ["verdit=certified", "verdict=good", "limit=0", "cursor=x%00"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "verdit=certified",
+        "verdict=good",
+        "limit=0",
+        "cursor=x%00",
+        "created_after=2027",
+        "model=a&model=b",
+    ],
+)
 def test_a_wrong_filter_is_refused_not_ignored(client, query):
     reply = client.get(f"/v1/audits?{query}")
     assert reply.status_code == 422
