@@ -64,7 +64,7 @@ class Registry:
 
     def register(self, name, in_run=None, in_model=None):
         with self.mlflow.start_run():
-            model = self.mlflow.create_external_model(name="model")
+            model = self.mlflow.initialize_logged_model(name="model")
             if in_run:
                 self.mlflow.log_artifacts(in_run, "bop_audit")
             if in_model:
