@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [--quick] [SECTION ...]
 
-The full run takes about half an hour, and needs 12 GB in the temporary folder.
+The full run takes about 25 minutes, and needs 12 GB in the temporary folder.
 """
 
 import argparse
