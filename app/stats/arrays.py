@@ -31,3 +31,8 @@ def distinct(*columns: Counts) -> tuple[Indices, Indices]:
     place = np.empty_like(order)
     place[order] = np.cumsum(first) - 1
     return order[first], place
+
+
+def stable_random(seed: int) -> np.random.RandomState:
+    """`Generator`'s draws change between NumPy versions, and stored results must recompute."""
+    return np.random.RandomState(np.random.PCG64(seed))

@@ -8,7 +8,7 @@ The count has exactly the distribution of the plain bootstrap's, at a fraction o
 
 import numpy as np
 
-from app.stats.arrays import Counts
+from app.stats.arrays import Counts, stable_random
 
 MIN_DISAGREEMENTS = 10
 MAX_DRAWS = 20_000_000
@@ -31,7 +31,7 @@ def p_value(
     tilted = shares * np.exp(-np.outer(tilt, _ROW_GAINS))
     tilted /= tilted.sum(axis=1, keepdims=True)
 
-    generator = np.random.default_rng(seed)
+    generator = stable_random(seed)
     candidates = generator.binomial(resamples, np.exp(rows * np.minimum(exponent, 0)))
     most = 0
     for group in np.lexsort((np.abs(gain - required) * step * rows, -candidates)):
@@ -40,6 +40,6 @@ def p_value(
         draws = generator.multinomial(rows[group], tilted[group], size=candidates[group])
         net = draws[:, 0] - draws[:, 1]
         shortfall = np.maximum(required * rows[group] - net[net / rows[group] <= required], 0)
-        kept = generator.random(len(shortfall)) < np.exp(-tilt[group] * shortfall)
+        kept = generator.random_sample(len(shortfall)) < np.exp(-tilt[group] * shortfall)
         most = max(most, int(kept.sum()))
     return (1 + most) / (resamples + 1)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from app.stats import entropy
-from app.stats.arrays import Counts, Floats
+from app.stats.arrays import Counts, Floats, stable_random
 
 
 def benefit_counts(confusion: Counts) -> Counts:
@@ -28,7 +28,7 @@ def intervals(
     cells = pooled.ravel()
     # Only cells that occur are drawn, so that rounding can never put anyone in an empty one.
     draws = np.zeros((resamples, 8), dtype=np.int64)
-    draws[:, cells > 0] = np.random.default_rng(seed).multinomial(
+    draws[:, cells > 0] = stable_random(seed).multinomial(
         cells.sum(), cells[cells > 0] / cells.sum(), size=resamples
     )
     joint = draws.reshape(-1, 2, 2, 2)
