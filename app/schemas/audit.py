@@ -8,6 +8,7 @@ from app.schemas.result_base import GroupName, Section, Verdict
 from app.schemas.spec import ModelRef, Spec
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ID_PATTERN = r"^[0-9a-f-]{36}$"
 UNFINISHED = ("queued", "running")
 
 

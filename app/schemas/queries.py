@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from app.schemas.audit import Status
+from app.schemas.audit import ID_PATTERN, Status
 from app.schemas.delivery import DeliveryStatus
 from app.schemas.result import Verdict
 
@@ -55,7 +55,7 @@ class GroupQuery(PageQuery):
 
 
 class DeliveryQuery(PageQuery):
-    audit_id: str | None = Field(None, pattern=r"^[0-9a-f-]{36}$")
+    audit_id: str | None = Field(None, pattern=ID_PATTERN)
     """Only events about this audit."""
     status: DeliveryStatus | None = None
     """Only deliveries in this state."""

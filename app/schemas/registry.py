@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from app.schemas.audit import Page
 from app.schemas.result_base import Section
-from app.schemas.spec import Member
+from app.schemas.spec import Member, number_as_text
 
 CheckStatus = Literal[
     "queued",
@@ -31,10 +31,9 @@ class CheckRequest(Member):
     model_version: str = Field(pattern=r"^[1-9][0-9]{0,17}$", examples=["3"])
     """The version's number."""
 
-    @field_validator("model_version", mode="before", json_schema_input_type=str | int)
-    @classmethod
-    def _number_as_text(cls, version: object) -> object:
-        return str(version) if type(version) is int else version
+    _as_text = field_validator("model_version", mode="before", json_schema_input_type=str | int)(
+        number_as_text
+    )
 
 
 class Check(Section):

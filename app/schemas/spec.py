@@ -50,6 +50,10 @@ class Columns(Member):
     """A person's id, read only to refuse repeats."""
 
 
+def number_as_text(version: object) -> object:
+    return str(version) if type(version) is int else version
+
+
 class ModelRef(Member):
     """The model under audit, for finding its audits later."""
 
@@ -58,10 +62,9 @@ class ModelRef(Member):
     version: str | None = Field(None, max_length=128)
     """Its version. A whole number is taken as text."""
 
-    @field_validator("version", mode="before", json_schema_input_type=str | int | None)
-    @classmethod
-    def _number_as_text(cls, version: object) -> object:
-        return str(version) if type(version) is int else version
+    _as_text = field_validator("version", mode="before", json_schema_input_type=str | int | None)(
+        number_as_text
+    )
 
 
 class Guard(Member):

@@ -10,7 +10,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.errors import Conflict, NotFound
-from app.schemas.audit import UNFINISHED
+from app.schemas.audit import ID_PATTERN, UNFINISHED
 from app.schemas.queries import AuditQuery, GroupQuery
 from app.services import documents, records, webhooks
 from app.services.context import Context
@@ -19,14 +19,12 @@ from app.services.keys import Caller
 from app.storage import audits, chain, group_pages, jobs
 from app.storage.schema import Row
 
-_ID = re.compile(r"[0-9a-f-]{36}")
-
 
 def _owned(
     connection: sa.Connection, project: str, audit_id: str, *, with_result: bool = False
 ) -> Row:
     find = audits.find_with_result if with_result else audits.find
-    row = find(connection, audit_id) if _ID.fullmatch(audit_id) else None
+    row = find(connection, audit_id) if re.fullmatch(ID_PATTERN, audit_id) else None
     if row is None or row.project != project:
         raise NotFound(
             "audit_not_found", "Your project has no audit with this id: see GET /v1/audits."
@@ -72,10 +70,7 @@ def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, 
             older_than=last,
             limit=query.limit + 1,
         )
-    return {
-        "items": [documents.listed_audit(row) for row in rows[: query.limit]],
-        "next_cursor": rows[-2].id if len(rows) > query.limit else None,
-    }
+    return documents.page([documents.listed_audit(row) for row in rows[: query.limit]], rows)
 
 
 def _stored_groups(

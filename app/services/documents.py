@@ -58,6 +58,11 @@ def whole_audit(row: Row) -> bytes:
     )
 
 
+def page(items: list[dict[str, Any]], fetched: list[Row]) -> dict[str, Any]:
+    """`fetched` has one row more than `items` where another page follows."""
+    return {"items": items, "next_cursor": items[-1]["id"] if len(fetched) > len(items) else None}
+
+
 def bad_cursor() -> Invalid:
     return Invalid(
         "invalid_cursor", "`cursor` must be the `next_cursor` of an earlier page of this list."

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from app.config import Registry
 from app.errors import Invalid, NotFound
 from app.integrations import mlflow_client, mlflow_events
+from app.schemas.audit import ID_PATTERN
 from app.schemas.queries import CheckQuery
 from app.schemas.registry import OPEN, CheckRequest, Receipt
 from app.schemas.spec_checks import explain
@@ -117,7 +118,7 @@ def _describe(check: Row) -> dict[str, Any]:
 
 
 def _find(connection: sa.Connection, scope: dict[str, str], check_id: str) -> Row | None:
-    if not re.fullmatch(r"[0-9a-f-]{36}", check_id):
+    if not re.fullmatch(ID_PATTERN, check_id):
         return None
     return next(iter(registry_checks.newest(connection, {**scope, "id": check_id})), None)
 
@@ -140,7 +141,4 @@ def list_checks(context: Context, project: str, name: str, query: CheckQuery) ->
         if query.cursor is not None and last is None:
             raise documents.bad_cursor()
         rows = registry_checks.newest(connection, equal, older_than=last, limit=query.limit + 1)
-    return {
-        "items": [_describe(row) for row in rows[: query.limit]],
-        "next_cursor": rows[-2].id if len(rows) > query.limit else None,
-    }
+    return documents.page([_describe(row) for row in rows[: query.limit]], rows)

@@ -135,10 +135,7 @@ def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dic
         except NotFound:
             raise documents.bad_cursor() from None
         rows = deliveries.newest(connection, equal, last, query.limit + 1)
-        return {
-            "items": _describe(connection, rows[: query.limit]),
-            "next_cursor": rows[-2].id if len(rows) > query.limit else None,
-        }
+        return documents.page(_describe(connection, rows[: query.limit]), rows)
 
 
 def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:
