@@ -5,6 +5,7 @@ RUN python -m venv /opt/bop-audit && /opt/bop-audit/bin/pip install --no-cache-d
 COPY pyproject.toml README.md ./
 COPY alembic alembic
 COPY app app
+COPY bop_audit bop_audit
 RUN /opt/bop-audit/bin/pip install --no-cache-dir --no-deps .
 
 FROM python:3.13-slim

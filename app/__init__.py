@@ -1,3 +1,1 @@
-"""Audits of personalized models. The public interfaces are HTTP and the `bop-audit` command."""
-
-__version__ = "0.1.0"
+"""The service around `bop_audit`. Its public interfaces are HTTP and the `bop-audit` command."""

@@ -25,29 +25,16 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from app.errors import Invalid
+from bop_audit.errors import Invalid
+from bop_audit.schemas.audit import DEFAULT_PROJECT
+from bop_audit.schemas.input_limits import InputLimits
 
-MIB = 2**20
-DEFAULT_PROJECT = "default"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class InputLimits(Section):
-    max_upload_bytes: PositiveInt = 5 * 1024 * MIB
-    max_document_bytes: PositiveInt = 100 * MIB
-    max_spec_bytes: PositiveInt = MIB
-    max_groups: PositiveInt = 524_288
-    max_attributes: PositiveInt = 32
-    max_classes: PositiveInt = 1000
-    max_value_length: PositiveInt = 1000
-    max_rows: int = Field(2**53, gt=0, le=2**53)  # beyond it, floats no longer count exactly
-    max_json_depth: PositiveInt = 32
-    temp_dir: Path | None = None
 
 
 class Receiver(Section):

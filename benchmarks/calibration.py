@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
-from app.analysis import calculators, gains
-from app.stats import bootstrap
-from app.tally.cleaned import Comparison, Moments
+from bop_audit.analysis import calculators, gains
+from bop_audit.stats import bootstrap
+from bop_audit.tally.cleaned import Comparison, Moments
 
 LEVEL, EPSILON = 0.05, 0.01
 GROUPS, ROWS = (1, 8, 64, 1024), (5, 50, 500, 10_000)

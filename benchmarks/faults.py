@@ -22,7 +22,7 @@ from typing import Any
 import httpx
 import sqlalchemy as sa
 
-from app.services.verification import verify
+from app.services.audits.verification import verify
 from app.storage import schema
 from tests.postgres import Postgres, free_port
 from tests.support import COMMAND, counts, environment, http_client, opened, post

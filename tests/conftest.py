@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from app.services.logs import configure_logs
+from app.services.runtime.logs import configure_logs
 from tests.postgres import Postgres, find_programs
 from tests.support import ROOT, running_service
 

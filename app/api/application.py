@@ -5,14 +5,14 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from app import __version__
-from app.api import audits, limits, mlflow, operations, reports, webhooks
+from app.api import audits, calculators, mlflow, operations, reports, webhooks
 from app.api.intake import Intake
 from app.api.observation import Observe
 from app.api.openapi import complete_document
 from app.api.problems import handle_problems, refuse_repeated_parameters
 from app.services.context import Context
-from app.services.monitoring import QueueCollector
+from app.services.runtime.health import QueueCollector
+from bop_audit.version import __version__
 
 _DESCRIPTION = """Does every group benefit from a personalized model, and can this much data tell?
 
@@ -40,7 +40,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.intake = Intake(context)
     app.state.registry = registry
 
-    for module in (audits, reports, limits, mlflow, webhooks):
+    for module in (audits, reports, calculators, mlflow, webhooks):
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)

@@ -10,10 +10,10 @@ from app.api.openapi import SUBMISSION
 from app.api.problems import documented, problem
 from app.api.replies import accepted_reply, audit_reply, json_reply
 from app.api.waiting import Prefer, audit_within, wait_seconds
-from app.errors import Unavailable
-from app.schemas.audit import Audit, AuditPage, GroupPage
-from app.schemas.queries import AuditQuery, GroupQuery
-from app.services import audits
+from app.queries import AuditQuery, GroupQuery
+from app.services.audits import stored
+from bop_audit.errors import Unavailable
+from bop_audit.schemas.audit import Audit, AuditPage, GroupPage
 
 router = APIRouter(prefix="/v1/audits", tags=["Audits"], responses=documented(401, 403, 422, 503))
 AuditId = Annotated[str, Path(alias="id", description="The audit's id.")]
@@ -68,7 +68,7 @@ def list_audits(
     context: Service, caller: Reader, query: Annotated[AuditQuery, Query()]
 ) -> Response:
     """Your project's audits, newest first, without their heavy sections."""
-    return json_reply(audits.list_audits(context, caller.project, query))
+    return json_reply(stored.list_audits(context, caller.project, query))
 
 
 @router.get("/{id}", response_model=Audit, responses=documented(404))
@@ -85,7 +85,7 @@ def list_groups(
     context: Service, caller: Reader, audit_id: AuditId, query: Annotated[GroupQuery, Query()]
 ) -> Response:
     """Every group of a succeeded audit, lowest gain first."""
-    return json_reply(audits.list_groups(context, caller.project, audit_id, query))
+    return json_reply(stored.list_groups(context, caller.project, audit_id, query))
 
 
 @router.get(
@@ -104,7 +104,7 @@ def list_groups(
 def get_tally(context: Service, caller: Reader, audit_id: AuditId) -> Response:
     """The stored tally. Send it as `file` to audit the same rows against another pass mark."""
     return Response(
-        audits.get_tally_file(context, caller.project, audit_id),
+        stored.get_tally_file(context, caller.project, audit_id),
         headers={"Content-Disposition": f'attachment; filename="{audit_id}.tally"'},
         media_type="application/octet-stream",
     )
@@ -113,10 +113,10 @@ def get_tally(context: Service, caller: Reader, audit_id: AuditId) -> Response:
 @router.post("/{id}/cancel", response_model=Audit, responses=documented(404, 409))
 def cancel_audit(context: Service, caller: Writer, audit_id: AuditId) -> Response:
     """Stop an audit that is queued or running. It stays on the record as `cancelled`."""
-    return audit_reply(audits.cancel_audit(context, caller.project, audit_id))
+    return audit_reply(stored.cancel_audit(context, caller.project, audit_id))
 
 
 @router.delete("/{id}", status_code=204, responses=documented(404, 409))
 def erase_audit(context: Service, caller: Admin, audit_id: AuditId) -> None:
     """Erase a finished audit's tally and result. Its record stays, with `erased_at`."""
-    audits.erase_audit(context, caller, audit_id)
+    stored.erase_audit(context, caller, audit_id)

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from app.config import DEFAULT_PROJECT
-from app.errors import Forbidden, Unauthenticated
 from app.services import keys
 from app.services.context import Context
 from app.services.keys import Caller, Role
+from bop_audit.errors import Forbidden, Unauthenticated
+from bop_audit.schemas.audit import DEFAULT_PROJECT
 
 _MAKE_A_KEY = (
     "The operator makes one with `bop-audit keys create --project NAME --role write`. Send it as "

@@ -13,8 +13,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from app.config import MIB, Settings
-from app.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
+from app.config import Settings
+from bop_audit.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
+from bop_audit.schemas.input_limits import MIB
 
 _WORKBOOK = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024

@@ -8,15 +8,15 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
 from app.api.bodies import Body, receive
-from app.config import MIB
-from app.errors import Unavailable
-from app.services import submission
+from app.services.audits import submission
+from app.services.audits.submission import IdempotencyKey
 from app.services.context import Context
 from app.services.keys import Caller
-from app.services.scratch import scratch_folder
-from app.services.submission import IdempotencyKey
+from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
-from app.tables.reading import parse_json
+from bop_audit.errors import Unavailable
+from bop_audit.schemas.input_limits import MIB
+from bop_audit.tables.reading import parse_json
 
 _BURST_SECONDS = 1
 

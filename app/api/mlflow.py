@@ -11,10 +11,10 @@ from app.api.bodies import small_body
 from app.api.problems import documented
 from app.api.replies import json_reply
 from app.integrations.mlflow_events import check_headers
-from app.schemas.queries import CheckQuery
-from app.schemas.registry import Check, CheckPage, CheckRequest, Receipt
-from app.services import registries
-from app.tables.reading import parse_json
+from app.queries import CheckQuery
+from app.services.registry import checks
+from bop_audit.schemas.registry import Check, CheckPage, CheckRequest, Receipt
+from bop_audit.tables.reading import parse_json
 
 router = APIRouter(
     prefix="/v1/integrations/mlflow/{name}",
@@ -37,7 +37,7 @@ async def receive_mlflow_event(request: Request, context: Service, name: Name) -
     """The address for MLflow's webhook. It needs no key: the `X-MLflow-*` headers sign it."""
     check_headers(request.headers, time.time())
     body = await small_body(request, context.settings)
-    return await to_thread.run_sync(registries.receive_event, context, name, request.headers, body)
+    return await to_thread.run_sync(checks.receive_event, context, name, request.headers, body)
 
 
 @router.post(
@@ -52,9 +52,7 @@ async def request_mlflow_check(
 ) -> Response:
     """Audit a version now, or again, and write the answer on it. `Location` shows the progress."""
     document = parse_json(await small_body(request, context.settings), context.settings)
-    check = await to_thread.run_sync(
-        registries.request_check, context, caller.project, name, document
-    )
+    check = await to_thread.run_sync(checks.request_check, context, caller.project, name, document)
     reply = json_reply(check, 202)
     reply.headers["Location"] = f"/v1/integrations/mlflow/{name}/audits/{check['id']}"
     return reply
@@ -65,7 +63,7 @@ def list_mlflow_checks(
     context: Service, caller: Reader, name: Name, query: Annotated[CheckQuery, Query()]
 ) -> Response:
     """What became of the registry's versions, newest first."""
-    return json_reply(registries.list_checks(context, caller.project, name, query))
+    return json_reply(checks.list_checks(context, caller.project, name, query))
 
 
 @router.get("/audits/{id}", response_model=Check, responses=documented(403))
@@ -76,4 +74,4 @@ def get_mlflow_check(
     check_id: Annotated[str, Path(alias="id", description="The check's id.")],
 ) -> Response:
     """One check, with its audit's id once it has one."""
-    return json_reply(registries.get_check(context, caller.project, name, check_id))
+    return json_reply(checks.get_check(context, caller.project, name, check_id))

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import problem
-from app.services.logs import log
+from app.services.runtime.logs import log
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _PROBES = ("/healthz", "/readyz", "/metrics")

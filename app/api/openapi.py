@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from app.schemas.problem import Problem
-from app.schemas.spec import Spec, Value
+from bop_audit.schemas.problem import Problem
+from bop_audit.schemas.spec import Spec, Value
 
 _REF = "#/components/schemas/{model}"
 

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from app import __version__
 from app.api.auth import Reader, Service
 from app.api.problems import documented
-from app.schemas.result_base import Section
-from app.services.monitoring import check_ready
+from app.services.runtime.health import check_ready
+from bop_audit.schemas.result_base import Section
+from bop_audit.version import __version__
 
 router = APIRouter(tags=["Operations"])
 

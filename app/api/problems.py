@@ -11,9 +11,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from app import errors
-from app.schemas.problem import Problem
-from app.services.logs import log
+from app.services.runtime.logs import log
+from bop_audit import errors
+from bop_audit.schemas.problem import Problem
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[errors.AuditError], int] = {

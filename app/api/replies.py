@@ -5,9 +5,9 @@ from typing import Any
 import orjson
 from fastapi import Request, Response
 
-from app.schemas.audit import UNFINISHED
 from app.services.documents import whole_audit
 from app.storage.schema import Row
+from bop_audit.schemas.audit import UNFINISHED
 
 
 def json_reply(document: dict[str, Any], status: int = 200) -> Response:

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from app import queries
 from app.api.audits import AuditId
 from app.api.auth import Reader, Service
 from app.api.problems import documented
-from app.report.html import content_security_policy
-from app.schemas import queries
-from app.services import reports
+from app.services.audits import reports
+from bop_audit.report.html import content_security_policy
 
 router = APIRouter(
     prefix="/v1/audits", tags=["Reports"], responses=documented(401, 403, 404, 409, 422, 503)

@@ -9,10 +9,10 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import Depends, Header, Request
 
-from app.schemas.audit import UNFINISHED
-from app.services import audits
+from app.services.audits import stored
 from app.services.context import Context
 from app.storage.schema import Row
+from bop_audit.schemas.audit import UNFINISHED
 
 _LONGEST_WAIT = 60
 _MEANING = "`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
@@ -45,7 +45,7 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
     with context.signals.watch(audit_id, lambda: loop.call_soon_threadsafe(finished.set)):
         while True:
             finished.clear()
-            row = await to_thread.run_sync(audits.get_audit, context, project, audit_id)
+            row = await to_thread.run_sync(stored.get_audit, context, project, audit_id)
             left = deadline - time.monotonic()
             if row.status not in UNFINISHED or left <= 0 or context.signals.stopping.is_set():
                 return row

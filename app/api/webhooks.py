@@ -7,9 +7,9 @@ from fastapi import APIRouter, Path, Query, Response
 from app.api.auth import Reader, Service, Writer
 from app.api.problems import documented
 from app.api.replies import json_reply
-from app.schemas.delivery import Delivery, DeliveryPage
-from app.schemas.queries import DeliveryQuery
+from app.queries import DeliveryQuery
 from app.services import webhooks
+from bop_audit.schemas.delivery import Delivery, DeliveryPage
 
 router = APIRouter(
     prefix="/v1/webhooks/deliveries", tags=["Webhooks"], responses=documented(401, 403, 422, 503)

@@ -73,7 +73,8 @@ def verify(
     ] = False,
 ) -> None:
     """Check every finished audit against the hash chain. Prints the head; exits 1 on a fault."""
-    from app.services import monitoring, verification
+    from app.services.audits import verification
+    from app.services.runtime import health
 
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):
         raise typer.BadParameter(
@@ -81,7 +82,7 @@ def verify(
         )
     # An empty database made here by a wrong address would pass as whole.
     with _opened(migrating=False) as context:
-        monitoring.check_ready(context)
+        health.check_ready(context)
         found = verification.verify(context, head=head, recompute=recompute)
     if found.faults:
         typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)

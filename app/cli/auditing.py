@@ -13,11 +13,12 @@ import typer
 from typer import Argument, Option
 
 from app.cli.terminal import print_audit, progress_bar
-from app.config import DEFAULT_PROJECT, Settings, load_settings
-from app.errors import AuditError
-from app.schemas.spec import Metric
-from app.services.policies import bind_spec
-from app.services.scratch import scratch_folder
+from app.config import Settings, load_settings
+from app.services.audits.policies import bind_spec
+from app.services.runtime.scratch import scratch_folder
+from bop_audit.errors import AuditError
+from bop_audit.schemas.audit import DEFAULT_PROJECT
+from bop_audit.schemas.spec import Metric
 
 commands = typer.Typer()
 _EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
@@ -30,7 +31,7 @@ def _spec_document(
     settings: Settings, table: Path | None, spec_file: Path | None, groups: str | None, **flags: Any
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
-    from app.tables.reading import parse_json, tally_spec
+    from bop_audit.tables.reading import parse_json, tally_spec
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
     if not isinstance(written, dict):
@@ -114,9 +115,9 @@ def _is_address(url: str) -> bool:
 def _audit_here(
     settings: Settings, path: Path, document: dict[str, Any], output: Format, min_group_size: int
 ) -> tuple[dict[str, Any], str | None]:
-    from app.report.html import render_html
-    from app.report.markdown import render_markdown
-    from app.services.local import audit_file
+    from bop_audit.local import audit_file
+    from bop_audit.report.html import render_html
+    from bop_audit.report.markdown import render_markdown
 
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     with progress_bar("Reading") as progress:
@@ -153,9 +154,9 @@ def tally(
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
-    from app.services.local import tally_files
-    from app.tables.spark import tally_spark
-    from app.tally.file import encode
+    from bop_audit.local import tally_files
+    from bop_audit.tables.spark.driver import tally_spark
+    from bop_audit.tally.file import encode
 
     paths = [Path(source) for source in sources]
     if len({path.resolve() for path in (*paths, output)}) <= len(paths):

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from app import __version__
-from app.cli import administration, auditing, limits
+from app.cli import administration, auditing, calculating
 from app.cli.terminal import inert
-from app.errors import AuditError
+from bop_audit.errors import AuditError
+from bop_audit.version import __version__
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 cli.add_typer(auditing.commands)
-cli.add_typer(limits.commands, name="limits")
+cli.add_typer(calculating.commands, name="limits")
 cli.add_typer(administration.commands)
 
 

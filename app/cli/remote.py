@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 import orjson
 
-from app.errors import AuditError, Unavailable
-from app.schemas.audit import UNFINISHED
+from bop_audit.errors import AuditError, Unavailable
+from bop_audit.schemas.audit import UNFINISHED
 
 _TRANSIENT = (429, 502, 503, 504)
 _WAIT_SECONDS = 20

@@ -17,9 +17,9 @@ from app.api.auth import is_open
 from app.api.openapi import COUNTS_EXAMPLE
 from app.cli.startup import started
 from app.config import Settings
-from app.errors import Invalid
 from app.services.context import Context
-from app.services.logs import log
+from app.services.runtime.logs import log
+from bop_audit.errors import Invalid
 
 
 class Server(uvicorn.Server):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from app.config import Settings
-from app.errors import Invalid
 from app.services.context import Context
-from app.services.logs import configure_logs, log
-from app.services.scratch import remove_abandoned
+from app.services.runtime.logs import configure_logs, log
+from app.services.runtime.scratch import remove_abandoned
 from app.storage.migrations import migrate
+from bop_audit.errors import Invalid
 
 
 @contextmanager

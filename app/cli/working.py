@@ -6,7 +6,7 @@ import threading
 
 from app.cli.startup import started
 from app.config import Settings
-from app.services.logs import log
+from app.services.runtime.logs import log
 from app.worker.loop import Worker
 
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from app.config import Registry
-from app.errors import NotFound, Unavailable, too_large
+from bop_audit.errors import NotFound, Unavailable, too_large
 
 _API = "/api/2.0/mlflow"
 _MOST_COPIES = 10

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from app.errors import Unauthenticated, Unparsable
+from bop_audit.errors import Unauthenticated, Unparsable
 
 TOLERANCE_SECONDS = 300
 

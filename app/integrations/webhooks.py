@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import httpx
 from standardwebhooks import Webhook
 
-from app import __version__
 from app.config import Receiver
+from bop_audit.version import __version__
 
 
 @dataclass(frozen=True)

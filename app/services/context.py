@@ -1,8 +1,8 @@
 """What every use case needs."""
 
 from app.config import Settings
-from app.services.policies import check_policies
-from app.services.signals import Signals
+from app.services.audits.policies import check_policies
+from app.services.runtime.signals import Signals
 from app.storage.database import Database
 
 

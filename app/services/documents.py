@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from app.errors import Invalid
 from app.storage.schema import Row
+from bop_audit.errors import Invalid
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from app.config import NAME_PATTERN
-from app.errors import Forbidden, Invalid, NotFound
 from app.services.context import Context
 from app.storage import api_keys
 from app.storage.schema import Row
+from bop_audit.errors import Forbidden, Invalid, NotFound
 
 
 class Role(StrEnum):

@@ -8,14 +8,14 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from app.errors import NotFound
 from app.integrations.webhooks import Answer, send
-from app.schemas.queries import DeliveryQuery
+from app.queries import DeliveryQuery
 from app.services import documents
 from app.services.context import Context
 from app.storage import deliveries, jobs
 from app.storage.jobs import Lease, LeaseLost
 from app.storage.schema import Row
+from bop_audit.errors import NotFound
 
 _LONGEST_PAUSE_SECONDS = 3600
 

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.errors import Invalid, Unavailable
+from bop_audit.errors import Invalid, Unavailable
 
 _WAIT_SECONDS = 30
 _POOL = {"pool_size": 10, "max_overflow": 10, "pool_timeout": _WAIT_SECONDS}

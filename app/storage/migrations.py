@@ -9,8 +9,8 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from app.errors import Conflict
 from app.storage.database import Database, Lock, hold
+from bop_audit.errors import Conflict
 
 
 def alembic_config(connection: sa.Connection | None = None) -> Config:

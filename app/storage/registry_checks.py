@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.schemas.registry import OPEN
 from app.storage.database import Now, upsert
 from app.storage.schema import Row
 from app.storage.schema import registry_checks as checks
+from bop_audit.schemas.registry import OPEN
 
 
 def insert(connection: sa.Connection, **values: Any) -> Row | None:

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 
 import structlog
 
-from app.errors import Unavailable
-from app.services import execution, leases, registries, registry_jobs, webhooks
+from app.services import webhooks
+from app.services.audits import execution
 from app.services.context import Context
-from app.services.logs import log
+from app.services.registry import checks as registry_checks
+from app.services.registry import jobs as registry_jobs
+from app.services.runtime import leases
+from app.services.runtime.logs import log
 from app.storage.jobs import Kind, Lease, LeaseLost
+from bop_audit.errors import Unavailable
 
 Step = Callable[[Context, Lease], None]
 
@@ -102,7 +106,7 @@ class Worker:
     def _sweep(self, registry: str) -> None:
         while not self._stopping.is_set():
             try:
-                registries.sweep(self._context, registry)
+                registry_checks.sweep(self._context, registry)
             except Exception as error:
                 log.warning("sweep_failed", registry=registry, exc_info=error)
             self._stopping.wait(self._context.settings.mlflow[registry].sweep_seconds)

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from app.services.verification import _agree, verify
+from app.services.audits.verification import _agree, verify
 from app.storage.database import Database
 from app.storage.migrations import alembic_config
 from tests.promises.interface import breaking_changes, flags_and_settings

@@ -1,0 +1,133 @@
+"""Query parameters. An unknown one is refused: a mistyped filter must not return everything."""
+
+import re
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from bop_audit.schemas.audit import ID_PATTERN, Status
+from bop_audit.schemas.delivery import DeliveryStatus
+from bop_audit.schemas.result import Verdict
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _not_a_number(value: object) -> object:
+    if re.fullmatch(r"[+-]?[0-9.]+", str(value)):  # 2027 would pass for seconds since 1970
+        raise ValueError("Give a date or a moment, such as 2027-01-31 or 2027-01-31T09:00:00Z")
+    return value
+
+
+Moment = Annotated[datetime, BeforeValidator(_not_a_number)]
+
+
+class PageQuery(Query):
+    limit: int = Field(100, ge=1, le=1000)
+    """The most items on a page."""
+    cursor: str | None = None
+    """The `next_cursor` of the page before."""
+
+
+class AuditQuery(PageQuery):
+    model: str | None = None
+    """Only audits of the model with this name."""
+    model_version: str | None = None
+    """Only audits of this version."""
+    policy: str | None = None
+    """Only audits under this policy."""
+    status: Status | None = None
+    """Only audits in this state."""
+    verdict: Verdict | None = None
+    """Only audits with this verdict."""
+    created_after: Moment | None = None
+    """Only audits accepted after this moment. Without a zone it is UTC; write + as %2B."""
+    created_before: Moment | None = None
+    """Only audits accepted before this moment."""
+
+
+class GroupQuery(PageQuery):
+    finding: Verdict | None = None
+    """Only groups with this finding."""
+
+
+class DeliveryQuery(PageQuery):
+    audit_id: str | None = Field(None, pattern=ID_PATTERN)
+    """Only events about this audit."""
+    status: DeliveryStatus | None = None
+    """Only deliveries in this state."""
+
+
+class CheckQuery(PageQuery):
+    model: str | None = None
+    """Only checks of the registered model with this name."""
+    model_version: str | None = Field(None, pattern=r"^[0-9]{1,18}$")
+    """Only checks of this version."""
+
+
+def _whole(value: object) -> int:
+    try:
+        number = Decimal(str(value))
+        if number.is_finite() and number.adjusted() < 100 and number == number.to_integral_value():
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise ValueError("Give a whole number under 1e100, such as 5000 or 8e9")
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+
+
+class GroupCount(Query):
+    groups: Whole | None = None
+    """The number of groups."""
+    attributes: Annotated[Whole, Field(ge=0, le=256)] | None = None
+    """In place of `groups`: the number k of yes/no attributes, which make 2^k groups."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.groups is not None and self.attributes is not None:
+            raise ValueError("Give `groups` or `attributes`, not both")
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        groups = self.groups if self.attributes is None else 2**self.attributes
+        return {**self.model_dump(exclude={"attributes"}), "groups": groups}
+
+
+class TestingQuery(GroupCount):
+    rows: Whole | None = Field(None, examples=[8_000_000_000])
+    """The number of people. `8e9` is accepted."""
+    epsilon: float | None = Field(None, examples=[0.01])
+    """The gain to be detected in every group."""
+
+
+class EstimationQuery(GroupCount):
+    rows: Whole | None = Field(None, examples=[8_000_000_000])
+    """The number of people. `8e9` is accepted."""
+    mse: float | None = Field(None, examples=[0.0025])
+    """The mean squared error that an estimate of the smallest gain may have."""
+
+
+class PlanQuery(GroupCount):
+    groups: Whole | None = Field(None, examples=[8])
+    """The number of groups."""
+    gain: float = Field(examples=[0.02])
+    """The true gain that you expect in every group."""
+    disagreement: float = Field(examples=[0.1])
+    """The share of rows on which exactly one model is right."""
+    power: float = 0.8
+    """The chance of a certificate that you want."""
+    confidence: float = 0.95
+    """The audit's confidence."""
+    required_gain: float = 0.0
+    """The audit's required gain."""
+
+    @model_validator(mode="after")
+    def _some_way(self) -> Self:
+        if self.groups is None and self.attributes is None:
+            raise ValueError("Give `groups` or `attributes`")
+        return self

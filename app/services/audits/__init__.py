@@ -1,0 +1,1 @@
+"""Accept, run, find, report and verify audits."""

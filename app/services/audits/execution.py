@@ -1,0 +1,114 @@
+"""Run an audit's job, and finish the audit in one transaction."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from app.services import webhooks
+from app.services.audits import records
+from app.services.context import Context
+from app.services.runtime.logs import log
+from app.storage import audits, chain, group_pages, job_totals, jobs
+from app.storage.jobs import Lease
+from bop_audit.analysis.audit import analyse
+from bop_audit.schemas.audit import Failure, Status, headline
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.reading import load_tally
+from bop_audit.version import __version__
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an audit ends, ready to store."""
+
+    status: Status
+    error: str | None = None
+    verdict: str | None = None
+    headline: str | None = None
+    result: str | None = None
+    pages: Sequence[group_pages.Page] = ()
+
+    def content_hashes(self, tally_file: bytes | None) -> dict[str, str | None]:
+        return records.content_hashes(
+            tally_file, self.verdict, self.headline, self.result, self.pages
+        )
+
+
+def compute(spec_text: str, tally_file: bytes) -> Outcome:
+    spec = Spec.model_validate_json(spec_text)
+    analysis = analyse(load_tally(tally_file, spec), spec)
+    return Outcome(
+        "succeeded",
+        verdict=analysis.result.verdict,
+        headline=headline(analysis.result).model_dump_json(),
+        result=analysis.result.model_dump_json(),
+        pages=group_pages.pack(analysis.groups()),
+    )
+
+
+def run_audit(context: Context, lease: Lease) -> None:
+    started = time.monotonic()
+    with context.database.read() as connection:
+        row = audits.find(connection, lease.subject)
+        tally_file = audits.tally_file(connection, lease.subject)
+    if row is None or tally_file is None:
+        raise LookupError("the audit has no tally")
+    _commit(context, lease, compute(row.spec, tally_file), tally_file, started)
+
+
+def fail_audit(context: Context, lease: Lease) -> None:
+    """Give up on an audit that has crashed or killed its worker too often."""
+    failure = Failure(
+        code="attempts_exhausted",
+        detail=f"The computation broke off {context.settings.max_attempts} times, so there is no "
+        "verdict. The operator will find the cause in the worker's log, under this audit's id; "
+        "then submit its tally again.",
+    )
+    with context.database.read() as connection:
+        tally_file = audits.tally_file(connection, lease.subject)
+    outcome = Outcome("failed", error=failure.model_dump_json())
+    _commit(context, lease, outcome, tally_file, time.monotonic())
+
+
+def _commit(
+    context: Context, lease: Lease, outcome: Outcome, tally_file: bytes | None, started: float
+) -> None:
+    content = outcome.content_hashes(tally_file)  # slow for large audits, so before any lock
+    with context.database.write() as connection:
+        jobs.complete(connection, lease)
+        events = finish(context, connection, lease.subject, outcome, content)
+        counted_as = "failed" if outcome.error else outcome.verdict or "none"
+        job_totals.add(connection, counted_as, time.monotonic() - started)
+    context.signals.finished(lease.subject)
+    for _ in range(events):
+        context.signals.queued("webhook")
+    log.info("audit_finished", audit_id=lease.subject, status=outcome.status)
+
+
+def finish(
+    context: Context,
+    connection: sa.Connection,
+    audit_id: str,
+    outcome: Outcome,
+    content: dict[str, str | None],
+) -> int:
+    """Store the outcome, chain it and queue its events, whose number is returned.
+
+    The caller must have removed the audit's job in this transaction: only one can.
+    """
+    group_pages.insert(connection, audit_id, outcome.pages)
+    row = audits.finish(
+        connection,
+        audit_id,
+        outcome.result,
+        status=outcome.status,
+        service_version=__version__,
+        error=outcome.error,
+        verdict=outcome.verdict,
+        headline=outcome.headline,
+    )
+    link = chain.append(connection, audit_id, records.finished_entry(row, content))
+    audits.update(connection, audit_id, record_hash=link)
+    return webhooks.queue_events(context, connection, row, link)

@@ -1,0 +1,141 @@
+"""Find, list, cancel and erase a project's audits."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from app.queries import AuditQuery, GroupQuery
+from app.services import documents, webhooks
+from app.services.audits import records
+from app.services.audits.execution import Outcome, finish
+from app.services.context import Context
+from app.services.keys import Caller
+from app.storage import audits, chain, group_pages, jobs
+from app.storage.schema import Row
+from bop_audit.errors import Conflict, NotFound
+from bop_audit.schemas.audit import ID_PATTERN, UNFINISHED
+
+
+def _owned(
+    connection: sa.Connection, project: str, audit_id: str, *, with_result: bool = False
+) -> Row:
+    find = audits.find_with_result if with_result else audits.find
+    row = find(connection, audit_id) if re.fullmatch(ID_PATTERN, audit_id) else None
+    if row is None or row.project != project:
+        raise NotFound(
+            "audit_not_found", "Your project has no audit with this id: see GET /v1/audits."
+        )
+    return row
+
+
+def _erased() -> NotFound:
+    return NotFound(
+        "audit_erased", "This audit's tally and result were erased. Only its record remains."
+    )
+
+
+def get_audit(context: Context, project: str, audit_id: str) -> Row:
+    with context.database.read() as connection:
+        return _owned(connection, project, audit_id, with_result=True)
+
+
+def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
+    row = get_audit(context, project, audit_id)
+    if row.erased_at is not None:
+        raise _erased()
+    if row.status != "succeeded":
+        waiting = row.status in UNFINISHED
+        fix = "Wait for it with `Prefer: wait=60` on the audit" if waiting else "Submit it again"
+        raise Conflict("no_result", f"This audit's status is `{row.status}`. {fix}.")
+    return row
+
+
+def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, Any]:
+    equal = query.model_dump(include={"model_version", "policy", "status", "verdict"})
+    after, before = query.created_after, query.created_before
+    with context.database.read() as connection:
+        try:
+            last = None if query.cursor is None else _owned(connection, project, query.cursor)
+        except NotFound:
+            raise documents.bad_cursor() from None
+        rows = audits.newest(
+            connection,
+            {**equal, "model_name": query.model, "project": project},
+            created_after=math.floor(documents.to_milliseconds(after)) if after else None,
+            created_before=math.ceil(documents.to_milliseconds(before)) if before else None,
+            older_than=last,
+            limit=query.limit + 1,
+        )
+    return documents.page([documents.listed_audit(row) for row in rows[: query.limit]], rows)
+
+
+def _stored_groups(
+    context: Context, project: str, audit_id: str, finding: str | None = None, start: int = 0
+) -> Iterator[tuple[int, bytes]]:
+    def next_page(finding: str, position: int) -> group_pages.Page | None:
+        # A connection for each page, so that a slow reader holds none.
+        with context.database.read() as connection:
+            page = group_pages.page_with(connection, audit_id, finding, position)
+            # Erasure half-way must not pass for the end of the list.
+            if page is None and _owned(connection, project, audit_id).erased_at is not None:
+                raise _erased()
+            return page
+
+    return group_pages.unpack(next_page, [finding] if finding else group_pages.FINDINGS, start)
+
+
+def all_groups(context: Context, audit: Row) -> Iterator[dict[str, Any]]:
+    return (orjson.loads(group) for _, group in _stored_groups(context, audit.project, audit.id))
+
+
+def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
+    get_succeeded(context, project, audit_id)
+    if query.cursor is not None and not re.fullmatch(r"[0-9]{1,9}", query.cursor):
+        raise documents.bad_cursor()
+    stored = _stored_groups(context, project, audit_id, query.finding, int(query.cursor or 0))
+    groups = list(islice(stored, query.limit + 1))
+    return {
+        "items": [orjson.Fragment(group) for _, group in groups[: query.limit]],
+        "next_cursor": str(groups[-1][0]) if len(groups) > query.limit else None,
+    }
+
+
+def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
+    with context.database.read() as connection:
+        _owned(connection, project, audit_id)
+        tally_file = audits.tally_file(connection, audit_id)
+    if tally_file is None:
+        raise _erased()
+    return tally_file
+
+
+def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
+    with context.database.write() as connection:
+        _owned(connection, project, audit_id)
+        if jobs.withdraw(connection, "audit", audit_id):
+            outcome = Outcome("cancelled")
+            content = outcome.content_hashes(audits.tally_file(connection, audit_id))
+            finish(context, connection, audit_id, outcome, content)
+        row = _owned(connection, project, audit_id, with_result=True)
+    if row.status != "cancelled":
+        raise Conflict(
+            "already_finished",
+            f"This audit has {row.status}, and a finished audit never changes. An admin key can "
+            "erase it with DELETE.",
+        )
+    context.signals.finished(audit_id)
+    return row
+
+
+def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
+    with context.database.write() as connection:
+        if _owned(connection, caller.project, audit_id).status in UNFINISHED:
+            raise Conflict("not_finished", "This audit has not finished. Cancel it, then erase it.")
+        if row := audits.erase(connection, audit_id):
+            webhooks.forget_events(connection, audit_id)
+            chain.append(connection, audit_id, records.erased_entry(row, caller.name))

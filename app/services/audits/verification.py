@@ -1,0 +1,131 @@
+"""Check the stored audits against the hash chain, and their results against their tallies."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from app.services.audits import records
+from app.services.audits.execution import compute
+from app.services.context import Context
+from app.storage import audits, chain, group_pages
+from app.storage.schema import Row
+from bop_audit.version import __version__
+
+
+@dataclass
+class Verification:
+    entries: int = 0
+    recomputed: int = 0
+    head: str = chain.GENESIS
+    faults: list[str] = field(default_factory=list)
+
+
+def verify(context: Context, *, head: str | None = None, recompute: bool = False) -> Verification:
+    found = Verification()
+    head_seen = head in (None, chain.GENESIS)
+    position = 0
+    with context.database.snapshot() as connection:
+        for link in chain.links(connection):
+            faults = _link_faults(link, position + 1, found.head)
+            if not faults:
+                faults = _audit_faults(connection, link, found, recompute)
+            found.faults += [f"Entry {link.position}, audit {link.audit_id}: {f}" for f in faults]
+            found.entries += 1
+            position, found.head = link.position, link.hash
+            head_seen = head_seen or link.hash == head
+        found.faults += [
+            f"Audit {audit_id} has neither a chain entry nor a job that will give it one."
+            for audit_id in chain.unaccounted_audits(connection)
+        ]
+    if not head_seen:
+        found.faults.append("The saved head is not in the chain: its tail was cut or rewritten.")
+    return found
+
+
+def _parse(entry: str) -> dict[str, Any]:
+    try:
+        parsed = orjson.loads(entry)
+    except orjson.JSONDecodeError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _link_faults(link: Row, position: int, previous: str) -> list[str]:
+    entry = _parse(link.entry)
+    if chain.entry_hash(link.entry) != link.hash or entry.get("audit_id") != link.audit_id:
+        return ["the entry was edited."]
+    if entry.get("position") != link.position:
+        return ["the entry was moved."]
+    if link.position != position or entry.get("previous") != previous:
+        return ["the entry before it is missing, moved or rewritten."]
+    return []
+
+
+def _audit_faults(
+    connection: sa.Connection, link: Row, found: Verification, recompute: bool
+) -> list[str]:
+    entry = _parse(link.entry)
+    row = audits.find_with_result(connection, link.audit_id)
+    if row is None:
+        return ["the audit was deleted."]
+    if entry.get("event") == "erased":
+        return [] if row.erased_at == entry.get("at") else ["its erasure was undone or redated."]
+    faults = []
+    if records.record_hash(row) != entry.get("record") or row.record_hash != link.hash:
+        faults.append("its record was edited.")
+    tally_file = audits.tally_file(connection, row.id)
+    pages = group_pages.all_pages(connection, row.id)
+    content = records.content_hashes(tally_file, row.verdict, row.headline, row.result, pages)
+    erased = any(_parse(e).get("event") == "erased" for e in chain.entries_of(connection, row.id))
+    if row.erased_at is not None and not erased:
+        faults.append("it is marked as erased, but the chain records no erasure.")
+    for part, digest in content.items():
+        if digest != (None if erased else entry.get(part)):
+            faults.append(f"its stored {part} does not match the chain.")
+    if recompute and not faults and tally_file is not None and row.result is not None:
+        found.recomputed += 1
+        if not _recomputes(row, tally_file, pages):
+            faults.append(
+                f"its tally gives another result under version {__version__} than it did under "
+                f"{row.service_version}."
+            )
+    return faults
+
+
+def _recomputes(row: Row, tally_file: bytes, pages: Sequence[group_pages.Page]) -> bool:
+    fresh = compute(row.spec, tally_file)
+    stored = _figures(row.result, pages)
+    return all(_agree(*pair) for pair in zip_longest(stored, _figures(fresh.result, fresh.pages)))
+
+
+def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[Any]:
+    figures = orjson.loads(result or "{}")
+    yield figures
+
+    def next_page(finding: str, position: int) -> group_pages.Page | None:
+        return next(
+            (p for p in pages if p.finding == finding and p.last_position >= position), None
+        )
+
+    for _, group in group_pages.unpack(next_page, group_pages.FINDINGS):
+        yield orjson.loads(group)
+
+
+# Prose may be reworded by a later version without any figure changing.
+_PROSE = ("summary", "warnings", "reason", "bootstrap_reason")
+
+
+def _agree(stored: Any, fresh: Any) -> bool:
+    """A later version may add fields, and another processor may round differently."""
+    if isinstance(stored, dict) and isinstance(fresh, dict):
+        return all(_agree(stored[key], fresh.get(key)) for key in stored if key not in _PROSE)
+    if isinstance(stored, list) and isinstance(fresh, list):
+        return len(stored) == len(fresh) and all(map(_agree, stored, fresh))
+    if isinstance(stored, float) and isinstance(fresh, float):
+        return math.isclose(stored, fresh, rel_tol=1e-6, abs_tol=1e-12)
+    return bool(stored == fresh)

@@ -1,0 +1,1 @@
+"""Audit the versions in a model registry, and write the answers back."""

@@ -1,0 +1,144 @@
+"""The three ways in which a registry's version comes to be checked: event, sweep and request."""
+
+import hashlib
+import re
+import time
+import uuid
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from app.config import Registry
+from app.integrations import mlflow_client, mlflow_events
+from app.queries import CheckQuery
+from app.services import documents
+from app.services.context import Context
+from app.storage import jobs, registry_checks
+from app.storage.schema import Row
+from bop_audit.errors import Invalid, NotFound
+from bop_audit.schemas.audit import ID_PATTERN
+from bop_audit.schemas.registry import OPEN, CheckRequest, Receipt
+from bop_audit.schemas.spec_checks import explain
+
+
+def find_registry(context: Context, name: str, project: str | None = None) -> Registry:
+    registry = context.settings.mlflow.get(name)
+    if registry is None or project not in (None, registry.project):
+        raise NotFound(
+            "registry_not_found",
+            "There is no registry of this name. The operator adds one under [mlflow.NAME].",
+        )
+    return registry
+
+
+def _parse_request(document: object) -> CheckRequest:
+    try:
+        return CheckRequest.model_validate(document)
+    except ValidationError as error:
+        detail = 'Name a version, and nothing else: {"model": "credit", "model_version": "3"}.'
+        faults = [explain(cause) for cause in error.errors() if cause["type"] != "extra_forbidden"]
+        raise Invalid("invalid_version", detail, faults) from None
+
+
+def _add_check(
+    context: Context, name: str, wanted: CheckRequest, cause: str, cause_id: bytes
+) -> Row | None:
+    with context.database.write() as connection:
+        check = registry_checks.insert(
+            connection,
+            id=str(uuid.uuid4()),
+            registry=name,
+            project=context.settings.mlflow[name].project,
+            cause=cause,
+            cause_id=hashlib.sha256(cause_id).hexdigest(),
+            model=wanted.model,
+            version=wanted.model_version,
+        )
+        if check:
+            # One job for all versions of a model, so that two never race for its alias.
+            jobs.enqueue(connection, "registry", orjson.dumps([name, wanted.model]).decode())
+    context.signals.queued("registry")
+    return check
+
+
+def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
+    secret = find_registry(context, name).webhook_secret.get_secret_value()
+    delivery_id = mlflow_events.verify(secret, headers, body, time.time())
+    data = mlflow_events.created_version(body)
+    if data is None:
+        detail = "The signature is good. Only model_version.created starts an audit."
+        return Receipt(outcome="ignored", detail=detail)
+    if mlflow_events.is_test_call(data):
+        detail = "bop-audit got the test call, and its signature is good. The webhook is ready."
+        return Receipt(outcome="test", detail=detail)
+    wanted = _parse_request({"model": data.get("name"), "model_version": data.get("version")})
+    if _add_check(context, name, wanted, "event", delivery_id.encode()):
+        return Receipt(outcome="queued", detail="The version will be audited and tagged.")
+    return Receipt(outcome="repeat", detail="This delivery was stored before.")
+
+
+def request_check(context: Context, project: str, name: str, document: object) -> dict[str, Any]:
+    find_registry(context, name, project)
+    check = _add_check(context, name, _parse_request(document), "request", uuid.uuid4().bytes)
+    assert check is not None  # its cause is new
+    return _describe(check)
+
+
+def sweep(context: Context, name: str) -> None:
+    """Add a check for each recent version that has none. Any number of workers may do so."""
+    registry = context.settings.mlflow[name]
+    since = (time.time() - registry.sweep_days * 86_400) * 1000
+    with mlflow_client.connect(registry) as client:
+        newest = mlflow_client.newest_versions(client)
+        recent = list(takewhile(lambda version: version.created_at >= since, newest))
+    for version in reversed(recent):
+        same = {"registry": name, "model": version.name, "version": version.number}
+        with context.database.read() as connection:
+            known = registry_checks.newest(connection, same)
+        if not any(c.status in OPEN or c.version_created_at == version.created_at for c in known):
+            wanted = CheckRequest(model=version.name, model_version=version.number)
+            _add_check(context, name, wanted, "sweep", orjson.dumps([same, version.created_at]))
+
+
+def _describe(check: Row) -> dict[str, Any]:
+    return {
+        "id": check.id,
+        "model": check.model,
+        "model_version": check.version,
+        "cause": check.cause,
+        "created_at": documents.timestamp(check.created_at),
+        "status": check.status,
+        "detail": check.detail,
+        "audit_id": check.audit_id,
+    }
+
+
+def _find(connection: sa.Connection, scope: dict[str, str], check_id: str) -> Row | None:
+    if not re.fullmatch(ID_PATTERN, check_id):
+        return None
+    return next(iter(registry_checks.newest(connection, {**scope, "id": check_id})), None)
+
+
+def get_check(context: Context, project: str, name: str, check_id: str) -> dict[str, Any]:
+    find_registry(context, name, project)
+    with context.database.read() as connection:
+        check = _find(connection, {"registry": name, "project": project}, check_id)
+    if check is None:
+        raise NotFound("check_not_found", "This registry has no check with this id: see its list.")
+    return _describe(check)
+
+
+def list_checks(context: Context, project: str, name: str, query: CheckQuery) -> dict[str, Any]:
+    find_registry(context, name, project)
+    scope = {"registry": name, "project": project}
+    equal = {**scope, "model": query.model, "version": query.model_version}
+    with context.database.read() as connection:
+        last = None if query.cursor is None else _find(connection, scope, query.cursor)
+        if query.cursor is not None and last is None:
+            raise documents.bad_cursor()
+        rows = registry_checks.newest(connection, equal, older_than=last, limit=query.limit + 1)
+    return documents.page([_describe(row) for row in rows[: query.limit]], rows)

@@ -1,0 +1,182 @@
+"""Move a registered model's open checks forward: queued, waiting, auditing, and an end.
+
+Each step can be repeated, since a worker may die between a call to MLflow and its own commit.
+"""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import orjson
+
+from app.config import Registry
+from app.integrations import mlflow_client
+from app.integrations.mlflow_client import Version
+from app.services import documents
+from app.services.audits import stored
+from app.services.audits.submission import Submission, insert_audit
+from app.services.context import Context
+from app.services.keys import Caller, Role
+from app.services.registry import tags
+from app.services.registry.files import FOLDER, fetch_submission
+from app.services.runtime.logs import log
+from app.storage import jobs, registry_checks
+from app.storage.jobs import Lease
+from app.storage.schema import Row
+from bop_audit.errors import AuditError, NotFound, Unavailable
+from bop_audit.schemas.audit import UNFINISHED, Audit
+
+_RETRY_SECONDS = 24 * 3600
+_LONGEST_PAUSE_SECONDS = 30
+
+
+def _open_checks(context: Context, lease: Lease) -> list[Row]:
+    with context.database.read() as connection:
+        return registry_checks.still_open(connection, *orjson.loads(lease.subject))
+
+
+def _save(context: Context, lease: Lease, check: Row, status: str, **values: Any) -> None:
+    with context.database.write() as connection:
+        jobs.renew(connection, lease, context.settings.lease_seconds)
+        registry_checks.update(connection, check.id, status=status, **{"detail": None, **values})
+
+
+def _reschedule(context: Context, lease: Lease) -> None:
+    with context.database.write() as connection:
+        jobs.renew(connection, lease, context.settings.lease_seconds)  # locks out new checks
+        if left := registry_checks.still_open(connection, *orjson.loads(lease.subject)):
+            # Uploads fire no event, so look often at first and then less and less.
+            pause = max(min(check.age_ms for check in left) / 5000, context.settings.poll_seconds)
+            jobs.release(connection, lease, min(pause, _LONGEST_PAUSE_SECONDS), tries=0)
+        else:
+            jobs.complete(connection, lease)
+
+
+def advance_checks(context: Context, lease: Lease) -> None:
+    registry = context.settings.mlflow.get(orjson.loads(lease.subject)[0])
+    if registry is None:
+        _fail_all(context, lease, "The registry is no longer in the operator's settings.")
+        return
+    with mlflow_client.connect(registry) as client:
+        steps = _Steps(context, lease, registry, client)
+        # Inherited verdicts go first, before any download can hold them up.
+        for status in ("queued", "waiting", "auditing"):
+            for check in _open_checks(context, lease):
+                if check.status == status:
+                    steps.take(check)
+    _reschedule(context, lease)
+
+
+def fail_checks(context: Context, lease: Lease) -> None:
+    _fail_all(context, lease, "The worker broke off too often. Its log has the cause.")
+
+
+def _fail_all(context: Context, lease: Lease, detail: str) -> None:
+    for check in _open_checks(context, lease):
+        _fail(context, lease, check, detail)
+    _reschedule(context, lease)
+
+
+def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
+    _save(context, lease, check, "failed", detail=detail)
+    try:
+        with mlflow_client.connect(context.settings.mlflow[check.registry]) as client:
+            version = mlflow_client.get_version(client, check.model, check.version)
+            tags.mark(client, version, "failed", detail)
+    except Exception as error:  # this is the last resort, and must come to an end
+        log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    context: Context
+    lease: Lease
+    registry: Registry
+    client: httpx.Client
+
+    def take(self, check: Row) -> None:
+        step = {"queued": self._begin, "waiting": self._fetch, "auditing": self._publish}
+        try:
+            version = mlflow_client.get_version(self.client, check.model, check.version)
+            if self._is_redundant(check, version):
+                self._save(check, "skipped", detail="Another check covers this version.")
+            else:
+                step[check.status](check, version)
+        except NotFound:
+            self._save(check, "not_found", detail="MLflow has no such version.")
+        except Unavailable as error:
+            log.warning("check_delayed", check_id=check.id, exc_info=error)
+            if check.age_ms / 1000 > self.registry.upload_wait_seconds + _RETRY_SECONDS:
+                _fail(self.context, self.lease, check, error.detail)
+            else:
+                self._save(check, check.status, detail=error.detail)
+
+    def _save(self, check: Row, status: str, **values: Any) -> None:
+        _save(self.context, self.lease, check, status, **values)
+
+    def _is_redundant(self, check: Row, version: Version) -> bool:
+        if check.version_created_at not in (None, version.created_at):
+            return True
+        same = {"registry": check.registry, "model": check.model, "version": check.version}
+        with self.context.database.read() as connection:
+            begun = registry_checks.newest(
+                connection, {**same, "version_created_at": version.created_at}
+            )
+        if check.status == "queued" and check.cause != "request":
+            return bool(begun)  # an event and a sweep both found it
+        return any(other.serial > check.serial for other in begun)
+
+    def _begin(self, check: Row, version: Version) -> None:
+        tags.mark(self.client, version, "pending")
+        self._save(check, "waiting", version_created_at=version.created_at)
+
+    def _end(self, check: Row, version: Version, status: str, detail: str) -> None:
+        tags.mark(self.client, version, status, detail)
+        self._save(check, status, detail=detail)
+
+    def _fetch(self, check: Row, version: Version) -> None:
+        try:
+            submission = fetch_submission(
+                self.context.settings, self.registry, self.client, version
+            )
+        except Unavailable:
+            raise
+        except NotFound:
+            submission = None  # a file was listed and is gone
+        except AuditError as error:
+            self._end(check, version, "invalid", error.detail)
+            return
+        if submission:
+            self._submit(check, submission)
+        elif check.age_ms / 1000 >= self.registry.upload_wait_seconds:
+            detail = (
+                f"Neither the logged model nor the run has {FOLDER}/spec.json with a table beside "
+                "it. Log both, then ask for the version's audit again."
+            )
+            self._end(check, version, "no_data", detail)
+
+    def _submit(self, check: Row, submission: Submission) -> None:
+        audit_id = str(uuid.uuid4())
+        caller = Caller(check.project, Role.WRITE, f"mlflow:{check.registry}")
+        with self.context.database.write() as connection:
+            jobs.renew(connection, self.lease, self.context.settings.lease_seconds)
+            insert_audit(self.context, connection, caller, submission, audit_id)
+            registry_checks.update(
+                connection, check.id, status="auditing", audit_id=audit_id, detail=None
+            )
+        self.context.signals.queued("audit")
+
+    def _publish(self, check: Row, version: Version) -> None:
+        row = stored.get_audit(self.context, check.project, check.audit_id)
+        if row.status in UNFINISHED:
+            return
+        audit = Audit.model_validate_json(documents.whole_audit(row))
+        if audit.result is None:
+            ending = "erased" if audit.erased_at else audit.status
+            self._end(check, version, "failed", f"The audit {audit.id} has no result: {ending}.")
+        else:
+            report = tags.upload_report(self.context, self.client, version, audit)
+            self._save(check, "auditing")  # MLflow has no fence, so test ours at the last moment
+            tags.publish(self.registry, self.client, version, audit, report)
+            self._save(check, "succeeded")

@@ -1,0 +1,75 @@
+"""Write a check's progress and answer on its version, so that no half-done state is a pass."""
+
+import httpx
+
+from app.config import Registry
+from app.integrations import mlflow_client
+from app.integrations.mlflow_client import Version
+from app.services.audits.reports import render_report
+from app.services.context import Context
+from app.services.registry.files import FOLDER, tree_with_spec
+from app.services.runtime.logs import log
+from bop_audit.errors import AuditError
+from bop_audit.schemas.audit import Audit
+
+_PREFIX = "bop_audit."
+
+
+def _set(client: httpx.Client, version: Version, /, **tags: object) -> None:
+    for key, value in tags.items():
+        if value is not None:
+            mlflow_client.set_tag(client, version, _PREFIX + key, str(value))
+
+
+def clear(client: httpx.Client, version: Version) -> None:
+    """Remove what a copy inherited or an earlier check left, the verdict first."""
+    ours = [key for key in version.tags if key.startswith(_PREFIX)]
+    for key in sorted(ours, key=lambda key: key != f"{_PREFIX}verdict"):
+        mlflow_client.delete_tag(client, version, key)
+
+
+def mark(client: httpx.Client, version: Version, status: str, error: str | None = None) -> None:
+    clear(client, version)
+    _set(client, version, error=error[:1000] if error else None, status=status)
+
+
+def publish(
+    registry: Registry, client: httpx.Client, version: Version, audit: Audit, report: str | None
+) -> None:
+    """The status goes last: whoever sees `succeeded` finds the rest in place."""
+    assert audit.result is not None
+    bop, verdict = audit.result.bop, audit.result.verdict
+    _set(
+        client,
+        version,
+        audit_id=audit.id,
+        model=version.name,
+        version=version.number,
+        policy=audit.policy,
+        metric=audit.spec.metric,
+        required_gain=audit.spec.required_gain,
+        estimate=bop.estimate if bop else None,
+        lower=bop.lower if bop else None,
+        upper=bop.upper if bop else None,
+        report=report,
+        verdict=verdict or "none",
+    )
+    if registry.alias and verdict == "certified":
+        mlflow_client.advance_alias(client, version, registry.alias)
+    elif registry.alias:
+        mlflow_client.withdraw_alias(client, version, registry.alias)
+    _set(client, version, status="succeeded")
+
+
+def upload_report(
+    context: Context, client: httpx.Client, version: Version, audit: Audit
+) -> str | None:
+    # Copies share their files, so the name must be the audit's own.
+    path = f"{FOLDER}/reports/{audit.id}.html"
+    try:
+        tree = tree_with_spec(client, version)
+        page = render_report(context, audit.project, audit.id).encode()
+        return path if tree and mlflow_client.upload(client, tree, path, page) else None
+    except AuditError as error:
+        log.warning("report_not_uploaded", audit_id=audit.id, exc_info=error)
+        return None

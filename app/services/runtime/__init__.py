@@ -1,0 +1,1 @@
+"""What a running process needs: leases, signals, scratch folders, logs and probes."""

@@ -1,0 +1,65 @@
+"""Readiness, and the metrics that come from the database and so cover every worker."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from app.services.context import Context
+from app.storage import job_totals, jobs, migrations
+from bop_audit.errors import Unavailable
+from bop_audit.schemas.result import Verdict
+
+
+def check_ready(context: Context) -> None:
+    with context.database.read() as connection:
+        current = migrations.is_current(connection)
+    if not current:
+        raise Unavailable(
+            "schema_mismatch",
+            "The database's schema is not this version's. Run `bop-audit migrate`, or upgrade "
+            "this process if the schema is newer.",
+        )
+
+
+class QueueCollector(Collector):
+    def __init__(self, context: Context) -> None:
+        self._database = context.database
+
+    def collect(self) -> Iterator[Metric]:
+        with self._database.read() as connection:
+            backlog = {row.kind: row for row in jobs.backlog(connection)}
+            totals = job_totals.read(connection)
+
+        depth = GaugeMetricFamily("bop_queue_depth", "Jobs waiting or running.", labels=["kind"])
+        age = GaugeMetricFamily("bop_queue_age_seconds", "The oldest job's age.", labels=["kind"])
+        for kind in get_args(jobs.Kind):
+            row = backlog.get(kind)
+            depth.add_metric([kind], row.depth if row else 0)
+            age.add_metric([kind], row.age_ms / 1000 if row else 0)
+        yield depth
+        yield age
+
+        verdicts = CounterMetricFamily("bop_verdicts", "Succeeded audits.", labels=["verdict"])
+        for verdict in (*get_args(Verdict), "none"):
+            verdicts.add_metric([verdict], sum(t.jobs for t in totals if t.outcome == verdict))
+        yield verdicts
+        failed = sum(t.jobs for t in totals if t.outcome == "failed")
+        yield CounterMetricFamily("bop_audits_failed", "Failed audits.", value=failed)
+
+        buckets = [
+            (str(edge / 1000), sum(t.jobs for t in totals if t.bucket_ms <= edge))
+            for edge in job_totals.BUCKETS_MS
+        ]
+        yield HistogramMetricFamily(
+            "bop_job_seconds",
+            "The time from taking an audit's job to storing its result.",
+            buckets=[*buckets, ("+Inf", sum(t.jobs for t in totals))],
+            sum_value=sum(t.total_ms for t in totals) / 1000,
+        )

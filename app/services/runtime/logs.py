@@ -1,0 +1,53 @@
+"""JSON logs on standard error. They hold no exception text, which may quote rows or secrets."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
+
+from bop_audit.errors import AuditError
+
+log: FilteringBoundLogger = structlog.get_logger()
+
+
+def _describe_exception(_: object, __: str, event: EventDict) -> EventDict:
+    raised = event.pop("exc_info", None)
+    raised = sys.exc_info() if raised is True else raised
+    error = raised[1] if isinstance(raised, tuple) else raised
+    if isinstance(error, BaseException):
+        event["error"] = error.code if isinstance(error, AuditError) else type(error).__name__
+        if error.__cause__:
+            event["cause"] = type(error.__cause__).__name__
+        if not isinstance(error, AuditError):
+            event["stack"] = [
+                f"{'/'.join(Path(frame.filename).parts[-3:])}:{frame.lineno} {frame.name}"
+                for frame in traceback.extract_tb(error.__traceback__)[-12:]
+            ]
+    return event
+
+
+def configure_logs(level: str) -> None:
+    processors: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        _describe_exception,
+    ]
+    render = structlog.processors.JSONRenderer()
+    structlog.configure(
+        processors=[*processors, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    # Libraries' own lines below `warning` hold addresses, which may hold tokens.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(foreign_pre_chain=processors, processor=render)
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("python_multipart").disabled = True  # it quotes bytes of a broken body
+    logging.getLogger("python_multipart.multipart").disabled = True

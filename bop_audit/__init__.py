@@ -1,0 +1,1 @@
+"""Audit whether every group benefits from a personalized model."""

@@ -1,0 +1,108 @@
+"""A whole audit: a cleaned tally and a spec in, a result and its groups out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bop_audit.analysis import benefit, gains
+from bop_audit.analysis.envy import envy_section
+from bop_audit.analysis.groups import GroupTable, Record
+from bop_audit.analysis.inequality import entropy_section, parity_section
+from bop_audit.analysis.notices import notices, unguarded_harms
+from bop_audit.analysis.summary import summarise
+from bop_audit.analysis.tradeoff import tradeoff_section
+from bop_audit.schemas.result import AuditWarning, DataSummary, GroupResult, Result
+from bop_audit.schemas.spec import Spec
+from bop_audit.stats.arrays import Indices
+from bop_audit.stats.bounds import error_level
+from bop_audit.stats.sample_limits import MAX_COUNT
+from bop_audit.tally.cleaned import CleanTally
+
+GROUPS_SHOWN = 100
+_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Analysis:
+    result: Result
+    _table: GroupTable
+    _order: Indices
+
+    def groups(self) -> Iterator[Record]:
+        """Every group in result order, as a plain record with the members of `GroupResult`."""
+        for start in range(0, len(self._order), _BLOCK):
+            yield from self._table.records(self._order[start : start + _BLOCK])
+
+
+def analyse(tally: CleanTally, spec: Spec) -> Analysis:
+    level = error_level(spec.confidence)
+    seen, assessments = _compare(tally, spec, level)
+    main = assessments[0] if assessments else None
+    entropy, entropy_by_group = entropy_section(tally, spec, level)
+    parity, rates = parity_section(tally, spec, level)
+    tradeoff, tradeoff_notices = tradeoff_section(tally, spec)
+
+    table = GroupTable(tally, spec, seen, main, entropy_by_group, rates)
+    order = table.order()
+    first = order[:GROUPS_SHOWN].tolist()
+    blocking = [] if main is None else main.blocking[: benefit.BLOCKING_SHOWN].tolist()
+    shown = _models(table, first + blocking)
+    result = Result(
+        verdict=gains.joint_verdict(assessments) if assessments else None,
+        summary="",
+        data=_data(tally),
+        bop=main and benefit.benefit_section(tally, spec, main, [shown[i] for i in blocking]),
+        guards=[benefit.guard_section(tally, spec, guard) for guard in assessments[1:]],
+        groups=[shown[i] for i in first],
+        limits=main and benefit.limits_section(spec, main.observed),
+        entropy=entropy,
+        parity=parity,
+        envy=envy_section(tally, spec, level),
+        tradeoff=tradeoff,
+        warnings=[],
+    )
+
+    # The words come last, since they speak of the figures above.
+    harms = unguarded_harms(tally, spec, level)
+    found = [*tally.notices, *notices(tally, spec, result, assessments, harms), *tradeoff_notices]
+    words = {
+        "summary": summarise(tally, spec, result, seen, assessments, harms),
+        "warnings": [AuditWarning(code=notice.code, detail=notice.detail) for notice in found],
+    }
+    return Analysis(result.model_copy(update=words), table, order)
+
+
+def _compare(
+    tally: CleanTally, spec: Spec, level: float
+) -> tuple[gains.Observed | None, list[gains.Assessment]]:
+    """The metric as observed and, for two models, its assessment followed by each guard's."""
+    if tally.models is None:
+        return None, []
+    seen = gains.observe(tally.models, spec.metric)
+    if len(spec.models) < 2:
+        return seen, []
+    guards = [
+        (gains.observe(tally.models, guard.metric), guard.required_gain) for guard in spec.guards
+    ]
+    return seen, gains.assess_together([(seen, spec.required_gain), *guards], level)
+
+
+def _models(table: GroupTable, wanted: list[int]) -> dict[int, GroupResult]:
+    at = sorted(set(wanted))
+    records = table.records(np.array(at, dtype=np.intp))
+    return dict(zip(at, map(GroupResult.model_validate, records), strict=True))
+
+
+def _data(tally: CleanTally) -> DataSummary:
+    return DataSummary(
+        rows=int(tally.rows.sum()),
+        rows_dropped=int(tally.rows_dropped.sum()),
+        rows_excluded=tally.rows_excluded,
+        groups=len(tally.groups),
+        groups_excluded=tally.groups_excluded,
+        unobserved_groups=min(tally.unobserved_groups, MAX_COUNT),
+        classes=list(tally.classes),
+        positive_label=tally.positive_label,
+        digest=tally.digest,
+    )

@@ -1,0 +1,151 @@
+"""The `bop`, `guards` and `limits` sections."""
+
+from typing import Any
+
+import numpy as np
+
+from bop_audit.analysis import calculators
+from bop_audit.analysis.figures import figure, named
+from bop_audit.analysis.gains import Assessment, Observed
+from bop_audit.analysis.groups import gain_records
+from bop_audit.schemas.result_benefit import (
+    Benefit,
+    BootstrapTest,
+    Decisions,
+    GuardResult,
+    PairedTest,
+    ThresholdTest,
+)
+from bop_audit.schemas.result_groups import GroupResult
+from bop_audit.schemas.result_limits import CurvePoint, Limits
+from bop_audit.schemas.spec import Spec
+from bop_audit.stats import bootstrap, sample_limits
+from bop_audit.stats.arrays import Floats
+from bop_audit.tally.cleaned import CleanTally
+
+BLOCKING_SHOWN = 20
+AUDIT_MSE = 0.0025
+
+
+def benefit_section(
+    tally: CleanTally, spec: Spec, assessment: Assessment, blocking: list[GroupResult]
+) -> Benefit:
+    seen = assessment.observed
+    return Benefit(
+        **_smallest_gain(tally, spec, assessment),
+        method="paired_t" if spec.real_valued else "melded",
+        rows=int(seen.rows.sum()),
+        generic_risk=pooled(seen, seen.baseline_risk),
+        personalized_risk=pooled(seen, seen.risk),
+        confirmed_count=int(assessment.confirmed.sum()),
+        blocking_groups=blocking,
+        tests=_decisions(spec, assessment),
+    )
+
+
+def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> GuardResult:
+    shown = assessment.blocking[:BLOCKING_SHOWN]
+    return GuardResult.model_validate(
+        {
+            **_smallest_gain(tally, spec, assessment),
+            "metric": assessment.observed.metric,
+            "blocking_groups": gain_records(tally, spec, assessment.observed, assessment, shown),
+        }
+    )
+
+
+def limits_section(spec: Spec, seen: Observed) -> Limits | None:
+    rows, groups = int(seen.rows.sum()), int(np.count_nonzero(seen.rows))
+    if spec.real_valued or not rows:
+        return None
+    allowance = sample_limits.allowance_for_testing(spec.epsilon)
+    sizes = [2**power for power in range(max(groups.bit_length() + 4, 11))]
+    return Limits(
+        testing=calculators.testing_limits(rows=rows, groups=groups, epsilon=spec.epsilon),
+        estimation=calculators.estimation_limits(rows=rows, groups=groups, mse=AUDIT_MSE),
+        curve=[
+            CurvePoint(groups=size, min_rows=needed)
+            for size in sizes
+            if (needed := sample_limits.min_rows(size, allowance)) is not None
+        ],
+    )
+
+
+def pooled(seen: Observed, means: Floats) -> float | None:
+    """The mean over all rows that the metric uses."""
+    used = seen.rows > 0
+    return figure((seen.rows[used] / seen.rows.sum() * means[used]).sum()) if used.any() else None
+
+
+def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dict[str, Any]:
+    seen = assessment.observed
+    estimate, lower, upper = map(figure, assessment.smallest())
+    if seen.disagreements is not None and estimate is not None:
+        helped, hurt = seen.disagreements
+        overall: float | None = int(helped.sum() - hurt.sum()) / int(seen.rows.sum())
+    else:
+        overall = pooled(seen, seen.gain)
+    worst = None if estimate is None else named(tally, spec, int(np.nanargmin(seen.gain)))
+    return {
+        "verdict": assessment.verdict,
+        "required_gain": assessment.required,
+        "estimate": estimate,
+        "lower": lower,
+        "upper": upper,
+        "overall_gain": overall,
+        "worst_group": worst,
+        # NumPy's argmin stops at the first NaN, which is the first group without bounds.
+        "least_certain_group": (
+            named(tally, spec, int(assessment.lower.argmin())) if tally.groups else None
+        ),
+        "findings": assessment.finding_counts(),
+        "blocking_count": len(assessment.blocking),
+    }
+
+
+def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
+    gains = assessment.observed.gain
+    paired = PairedTest(
+        rejects_null=assessment.verdict == "certified",
+        p_value=figure(assessment.p_value.max()) if len(gains) else None,
+    )
+    resampled, reason = _bootstrap(spec, assessment)
+    return Decisions(
+        threshold=ThresholdTest(
+            rejects_null=bool(len(gains) and gains.min() > spec.epsilon), epsilon=spec.epsilon
+        ),
+        mcnemar=None if spec.real_valued else paired,
+        paired_t=paired if spec.real_valued else None,
+        bootstrap=resampled,
+        bootstrap_reason=reason,
+    )
+
+
+def _bootstrap(spec: Spec, assessment: Assessment) -> tuple[BootstrapTest | None, str | None]:
+    seen, resamples = assessment.observed, spec.bootstrap.resamples
+    groups = np.count_nonzero(seen.rows)
+    if seen.disagreements is None:
+        return None, "The bootstrap test is only for `error`, `fpr` and `fnr`."
+    if resamples == 0:
+        return None, "The bootstrap is off, since `bootstrap.resamples` is 0."
+    if 1 / (resamples + 1) > assessment.level:
+        return None, (
+            f"With {resamples:,} resamples the bootstrap test could never reject at this "
+            f"confidence. Set `bootstrap.resamples` to {np.ceil(1 / assessment.level):.0f} or more."
+        )
+    if groups * resamples > bootstrap.MAX_DRAWS:
+        return None, (
+            f"The bootstrap test was skipped: {groups:,} groups × {resamples:,} resamples is over "
+            f"{bootstrap.MAX_DRAWS:,} draws. The verdict does not use it."
+        )
+    p_value = 1.0
+    if groups:
+        p_value = bootstrap.p_value(
+            *seen.disagreements,
+            seen.rows,
+            required=assessment.required,
+            resamples=resamples,
+            seed=spec.bootstrap.seed,
+        )
+    rejects = p_value <= assessment.level
+    return BootstrapTest(rejects_null=rejects, p_value=p_value, resamples=resamples), None

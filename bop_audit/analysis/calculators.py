@@ -1,0 +1,211 @@
+"""The three calculators: what some amount of data can tell, and how much an audit needs."""
+
+import math
+
+from bop_audit.analysis.wording import DOWN, UP, amount, counted, number, people, percent
+from bop_audit.errors import Invalid
+from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
+from bop_audit.stats import planner, sample_limits
+from bop_audit.stats.bounds import error_level
+
+_MAX_INPUT = 10**18
+_TOO_MANY_ROWS = "More than 9e18 rows would be needed."
+_ESTIMATION_RANGE = "The bounds hold only from 4 groups up to 2^(rows per group + 2) groups."
+
+
+def testing_limits(
+    *, rows: int | None = None, groups: int | None = None, epsilon: float | None = None
+) -> TestingLimits:
+    _check_inputs(rows, groups, "epsilon", epsilon)
+    if epsilon is not None:
+        _require(0 < abs(epsilon) <= 0.5, "epsilon", "between -0.5 and 0.5, and not 0", epsilon)
+    floor = out = most = fewest = smallest = None
+    sentences, reasons = [], []
+    if epsilon is not None:
+        allowance = sample_limits.allowance_for_testing(epsilon)
+        gain = f"a gain of {amount(abs(epsilon), 'error')}"
+        if rows is not None and groups is not None:
+            floor = sample_limits.error_floor(rows, groups, epsilon)
+            out = sample_limits.ruled_out(rows, groups, allowance)
+            sentences.append(
+                f"With {people(rows)} in {counted(groups, 'group')}, a reliable test for {gain} "
+                f"in every group is {'' if out else 'not '}ruled out."
+            )
+        if rows is not None:
+            most = sample_limits.max_groups(rows, allowance)
+            sentences.append(f"For {gain}, the limit for {people(rows)} is {_room(most)}.")
+        if groups is not None:
+            fewest = sample_limits.min_rows(groups, allowance)
+            if fewest is None:
+                reasons.append(_TOO_MANY_ROWS)
+            else:
+                sentences.append(
+                    f"Testing for {gain if rows is None else 'it'} in {counted(groups, 'group')} "
+                    f"takes at least {people(fewest)}."
+                )
+    if rows is not None and groups is not None:
+        smallest = sample_limits.min_epsilon(rows, groups)
+        if smallest is None:
+            reasons.append("Every gain up to 0.5 is ruled out for so few rows in each group.")
+        elif epsilon is None:
+            size = f"gain under {amount(smallest, 'error', DOWN)}"
+            sentences.append(
+                f"With {people(rows)} in {counted(groups, 'group')}, "
+                + (f"no {size} can be tested reliably." if smallest else "no gain is ruled out.")
+            )
+    caution = "This is a worst case, and meeting it promises no verdict: plan a size for that."
+    return TestingLimits(
+        rows=rows,
+        groups=groups,
+        epsilon=epsilon,
+        error_floor=floor,
+        ruled_out=out,
+        max_groups=most,
+        max_attributes=_attributes(most),
+        min_rows=fewest,
+        min_epsilon=smallest,
+        reason=" ".join(reasons) or None,
+        summary=" ".join([*sentences, *reasons, caution]),
+    )
+
+
+def estimation_limits(
+    *, rows: int | None = None, groups: int | None = None, mse: float | None = None
+) -> EstimationLimits:
+    _check_inputs(rows, groups, "mse", mse)
+    if mse is not None:
+        _require(0 < mse < 1 / 16, "mse", "above 0 and below 0.0625", mse)
+    floor = ceiling = most = fewest = None
+    sentences, reasons = [], []
+    if rows is not None and groups is not None:
+        if sample_limits.estimation_applies(rows, groups):
+            floor, ceiling = (
+                sample_limits.mse_floor(rows, groups),
+                sample_limits.mse_ceiling(rows, groups),
+            )
+            sentences.append(
+                f"With {people(rows)} in {groups:,} groups, the best estimate of the smallest gain "
+                f"has a worst-case mean squared error between {number(floor, 2, DOWN)} "
+                f"and {number(ceiling, 2, UP)}."
+            )
+        else:
+            reasons.append(_ESTIMATION_RANGE)
+    if mse is not None:
+        allowance = sample_limits.allowance_for_estimation(mse)
+        target = f"a mean squared error of {number(mse)}"
+        if rows is not None:
+            most = sample_limits.max_groups(rows, allowance)
+            if sample_limits.estimation_applies(rows, most):
+                sentences.append(f"For {target}, the limit for {people(rows)} is {_room(most)}.")
+            else:
+                most = None
+                reasons.append(_ESTIMATION_RANGE)
+        if groups is not None:
+            fewest = sample_limits.min_rows(groups, allowance)
+            if fewest is not None and sample_limits.estimation_applies(fewest, groups):
+                sentences.append(
+                    f"Reaching {target} in {groups:,} groups takes at least {people(fewest)}."
+                )
+            else:
+                reasons.append(_TOO_MANY_ROWS if fewest is None else _ESTIMATION_RANGE)
+                fewest = None
+    reasons = list(dict.fromkeys(reasons))
+    return EstimationLimits(
+        rows=rows,
+        groups=groups,
+        mse=mse,
+        mse_floor=floor,
+        mse_ceiling=ceiling,
+        max_groups=most,
+        max_attributes=_attributes(most),
+        min_rows=fewest,
+        reason=" ".join(reasons) or None,
+        summary=" ".join(sentences + reasons),
+    )
+
+
+def plan(
+    *,
+    groups: int,
+    gain: float,
+    disagreement: float,
+    power: float = 0.8,
+    confidence: float = 0.95,
+    required_gain: float = 0.0,
+) -> Plan:
+    _check_count("groups", groups)
+    share = "a share of rows, so that 2 percentage points are 0.02"
+    _require(-1 < required_gain < 1, "required_gain", f"between -1 and 1: {share}", required_gain)
+    _require(-1 < gain <= 1, "gain", f"between -1 and 1: {share}", gain)
+    _require(gain > required_gain, "gain", f"above `required_gain` ({required_gain:g})", gain)
+    _require(
+        abs(gain) <= disagreement <= 1,
+        "disagreement",
+        f"from the size of `gain` ({abs(gain):g}) up to 1, since only rows where exactly one "
+        "model is right make a gain",
+        disagreement,
+    )
+    _require(0 < power < 1, "power", "above 0 and below 1", power)
+    _require(0.5 < confidence <= 0.9999, "confidence", "above 0.5 and at most 0.9999", confidence)
+    each = planner.rows_for_power(
+        (disagreement + gain) / 2,
+        (disagreement - gain) / 2,
+        required=required_gain,
+        level=error_level(confidence),
+        miss=min(-math.expm1(math.log(power) / groups), 1 - 1e-9),
+    )
+    if each * groups >= sample_limits.MAX_COUNT:
+        raise Invalid(
+            "invalid_parameter",
+            "No audit could be large enough: over 9e15 rows in a group, or 9e18 in all, would be "
+            "needed. Plan for fewer `groups`, or a `gain` further above `required_gain`.",
+        )
+    return Plan(
+        groups=groups,
+        gain=gain,
+        disagreement=disagreement,
+        power=power,
+        confidence=confidence,
+        required_gain=required_gain,
+        rows_per_group=int(each),
+        rows=int(each) * groups,
+        summary=(
+            f"Audit {people(int(each))}"
+            + (f" in each of the {groups:,} groups, {int(each) * groups:,} in all" * (groups > 1))
+            + f". If every group truly gains {amount(gain, 'error')} and exactly one model is "
+            f"right for {percent(disagreement)} of people, the chance of a certificate against a "
+            f"required gain of {amount(required_gain, 'error')} is then about "
+            f"{percent(power, 12)} or more."
+        ),
+    )
+
+
+def _attributes(groups: int | None) -> int | None:
+    return None if groups is None else groups.bit_length() - 1
+
+
+def _room(groups: int) -> str:
+    attributes = counted(groups.bit_length() - 1, "two-valued attribute")
+    return f"{counted(groups, 'group')}, or {attributes}"
+
+
+def _check_inputs(rows: int | None, groups: int | None, name: str, third: float | None) -> None:
+    if [rows, groups, third].count(None) > 1:
+        raise Invalid(
+            "invalid_parameter",
+            f"Give at least two of `rows`, `groups` (or `attributes`) and `{name}`.",
+        )
+    for label, count in (("rows", rows), ("groups", groups)):
+        if count is not None:
+            _check_count(label, count)
+
+
+def _check_count(name: str, count: int) -> None:
+    _require(1 <= count <= _MAX_INPUT, name, "a whole number from 1 to 1e18", count)
+
+
+def _require(holds: bool, name: str, allowed: str, value: float) -> None:
+    if not holds:
+        # Python refuses to print a whole number of thousands of digits.
+        given = "That value is out of range" if abs(value) > 1e30 else f"{value} is out of range"
+        raise Invalid("invalid_parameter", f"{given} for `{name}`, which must be {allowed}.")

@@ -1,0 +1,111 @@
+"""The `entropy` and `parity` sections, which describe each model on its own."""
+
+from dataclasses import asdict
+from operator import itemgetter
+
+import numpy as np
+
+from bop_audit.analysis.figures import figure, figures
+from bop_audit.schemas.result_base import ModelRole
+from bop_audit.schemas.result_inequality import Entropy, Interval, Parity
+from bop_audit.schemas.spec import Spec
+from bop_audit.stats import entropy, entropy_intervals, parity
+from bop_audit.stats.arrays import Counts, Floats, Indices, sums
+from bop_audit.tally.cleaned import CleanTally
+
+_NO_MEAN = "Everyone's benefit is 0, so the index is undefined. Set `entropy.c` above `entropy.a`."
+_INFINITE = (
+    "Some people's benefit is 0, which makes the index infinite at alpha 0. "
+    "Set `entropy.c` above `entropy.a`, or use a larger alpha."
+)
+
+
+def entropy_section(
+    tally: CleanTally, spec: Spec, level: float
+) -> tuple[list[Entropy] | None, dict[ModelRole, entropy.Decomposition]]:
+    """The section, and each model's figures by group."""
+    confusion = _confusion(tally)
+    if confusion is None or not spec.entropy.alphas:
+        return None, {}
+    if not tally.favorable_is_positive:
+        confusion = confusion[:, ::-1, ::-1, ::-1]
+    index = entropy.Index(np.array(spec.entropy.alphas), spec.entropy.a, spec.entropy.c)
+    intervals = entropy_intervals.intervals(
+        index,
+        confusion.sum(axis=0),
+        level=level,
+        resamples=spec.bootstrap.resamples,
+        seed=spec.bootstrap.seed,
+    )
+    counts = {
+        model: entropy_intervals.benefit_counts(_of_model(confusion, model))
+        for model in spec.models
+    }
+    parts = {model: entropy.decompose(index, counts[model]) for model in spec.models}
+    values = [_value_codes(tally, place) for place in range(len(spec.groups))]
+    sizes = [int(codes.max()) + 1 for codes in values]
+    value_rows = np.concatenate([sums(codes, tally.rows) for codes in values])
+
+    entries = []
+    for model, found in parts.items():
+        by_chance, p_value = entropy.between_against_chance(index, counts[model])
+        net = counts[model][2] - counts[model][0]
+        value_net = np.concatenate([sums(codes, net) for codes in values])
+        by_attribute = figures(entropy.between(index, value_rows, value_net, sizes))
+        paired = model == "personalized" and "generic" in parts
+        for i, alpha in enumerate(spec.entropy.alphas):
+            total = figure(found.total[i])
+            entries.append(
+                Entropy(
+                    model=model,
+                    alpha=alpha,
+                    mean_benefit=found.mean,
+                    total=total,
+                    within=figure(found.within[i]),
+                    between=figure(found.between[i]),
+                    between_by_chance=figure(by_chance),
+                    between_p_value=figure(p_value),
+                    between_by_attribute=dict(zip(spec.attributes, by_attribute[i], strict=True)),
+                    total_interval=_interval(intervals[int(model == "personalized"), i]),
+                    change=figure(found.total[i] - parts["generic"].total[i]) if paired else None,
+                    change_interval=_interval(intervals[2, i]) if paired else None,
+                    reason=None if total is not None else _INFINITE if found.mean else _NO_MEAN,
+                )
+            )
+    return entries, parts
+
+
+def parity_section(
+    tally: CleanTally, spec: Spec, level: float
+) -> tuple[list[Parity] | None, dict[ModelRole, Floats]]:
+    """The section, and each model's rates by group."""
+    confusion = _confusion(tally)
+    if confusion is None:
+        return None, {}
+    rates = {model: parity.rates(_of_model(confusion, model), level) for model in spec.models}
+    entries = [
+        Parity(model=model, **{k: figure(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
+        for model, found in rates.items()
+    ]
+    return entries, rates
+
+
+def _confusion(tally: CleanTally) -> Counts | None:
+    return tally.models.confusion if tally.models is not None and tally.rows.any() else None
+
+
+def _of_model(confusion: Counts, model: ModelRole) -> Counts:
+    """`[group, label, prediction]`."""
+    table: Counts = confusion.sum(axis=3 if model == "generic" else 2)
+    return table
+
+
+def _value_codes(tally: CleanTally, attribute: int) -> Indices:
+    values = list(map(itemgetter(attribute), tally.groups))
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(codes.__getitem__, values), dtype=np.intp, count=len(values))
+
+
+def _interval(ends: Floats) -> Interval | None:
+    lower, upper = figures(ends)
+    return None if lower is None else Interval(lower=lower, upper=upper)

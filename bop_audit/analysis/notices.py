@@ -1,0 +1,185 @@
+"""Warnings about what a result does and does not show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bop_audit.analysis import gains
+from bop_audit.analysis.figures import named
+from bop_audit.analysis.wording import METRICS, amount, counted, group_name, number, people, percent
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.spec import Metric, Spec
+from bop_audit.tally.cleaned import CleanTally, Notice
+
+_RATES: tuple[Metric, ...] = ("fpr", "fnr")
+
+
+@dataclass(frozen=True)
+class Harm:
+    """A rate that the verdict does not cover, and on which some group is shown to lose."""
+
+    metric: Metric
+    groups: int
+    worst: str
+    before: float
+    after: float
+
+
+def unguarded_harms(tally: CleanTally, spec: Spec, level: float) -> list[Harm]:
+    if len(spec.models) < 2 or tally.models is None or tally.models.confusion is None:
+        return []
+    harms = []
+    for metric in _RATES:
+        if metric not in (spec.metric, *(guard.metric for guard in spec.guards)):
+            seen = gains.observe(tally.models, metric)
+            if len(at := gains.harmed(seen, level)):
+                worst = group_name(named(tally, spec, at[0]))
+                harms.append(
+                    Harm(metric, len(at), worst, seen.baseline_risk[at[0]], seen.risk[at[0]])
+                )
+    return harms
+
+
+def lacks_positive_label(tally: CleanTally, spec: Spec) -> bool:
+    return spec.predicts_classes and 0 < len(tally.classes) <= 2 and tally.positive_label is None
+
+
+def notices(
+    tally: CleanTally,
+    spec: Spec,
+    result: Result,
+    assessments: list[gains.Assessment],
+    harms: list[Harm],
+) -> Iterator[Notice]:
+    for harm in harms:
+        among = f"{harm.groups:,} groups, most of all in " if harm.groups > 1 else ""
+        yield Notice(
+            "unguarded_rate_harmed",
+            f"The personalized model is shown to raise the {METRICS[harm.metric]} in "
+            f"{among}{harm.worst}: from "
+            f"{percent(harm.before, 3)} to {percent(harm.after, 3)}. The verdict does not cover "
+            f"this rate. If it matters, add `{harm.metric}` to `guards`.",
+        )
+    yield from _about_coverage(tally, spec, assessments)
+    yield from _about_the_question(tally, spec, assessments)
+    yield from _about_the_evidence(spec, result)
+    yield from _about_missing_sections(tally, spec, result)
+
+
+def _about_coverage(
+    tally: CleanTally, spec: Spec, assessments: list[gains.Assessment]
+) -> Iterator[Notice]:
+    if tally.unobserved_groups:
+        yield Notice(
+            "unobserved_groups",
+            f"No row falls in {counted(tally.unobserved_groups, 'combination')} of the attributes' "
+            "values, and the audit says nothing about people there. Name any that must be covered "
+            "in `expected_groups`.",
+        )
+    for assessment in assessments:
+        seen = assessment.observed
+        for code in sorted(set(seen.obstacle[~seen.bounded].tolist())):
+            at = np.flatnonzero(seen.obstacle == code)
+            yield Notice(
+                "empty_groups" if code == gains.NO_ROWS else "groups_without_bounds",
+                f"A group has no bounds on {METRICS[seen.metric]}, and blocks a certificate, if "
+                f"{gains.OBSTACLES[code]}. That holds for {counted(len(at), 'group')}, starting "
+                f"with {group_name(named(tally, spec, at[0]))}. Add rows, use coarser groups, or "
+                "leave groups out on the record with `exclude_groups`.",
+            )
+
+
+def _about_the_question(
+    tally: CleanTally, spec: Spec, assessments: list[gains.Assessment]
+) -> Iterator[Notice]:
+    marks = [("A required gain", item.observed.metric, item.required) for item in assessments]
+    marks = [mark for mark in marks if mark[2] < 0]
+    if spec.envy is not None:
+        marks.append(("An envy tolerance", spec.metric, spec.envy.tolerance))
+    for name, metric, value in marks:
+        if metric in ("error", *_RATES) and abs(value) > 0.1:
+            yield Notice(
+                "large_tolerated_loss",
+                f"{name} of {number(value)} lets a group lose up to {amount(abs(value), metric)} "
+                f"of {METRICS[metric]}. Was per cent meant? For "
+                f"{amount(abs(value) / 100, metric)}, write {number(value / 100)}.",
+            )
+    if assessments and tally.rows.any() and _identical(tally):
+        yield Notice(
+            "identical_models",
+            "The two models do equally well on every row, so every gain is 0. Check that "
+            "`columns.generic` and `columns.personalized` hold different models' output.",
+        )
+
+
+def _identical(tally: CleanTally) -> bool:
+    assert tally.models is not None
+    moments, mistakes = tally.models.moments, tally.models.mistakes
+    if moments is not None:
+        return not (moments.gain.any() or moments.squares.any())
+    return mistakes is not None and not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
+
+
+def _about_the_evidence(spec: Spec, result: Result) -> Iterator[Notice]:
+    if spec.real_valued and (result.bop is not None or result.envy is not None):
+        yield Notice(
+            "approximate_bounds",
+            f"Bounds on {METRICS[spec.metric]} come from Student's t and are approximate. With "
+            "skewed losses, where a few rows carry much of the loss, a wrong `certified` or "
+            "`violated` can be far likelier than the confidence says, even with a "
+            "thousand rows in a group. Bounds on `error`, `fpr` and `fnr` are not affected.",
+        )
+    if result.limits is not None and (testing := result.limits.testing).ruled_out:
+        needed = f"; that takes at least {people(testing.min_rows)}" if testing.min_rows else ""
+        yield Notice(
+            "testing_ruled_out",
+            f"With {people(testing.rows or 0)} in {counted(testing.groups or 0, 'group')}, no test "
+            f"can reliably detect a gain of {amount(spec.epsilon, spec.metric)} in every group on "
+            f"the hardest data{needed}. The verdict stands, since large gains, or models that "
+            "seldom disagree, need fewer. Fewer groups or more rows would tell more.",
+        )
+    if result.envy is not None and result.envy.pairs_untested:
+        yield Notice(
+            "envy_pairs_untested",
+            f"No column covers {counted(result.envy.pairs_untested, 'pair')} of a true and a "
+            "reported group, so envy-freeness cannot be certified. Add a column to "
+            "`envy.columns` for each group that a person could report.",
+        )
+    elif result.envy is not None and not result.envy.pairs_tested:
+        yield Notice("envy_no_pairs", "Envy needs a second group for a person to report.")
+
+
+def _about_missing_sections(tally: CleanTally, spec: Spec, result: Result) -> Iterator[Notice]:
+    if len(spec.models) == 1:
+        yield Notice(
+            "one_model",
+            "`columns.generic` is null, so there is nothing to compare with: `verdict`, `bop` and "
+            "`limits` are null.",
+        )
+    if lacks_positive_label(tally, spec):
+        yield Notice(
+            "no_positive_label",
+            "It is not known which class is positive, so `entropy` and `parity` are null, and "
+            "false positive and false negative rates were not checked. Set `positive_label`.",
+        )
+    elif spec.predicts_classes and len(tally.classes) > 2:
+        yield Notice(
+            "more_than_two_classes",
+            f"`entropy` and `parity` are null: they need two classes, and there are "
+            f"{len(tally.classes):,}, shown in `data.classes`. A loss on one rare class can hide "
+            "in the error rate, and a code for unscored rows, such as -1, dilutes every harm.",
+        )
+    elif spec.models and not spec.predicts_classes:
+        fix = " Set `threshold` to get the first two." if tally.positive_label is not None else ""
+        yield Notice(
+            "no_predicted_classes",
+            "`entropy` and `parity` are null, since they need predicted classes, and so is "
+            f"`limits`, which holds only for `error`, `fpr` and `fnr`.{fix}",
+        )
+    for reason in dict.fromkeys(entry.reason for entry in result.entropy or []):
+        if reason is not None:
+            yield Notice("entropy_undefined", reason)
+    skipped = None if result.bop is None else result.bop.tests.bootstrap_reason
+    if skipped is not None and spec.bootstrap.resamples and not spec.real_valued:
+        yield Notice("bootstrap_skipped", skipped)

@@ -1,0 +1,225 @@
+"""The summary: what was found, for whom, and what to do next, in at most three sentences."""
+
+from bop_audit.analysis.benefit import pooled
+from bop_audit.analysis.figures import named
+from bop_audit.analysis.gains import OBSTACLES, Assessment, Observed
+from bop_audit.analysis.notices import Harm, lacks_positive_label
+from bop_audit.analysis.wording import (
+    DOWN,
+    METRICS,
+    UP,
+    about,
+    amount,
+    bare_amount,
+    counted,
+    group_name,
+    listed,
+    number,
+    people,
+    percent,
+)
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.spec import Spec
+from bop_audit.tally.cleaned import CleanTally
+
+
+def summarise(
+    tally: CleanTally,
+    spec: Spec,
+    result: Result,
+    seen: Observed | None,
+    assessments: list[Assessment],
+    harms: list[Harm],
+) -> str:
+    cautions = _cautions(tally, spec, result, assessments, harms)
+    if not tally.groups:
+        sentences = ["No group is left to audit, so nothing is shown", "Check `exclude_groups`"]
+    elif not assessments:
+        sentences = _without_verdict(spec, result, seen)
+    else:
+        # The first condition with the audit's own verdict is the one that settled it.
+        decisive = next(item for item in assessments if item.verdict == result.verdict)
+        tell = {"certified": _certified, "violated": _violated, "inconclusive": _inconclusive}
+        found, whom, action = tell[decisive.verdict](tally, spec, decisive, assessments)
+        sentences = [found, whom, action[0].upper() + action[1:]]
+        if cautions:
+            sentences = [found, f"{whom}; {action}"]
+    if cautions:
+        sentences.append(f"Note that {'; '.join(cautions)}")
+    return " ".join(f"{sentence}." for sentence in sentences)
+
+
+def _certified(
+    tally: CleanTally, spec: Spec, main: Assessment, assessments: list[Assessment]
+) -> tuple[str, str, str]:
+    metric, weakest = main.observed.metric, int(main.lower.argmin())
+    guards = [f"{_claim(guard)} on {METRICS[guard.observed.metric]}" for guard in assessments[1:]]
+    found = (
+        f"With {_confidence(spec)}, {_claim(main)} under the personalized model, on "
+        f"{METRICS[metric]} {_requirement(main)}"
+    ) + "".join(f", and {guard}" for guard in guards)
+    bound = main.lower[weakest]
+    subject = f" on {METRICS[metric]}" if guards else ""
+    whom = f"The closest call{subject} is {_who(tally, spec, main, weakest)}, which " + (
+        f"gains at least {amount(bound, metric, DOWN)}"
+        if bound >= 0
+        else f"loses at most {amount(-bound, metric, UP)}"
+    )
+    return found, whom, "the model meets the requirement, for people like those audited"
+
+
+def _violated(
+    tally: CleanTally, spec: Spec, failed: Assessment, assessments: list[Assessment]
+) -> tuple[str, str, str]:
+    metric, first, count = failed.observed.metric, failed.blocking[0], int(failed.violated.sum())
+    at_least = "at least " if count < len(tally.groups) else ""
+    groups = f"{at_least}{count:,} of {counted(len(tally.groups), 'group')}"
+    if failed.required > 0:
+        outcome = f"gives {groups} less than the required gain"
+    else:
+        outcome = f"harms {groups}" + (" by more than is tolerated" if failed.required else "")
+    found = (
+        f"With {_confidence(spec)}, the personalized model {outcome}, on "
+        f"{_subject(failed, assessments)} {_requirement(failed)}"
+    )
+    bound = failed.upper[first]
+    whom = f"The group {_who(tally, spec, failed, first)} " + (
+        f"loses at least {amount(-bound, metric, DOWN)}"
+        if bound < 0
+        else f"gains at most {amount(bound, metric, UP)}"
+    )
+    these = "this group" if count == 1 else "these groups"
+    # A group may fall short of a positive requirement and still be better off.
+    step = (
+        "keep the generic model" if bound < 0 else "weigh whether personalizing is worth its cost"
+    )
+    return found, whom, f"{step} for {these}, or retrain and audit on new rows"
+
+
+def _inconclusive(
+    tally: CleanTally, spec: Spec, open_: Assessment, assessments: list[Assessment]
+) -> tuple[str, str, str]:
+    seen, first = open_.observed, open_.blocking[0]
+    metric, lowest = seen.metric, open_.smallest()[1]
+    known = "no group is shown to " + ("be harmed" if open_.required == 0 else "fall short")
+    if seen.bounded.all():
+        known += f", and with {_confidence(spec)} " + (
+            f"no group loses more than {amount(-lowest, metric, UP)}"
+            if lowest < 0
+            else f"every group gains at least {amount(lowest, metric, DOWN)}"
+        )
+    doubt = f"show that {_claim(open_)}"
+    if open_.required < 0:
+        doubt = f"rule out that some group loses {amount(-open_.required, metric)} or more"
+    found = (
+        f"These rows cannot {doubt} under the personalized model, on "
+        f"{_subject(open_, assessments)} {_requirement(open_)}: {known}"
+    )
+    who = _who(tally, spec, open_, first)
+    if not seen.bounded[first]:
+        whom = f"The group {who} cannot be judged, because {OBSTACLES[seen.obstacle[first]]}"
+        return found, whom, "add rows for it, use coarser groups, or exclude it on the record"
+    whom = (
+        f"The least certain group{' with bounds' * (not seen.bounded.all())} is {who}, with a "
+        f"gain between {bare_amount(open_.lower[first], metric, DOWN)} and "
+        f"{amount(open_.upper[first], metric, UP)}"
+    )
+    needed = open_.rows_needed[first]
+    if needed > 0:
+        action = (
+            f"a new sample with {about(int(needed))} such people would probably pass this group"
+        )
+    else:
+        action = "more rows will help only if its true gain is above the required one"
+    if open_.required >= 0:
+        action += ", and if a small loss is tolerable, agree on a negative `required_gain`"
+    return found, whom, action
+
+
+def _without_verdict(spec: Spec, result: Result, seen: Observed | None) -> list[str]:
+    audited = f"{people(result.data.rows)} in {counted(result.data.groups, 'group')}"
+    if seen is not None:
+        risk = pooled(seen, seen.risk)
+        found = f"One model was audited on {audited}"
+        if risk is not None:
+            size = number(risk, 3) if spec.real_valued else percent(risk, 3)
+            found += f": its {METRICS[spec.metric]} is {size}"
+        if result.parity and (gap := result.parity[0].demographic_parity_difference):
+            gap_size = amount(float(number(gap, 3)), "error")
+            found += f", and groups' selection rates differ by up to {gap_size}"
+        return [found, "There is no verdict: for one, name a model to compare with as `generic`"]
+    found = f"Thresholds on the score were compared for {audited}, which gives no verdict"
+    if result.tradeoff is None or result.tradeoff.min_gamma is None:
+        return [found, "No threshold could be rated: see the warnings"]
+    rated = [rule for rule in result.tradeoff.thresholds if rule.total is not None]
+    best = min(rated, key=lambda rule: (rule.error, rule.total))
+    evenest = min(rated, key=lambda rule: (rule.total, rule.error))
+    return [
+        found,
+        f"The least error is {percent(best.error, 3)}, at threshold {number(best.threshold)}, and "
+        f"the least inequality comes with {percent(evenest.error, 3)} error, at "
+        f"{number(evenest.threshold)}: choose between them in `tradeoff.solutions`",
+    ]
+
+
+def _cautions(
+    tally: CleanTally, spec: Spec, result: Result, assessments: list[Assessment], harms: list[Harm]
+) -> list[str]:
+    cautions = []
+    if harms:
+        rates = listed([f"the {METRICS[harm.metric]} for {harm.worst}" for harm in harms])
+        if len(harms) == 2 and harms[0].worst == harms[1].worst:
+            rates = f"both the false positive and the false negative rate for {harms[0].worst}"
+        cautions.append(f"the model is shown to worsen {rates}, which no guard covers")
+    # A tolerance can let a loss that is beyond doubt pass without a word.
+    losses = [METRICS[item.observed.metric] for item in assessments if (item.upper < 0).any()]
+    if losses and result.verdict != "violated":
+        cautions.append(f"some group is shown to lose on {listed(losses)}")
+    if result.verdict == "certified" and lacks_positive_label(tally, spec):
+        cautions.append("without `positive_label`, missed cases and false alarms went unchecked")
+    if spec.real_valued and result.verdict in ("certified", "violated"):
+        cautions.append("these bounds can mislead if a few rows carry much of the loss")
+    if result.envy is not None and result.envy.verdict == "violated":
+        cautions.append("some group would do better by reporting that it is another")
+    left_out = []
+    if tally.groups_excluded or tally.rows_excluded:
+        groups = counted(tally.groups_excluded, "excluded group")
+        left_out.append(f"{people(tally.rows_excluded)} in {groups}")
+    if result.data.rows_dropped:
+        left_out.append(f"{people(result.data.rows_dropped)} dropped for missing values")
+    if tally.unobserved_groups:
+        combinations = counted(tally.unobserved_groups, "combination")
+        left_out.append(f"{combinations} of attribute values with no rows")
+    if left_out:
+        subject = "audit" if result.verdict is None else "verdict"
+        cautions.append(f"the {subject} does not cover {listed(left_out)}")
+    return cautions
+
+
+def _claim(assessment: Assessment) -> str:
+    required, metric = assessment.required, assessment.observed.metric
+    if required < 0:
+        return f"no group loses as much as {amount(-required, metric)}"
+    if required > 0:
+        return f"every group gains more than {amount(required, metric)}"
+    return "every group benefits"
+
+
+def _requirement(assessment: Assessment) -> str:
+    return f"(required gain: {amount(assessment.required, assessment.observed.metric)})"
+
+
+def _subject(assessment: Assessment, assessments: list[Assessment]) -> str:
+    metric = METRICS[assessment.observed.metric]
+    return metric if assessment is assessments[0] else f"the guarded {metric}"
+
+
+def _who(tally: CleanTally, spec: Spec, assessment: Assessment, group: int) -> str:
+    rows = int(assessment.observed.rows[group])
+    kind = {"fpr": "negative case", "fnr": "positive case"}.get(assessment.observed.metric)
+    size = people(rows) if kind is None else counted(rows, kind)
+    return group_name(named(tally, spec, group)) + (f" of {size}" if rows else "")
+
+
+def _confidence(spec: Spec) -> str:
+    return f"{percent(spec.confidence)} confidence"

@@ -1,0 +1,72 @@
+"""Figures and names as they appear in sentences."""
+
+from collections.abc import Mapping, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+
+from bop_audit.schemas.spec import Metric
+
+DOWN, UP = ROUND_FLOOR, ROUND_CEILING
+METRICS: dict[Metric, str] = {
+    "error": "error rate",
+    "fpr": "false positive rate",
+    "fnr": "false negative rate",
+    "squared_error": "squared error",
+    "absolute_error": "absolute error",
+    "log_loss": "log loss",
+    "loss": "loss",
+}
+_LONGEST_VALUE = 60
+
+
+def number(value: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN, shift: int = 0) -> str:
+    """value × 10^shift, to some significant digits, rounded in the given direction."""
+    exact = Decimal(repr(float(value) + 0.0)).scaleb(shift)
+    rounded = exact.normalize(Context(prec=digits, rounding=rounding))
+    return f"{rounded:f}" if -9 < rounded.adjusted() < 15 else f"{rounded:e}"
+
+
+def amount(value: float, metric: Metric, rounding: str | None = None) -> str:
+    """A gain or loss with its unit. A bound is rounded outwards; a setting is shown as given."""
+    text = bare_amount(value, metric, rounding)
+    if metric not in ("error", "fpr", "fnr"):
+        return text
+    return f"{text} percentage point{'' if text in ('1', '-1') else 's'}"
+
+
+def bare_amount(value: float, metric: Metric, rounding: str | None = None) -> str:
+    rate = metric in ("error", "fpr", "fnr")
+    digits = 12 if rounding is None else 2 if rate and abs(value) < 0.1 else 3
+    return number(value, digits, rounding or ROUND_HALF_EVEN, shift=2 * rate)
+
+
+def percent(share: float, digits: int = 6) -> str:
+    return f"{number(share, digits, shift=2)}%"
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def people(count: int) -> str:
+    return counted(count, "person", "people")
+
+
+def about(count: int) -> str:
+    """A planned size, rounded up so that it claims no more digits than it has."""
+    return f"about {int(Context(prec=2, rounding=UP).create_decimal(count)):,}"
+
+
+def group_name(group: Mapping[str, str | None]) -> str:
+    parts = (
+        f"{_short(attribute)}: {'missing' if value is None else _short(value)}"
+        for attribute, value in group.items()
+    )
+    return f"({', '.join(parts)})"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else items[0]
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"

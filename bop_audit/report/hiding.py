@@ -1,0 +1,152 @@
+"""Take small groups out of an audit before any template sees it.
+
+What is not known to be safe is withheld: a group that was not seen to be large, and the text of
+a warning whose code is not listed here.
+"""
+
+from bop_audit.report.selection import Selection
+from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.result import AuditWarning, DataSummary, Result
+from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
+from bop_audit.schemas.result_limits import Limits
+
+_NO_GROUP_IN_THEM = frozenset(
+    {
+        "approximate_bounds",
+        "bootstrap_skipped",
+        "entropy_undefined",
+        "envy_no_pairs",
+        "envy_pairs_untested",
+        "first_sheet_only",
+        "identical_models",
+        "label_never_predicted",
+        "large_tolerated_loss",
+        "merged_classes",
+        "more_than_two_classes",
+        "no_positive_label",
+        "no_predicted_classes",
+        "one_model",
+        "prediction_never_a_label",
+        "read_as_probabilities",
+        "score_scale",
+        "subjects_checked_in_parts",
+        "tradeoff_no_holdout",
+        "tradeoff_rules_left_out",
+        "tradeoff_unavailable",
+        "unobserved_groups",
+        "unused_count_column",
+    }
+)
+_WITHOUT_DETAILS = {
+    "dropped_from_section": "Some rows were left out of the trade-off or of an envy comparison.",
+    "dropped_missing_labels": "People with no label were dropped.",
+    "dropped_missing_predictions": "People with no prediction were dropped. A model that skips "
+    "hard cases looks better than it is.",
+    "empty_groups": "Some group has no row that the metric uses, and blocks a certificate.",
+    "groups_without_bounds": "Some group has no bounds, and blocks a certificate.",
+    "merged_spellings": "Some spellings of a group value were merged.",
+    "missing_subjects": "Some rows have no id, and could not be checked for repeats.",
+    "null_group": "Some people have no value for an attribute, and form groups of their own.",
+    "testing_ruled_out": "On the hardest data, no test is reliable with this few people in this "
+    "many groups. The verdict stands.",
+    "tiny_groups": "Most groups are very small. Coarser groups would tell more.",
+    "tradeoff_accepts_nearly_everyone": "At some caps the trade-off accepts nearly everyone.",
+    "tradeoff_rejects_nearly_everyone": "At some caps the trade-off rejects nearly everyone.",
+    "unguarded_rate_harmed": "The personalized model is shown to raise some group's false "
+    "positive or false negative rate. The verdict does not cover this rate.",
+    "unmatched_envy_group": "An envy column stands for a group that no row has.",
+    "unmatched_exclusion": "Some entry of `exclude_groups` matches no row.",
+}
+_NO_HEADLINE = dict.fromkeys(("estimate", "lower", "upper"))
+
+
+def without_small_groups(audit: Audit, result: Result, selection: Selection) -> Audit:
+    pooled = not selection.totals_withheld
+    safe = Result(
+        verdict=result.verdict,
+        summary="",  # it names groups; the report words its own
+        data=_data(result.data, selection),
+        bop=result.bop and _benefit(result.bop, selection),
+        guards=[_guard(guard, selection) for guard in result.guards],
+        groups=[],
+        limits=result.limits if pooled else _limits(result.limits, selection),
+        entropy=result.entropy if pooled else None,
+        # A gap is two groups' rates, and a small group is the likeliest to be one of them.
+        parity=None if selection.hidden.groups else result.parity,
+        envy=result.envy and _envy(result.envy, selection),
+        tradeoff=result.tradeoff if pooled else None,
+        warnings=list(dict.fromkeys(map(_warning, result.warnings))),
+    )
+    # The result does not give these groups' sizes, and free text may name anyone.
+    spec = audit.spec.model_copy(
+        update={"expected_groups": [], "exclude_groups": [], "envy": None, "metadata": {}}
+    )
+    return audit.model_copy(update={"result": safe, "spec": spec, "metadata": {}})
+
+
+def _data(data: DataSummary, selection: Selection) -> DataSummary:
+    if not selection.totals_withheld:
+        return data
+    return data.model_copy(update={"rows": selection.large.rows})
+
+
+def _benefit(bop: Benefit, selection: Selection) -> Benefit:
+    changes: dict[str, object] = {"blocking_groups": [], "least_certain_group": None}
+    if selection.hidden.groups:
+        # Each of these is some one group's own figure.
+        tests = {
+            name: test.model_copy(update={"p_value": None})
+            for name in ("mcnemar", "paired_t", "bootstrap")
+            if (test := getattr(bop.tests, name))
+        }
+        changes |= {"lower": None, "upper": None, "tests": bop.tests.model_copy(update=tests)}
+    if not selection.may_name(bop.worst_group):
+        changes |= {"estimate": None, "worst_group": None}
+    if selection.totals_withheld:
+        changes |= dict.fromkeys(("overall_gain", "generic_risk", "personalized_risk"))
+        changes["rows"] = selection.large.rows
+    return bop.model_copy(update=changes)
+
+
+def _guard(guard: GuardResult, selection: Selection) -> GuardResult:
+    lines = [
+        line
+        for line in guard.blocking_groups
+        if selection.may_name(line.group) and line.rows >= selection.min_group_size
+    ]
+    gone = dict.fromkeys(("overall_gain", "worst_group", "least_certain_group"))
+    return guard.model_copy(update={**_NO_HEADLINE, **gone, "blocking_groups": lines})
+
+
+def _envy(envy: Envy, selection: Selection) -> Envy:
+    pairs = [
+        pair
+        for pair in envy.pairs
+        if selection.may_name(pair.group) and selection.may_name(pair.reported_as)
+        if pair.rows >= selection.min_group_size
+    ]
+    return envy.model_copy(update={**_NO_HEADLINE, "pairs": pairs})
+
+
+def _limits(limits: Limits | None, selection: Selection) -> Limits | None:
+    """Without the figures from which the number of rows could be worked out."""
+    if limits is None or not selection.large.rows:
+        return None
+    telling = ("error_floor", "mse_floor", "mse_ceiling", "max_groups", "max_attributes")
+    changes = {
+        **dict.fromkeys((*telling, "min_epsilon")),
+        "rows": selection.large.rows,
+        "summary": "",
+    }
+    parts = {
+        name: part.model_copy(update={k: v for k, v in changes.items() if hasattr(part, k)})
+        for name, part in (("testing", limits.testing), ("estimation", limits.estimation))
+    }
+    return limits.model_copy(update=parts)
+
+
+def _warning(warning: AuditWarning) -> AuditWarning:
+    if warning.code in _NO_GROUP_IN_THEM:
+        return warning
+    gist = _WITHOUT_DETAILS.get(warning.code, "This warning may speak of a small group.")
+    return AuditWarning(code=warning.code, detail=f"{gist} The full report has the details.")

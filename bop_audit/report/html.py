@@ -1,0 +1,63 @@
+"""The report as one HTML page, which needs no script, font or picture from anywhere."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment
+from markupsafe import Markup
+
+from bop_audit.report.environment import environment
+from bop_audit.report.text import prose_parts, visible
+from bop_audit.report.view import prepare
+from bop_audit.schemas.audit import Audit
+
+GROUPS_SHOWN = 32
+_SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=\.) (?=The |Note |On )")
+
+
+def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:
+    """`groups` yields every group of the audit once, in result order."""
+    report = prepare(audit, groups, GROUPS_SHOWN, min_group_size)
+    page = _templates().get_template("page.html")
+    return page.render(report=report, style=Markup(_style()), policy=content_security_policy())
+
+
+@cache
+def content_security_policy() -> str:
+    """Only the page's own style sheet and its empty icon. A saved copy carries this too."""
+    digest = base64.b64encode(hashlib.sha256(_style().encode()).digest()).decode()
+    return (
+        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; "
+        "form-action 'none'"
+    )
+
+
+@cache
+def _style() -> str:
+    folder = files("bop_audit.report") / "templates"
+    return "".join((folder / f"{name}.css").read_text("utf-8") for name in ("page", "charts"))
+
+
+@cache
+def _templates() -> Environment:
+    templates = environment(autoescape=True, finalize=_printed)
+    templates.filters.update(prose=_prose, sentences=_SENTENCE_END.split)
+    templates.tests["saying_little"] = _SAYS_LITTLE.fullmatch
+    return templates
+
+
+def _printed(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _prose(text: str) -> Markup:
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if is_field else visible(part)
+        for part, is_field in prose_parts(text)
+    )

@@ -1,0 +1,137 @@
+"""The top of a report: the question, its answer, and what to do next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bop_audit.analysis.wording import METRICS, amount, counted, listed, percent
+from bop_audit.report.figures import Measure
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_benefit import SmallestGain
+from bop_audit.schemas.spec import Spec
+
+Condition = tuple[Measure, SmallestGain]
+
+
+@dataclass(frozen=True)
+class Opening:
+    question: str
+    answer: str
+    summary: str
+    steps: list[str]
+
+
+def opening(spec: Spec, result: Result, summary: str) -> Opening:
+    """Only `summary` can name a group. Without one, a summary is made from counts."""
+    if result.bop is None:
+        return _without_verdict(spec, summary)
+    conditions: list[Condition] = [
+        (Measure(spec.metric, result.bop.required_gain), result.bop),
+        *((Measure(guard.metric, guard.required_gain), guard) for guard in result.guards),
+    ]
+    claims = "? And does ".join(_claim(measure) for measure, _ in conditions)
+    deciding = [item for item in conditions if item[1].verdict == result.verdict]
+    return Opening(
+        question=f"With the personalized model in place of the generic one, does {claims}?",
+        answer=_answer(result, *deciding[0]),
+        summary=summary or _counts(spec, result, conditions),
+        steps=[*_steps(result, deciding), *_cautions(result, conditions)],
+    )
+
+
+def _claim(measure: Measure) -> str:
+    size = amount(abs(measure.required), measure.metric)
+    if measure.required < 0:
+        return f"every group avoid a rise of {size} or more in its {measure.name}"
+    return f"every group’s {measure.name} fall" + f" by more than {size}" * (measure.required > 0)
+
+
+def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
+    size = amount(abs(measure.required), measure.metric)
+    if result.verdict == "inconclusive":
+        return "These data cannot tell."
+    if result.verdict == "certified":
+        if result.guards:
+            return "Yes: every audited group meets every condition."
+        if measure.required < 0:
+            return f"Yes: no audited group loses as much as {size}."
+        outcome = f"gains more than {size}" if measure.required else "benefits"
+        return f"Yes: every audited group {outcome}."
+    failed, total = condition.findings.violated, result.data.groups
+    who = f"{'at least ' * (failed < total)}{failed:,} of {counted(total, 'group')}"
+    if measure.required > 0:
+        outcome = f"{'gains' if failed == 1 else 'gain'} less than is required"
+    else:
+        outcome = f"{'is' if failed == 1 else 'are'} harmed"
+        outcome += " by more than is tolerated" * (measure.required < 0)
+    where = f", on the {measure.name}" * bool(result.guards)
+    return f"No: {who} {outcome}{where}."
+
+
+def _counts(spec: Spec, result: Result, conditions: list[Condition]) -> str:
+    """A summary that names no group."""
+    return " ".join(
+        f"On {measure.name}, with {percent(spec.confidence)} confidence and a required gain of "
+        f"{measure.mark}, the requirement is met in {found.findings.certified:,} of "
+        f"{counted(result.data.groups, 'group')}, missed in {found.findings.violated:,} and "
+        f"undecided in {found.findings.inconclusive:,}."
+        for measure, found in conditions
+    )
+
+
+def _steps(result: Result, deciding: list[Condition]) -> Iterator[str]:
+    if result.verdict == "certified":
+        yield "This audit raises no objection on that question, for people like those audited."
+        yield "Audit again, on new data, when the model or the people it serves change."
+    elif result.verdict == "violated":
+        yield "Do not release the personalized model to everyone as it stands."
+        yield (
+            "Keep the generic model for every group that has not passed, or retrain and audit "
+            "on new data."
+        )
+    else:
+        yield "Do not read this as a pass, or as proof of harm."
+        yield "Audit a new and larger sample of the undecided groups, or use fewer, broader groups."
+        if any(measure.required >= 0 for measure, _ in deciding):
+            yield "If a small loss is tolerable, agree on its size before the next audit."
+
+
+def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
+    """What a verdict can be mistaken to cover."""
+    codes = {warning.code for warning in result.warnings}
+    if "unguarded_rate_harmed" in codes:
+        yield (
+            "Weigh a harm that the verdict does not cover: some group gets more false alarms or "
+            "more missed cases. See the warnings."
+        )
+    if result.envy and result.envy.verdict == "violated":
+        yield "Look into envy: some group would do better by reporting that it is another."
+    if result.verdict in ("certified", "violated") and "approximate_bounds" in codes:
+        yield "Allow for approximate bounds, which can mislead if losses are skewed."
+    losses = [measure.name for measure, found in conditions if (found.upper or 0) < 0]
+    if losses and result.verdict != "violated":
+        yield f"Weigh a loss: some group is shown to do worse on {listed(losses)}."
+    if result.verdict != "certified":
+        return
+    if "no_positive_label" in codes:
+        yield "Check missed cases and false alarms: without `positive_label` they went untested."
+    data = result.data
+    if data.rows_dropped or data.groups_excluded or data.unobserved_groups:
+        yield "Decide what to do for the people and groups that the audit does not cover."
+
+
+def _without_verdict(spec: Spec, summary: str) -> Opening:
+    if spec.models:
+        question = f"How does one model’s {METRICS[spec.metric]} differ from group to group?"
+        answer = "One model was described, not judged."
+    else:
+        question = "How much accuracy does it cost to spread a score’s mistakes more evenly?"
+        answer = "Thresholds were compared, not judged."
+    return Opening(
+        question=question,
+        answer=answer,
+        summary=summary or "A verdict needs a generic and a personalized model to compare.",
+        steps=[
+            "Do not read this as a pass: nothing was tested against a requirement.",
+            "For a verdict, audit a generic and a personalized model on the same people.",
+        ],
+    )

@@ -1,0 +1,95 @@
+"""One pass over an audit's groups: keep the few that matter most, and count the rest."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result_base import GroupName
+
+Record = dict[str, Any]
+Key = frozenset[tuple[str, str | None]]
+_URGENCY = {"violated": 0, "inconclusive": 1, "certified": 2}
+
+
+def key_of(group: GroupName) -> Key:
+    return frozenset(group.items())
+
+
+@dataclass
+class Headcount:
+    groups: int = 0
+    rows: int = 0
+    rows_dropped: int = 0
+    blocking: int = 0
+
+    def add(self, record: Record) -> None:
+        self.groups += 1
+        self.rows += record["rows"]
+        self.rows_dropped += record["rows_dropped"]
+        self.blocking += record["finding"] in ("violated", "inconclusive")
+
+
+@dataclass
+class Selection:
+    min_group_size: int
+    shown: list[GroupResult] = field(default_factory=list)
+    large: Headcount = field(default_factory=Headcount)
+    hidden: Headcount = field(default_factory=Headcount)
+    # Of the groups that the result names, those that were seen to be large enough.
+    cleared: set[Key] = field(default_factory=set)
+
+    @property
+    def left_out(self) -> int:
+        """Groups that there was no room for."""
+        return self.large.groups - len(self.shown)
+
+    @property
+    def blocking_left_out(self) -> int:
+        return self.large.blocking - sum(g.finding not in ("certified", None) for g in self.shown)
+
+    @property
+    def totals_withheld(self) -> bool:
+        """Whether a total less the large groups would give figures on too few people."""
+        return 0 < self.hidden.rows < self.min_group_size
+
+    def may_name(self, group: GroupName | None) -> bool:
+        return group is not None and key_of(group) in self.cleared
+
+
+def select(result: Result, groups: Iterable[Record], room: int, min_group_size: int) -> Selection:
+    selection = Selection(min_group_size)
+    named = {key_of(group) for group in _named(result) if group} if min_group_size else set()
+
+    def large() -> Iterator[Record]:
+        for record in groups:
+            if record["rows"] < min_group_size:
+                selection.hidden.add(record)
+                continue
+            selection.large.add(record)
+            if named and (key := key_of(record["group"])) in named:
+                selection.cleared.add(key)
+            yield record
+
+    chosen = heapq.nsmallest(room, large(), key=_rank)
+    selection.shown = [GroupResult.model_validate(record) for record in chosen]
+    return selection
+
+
+def _named(result: Result) -> Iterator[GroupName | None]:
+    if result.bop:
+        yield result.bop.worst_group
+    for guard in result.guards:
+        yield from (line.group for line in guard.blocking_groups)
+    for pair in result.envy.pairs if result.envy else ():
+        yield from (pair.group, pair.reported_as)
+
+
+def _rank(record: Record) -> tuple[float, float]:
+    """The order of `blocking_groups`, then the closest calls. For one model, the highest risk."""
+    if record["finding"] is None:
+        risk = record["personalized_risk"]
+        return (1, -record["rows"]) if risk is None else (0, -risk)
+    return _URGENCY[record["finding"]], math.inf if record["lower"] is None else record["lower"]

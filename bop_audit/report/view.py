@@ -1,0 +1,73 @@
+"""What both forms of the report show, gathered once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC
+
+from bop_audit.errors import Conflict
+from bop_audit.report.figures import Measure
+from bop_audit.report.hiding import without_small_groups
+from bop_audit.report.opening import Opening, opening
+from bop_audit.report.selection import Record, Selection, select
+from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.result import Result
+
+
+@dataclass(frozen=True)
+class Report:
+    """An audit, with nothing in it that `min_group_size` hides."""
+
+    audit: Audit
+    result: Result
+    selection: Selection
+    opening: Opening
+    measure: Measure
+    withheld: list[str]  # sections that the full report has
+
+    @property
+    def date(self) -> str:
+        moment = (self.audit.finished_at or self.audit.created_at).astimezone(UTC)
+        return f"{moment.day} {moment:%B %Y, %H:%M} UTC"
+
+    def total(self, rows: int) -> str:
+        """A count of audited people, which is the large groups' alone if totals are withheld."""
+        if not self.selection.totals_withheld:
+            return f"{rows:,}"
+        return f"over {rows:,}" if rows else f"under {self.selection.min_group_size:,}"
+
+    @property
+    def dropped(self) -> str:
+        rows, selection = self.result.data.rows_dropped, self.selection
+        if 0 < selection.hidden.rows_dropped < selection.min_group_size or (
+            selection.hidden.rows_dropped and selection.hidden.groups == 1
+        ):
+            return "some"
+        return f"{rows:,}"
+
+    @property
+    def excluded(self) -> str:
+        rows, least = self.result.data.rows_excluded, self.selection.min_group_size
+        return f"under {least:,}" if 0 < rows < least else f"{rows:,}"
+
+
+def prepare(audit: Audit, groups: Iterable[Record], room: int, min_group_size: int) -> Report:
+    full = audit.result
+    if full is None:
+        raise Conflict("no_result", "This audit has no result, so there is nothing to report.")
+    selection = select(full, groups, room, min_group_size)
+    if min_group_size:
+        audit = without_small_groups(audit, full, selection)
+    result = audit.result
+    assert result is not None
+    return Report(
+        audit=audit,
+        result=result,
+        selection=selection,
+        opening=opening(audit.spec, full, result.summary),
+        measure=Measure(audit.spec.metric, audit.spec.required_gain),
+        withheld=[
+            section
+            for section in ("limits", "entropy", "parity", "tradeoff")
+            if getattr(full, section) and not getattr(result, section)
+        ],
+    )

@@ -1,0 +1,148 @@
+"""An audit as the service shows it, alone and in lists."""
+
+from datetime import datetime
+from typing import Literal
+
+from bop_audit.schemas.result import DataSummary, GroupResult, Result
+from bop_audit.schemas.result_base import GroupName, Section, Verdict
+from bop_audit.schemas.spec import ModelRef, Spec
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+DEFAULT_PROJECT = "default"
+ID_PATTERN = r"^[0-9a-f-]{36}$"
+UNFINISHED = ("queued", "running")
+
+
+class Input(Section):
+    """What was detected in the data that was sent."""
+
+    format: str
+    """The format, judged by content."""
+    separator: str | None
+    """The field separator of a text table."""
+    encoding: str | None
+    """The encoding of a text file."""
+    decimal: str | None
+    """The decimal mark of a text table."""
+    compression: str | None
+    """The compression around a text file."""
+    positive_label: str | None
+    """The class that was taken as positive."""
+
+
+class Failure(Section):
+    """Why an audit failed."""
+
+    code: str
+    """A stable name for the cause."""
+    detail: str
+    """The cause and the fix."""
+
+
+class AuditRecord(Section):
+    """What is known of every audit, whatever its state."""
+
+    id: str
+    """The audit's id."""
+    status: Status
+    """`succeeded` means that there is a result, not that the model passed: see its `verdict`."""
+    project: str
+    """The project that owns it."""
+    created_at: datetime
+    """When it was accepted."""
+    finished_at: datetime | None
+    """When it succeeded, failed or was cancelled."""
+    erased_at: datetime | None
+    """When its tally and result were erased."""
+    model: ModelRef | None
+    """The model under audit."""
+    metadata: dict[str, str]
+    """The caller's own text pairs."""
+    policy: str | None
+    """The operator's policy that bound the spec."""
+    submitted_by: str | None
+    """The id of the key that submitted it, or `mlflow:NAME`. Null where no key was needed."""
+    input: Input
+    """What was detected in the data."""
+    error: Failure | None
+    """Why it failed."""
+    service_version: str
+    """The version of bop-audit that finished it, or until then the one that accepted it."""
+    record_hash: str | None
+    """The hash of its entry in the chain of finished audits."""
+
+
+class Audit(AuditRecord):
+    """An audit, with its result once it has one."""
+
+    spec: Spec
+    """The spec, with the policy and defaults filled in."""
+    result: Result | None
+    """What was found. Null unless the audit succeeded, and again once it is erased."""
+
+
+class BenefitHeadline(Section):
+    """The benefit of personalization, without its groups and tests."""
+
+    estimate: float | None
+    """The smallest observed gain over groups."""
+    lower: float | None
+    """A lower bound on the smallest true gain."""
+    upper: float | None
+    """An upper bound on the smallest true gain."""
+    overall_gain: float | None
+    """The gain over all rows that the metric uses."""
+    worst_group: GroupName | None
+    """The group with the smallest observed gain."""
+    blocking_count: int
+    """The number of groups whose finding is not `certified`."""
+
+
+class Headline(Section):
+    """A result without its heavy sections."""
+
+    verdict: Verdict | None
+    """The verdict. Null unless two models are compared."""
+    summary: str
+    """What was found, for whom, and what to do next."""
+    data: DataSummary
+    """Who was audited."""
+    bop: BenefitHeadline | None
+    """The benefit of personalization."""
+
+
+class ListedAudit(AuditRecord):
+    """An audit without its spec and heavy sections."""
+
+    result: Headline | None
+    """The heart of the result."""
+
+
+class Page(Section):
+    next_cursor: str | None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class AuditPage(Page):
+    """A page of audits."""
+
+    items: list[ListedAudit]
+    """Newest first."""
+
+
+class GroupPage(Page):
+    """A page of an audit's groups."""
+
+    items: list[GroupResult]
+    """Lowest gain first."""
+
+
+def headline(result: Result) -> Headline:
+    return Headline(
+        verdict=result.verdict,
+        summary=result.summary,
+        data=result.data,
+        bop=BenefitHeadline.model_validate(result.bop, from_attributes=True)
+        if result.bop
+        else None,
+    )

@@ -1,0 +1,74 @@
+"""Checks of a model registry's versions."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from bop_audit.schemas.audit import Page
+from bop_audit.schemas.result_base import Section
+from bop_audit.schemas.spec import Member, number_as_text
+
+CheckStatus = Literal[
+    "queued",
+    "waiting",
+    "auditing",
+    "succeeded",
+    "no_data",
+    "invalid",
+    "failed",
+    "not_found",
+    "skipped",
+]
+OPEN = ("queued", "waiting", "auditing")
+
+
+class CheckRequest(Member):
+    """A registered model's version."""
+
+    model: str = Field(min_length=1, max_length=256, examples=["credit"])
+    """The registered model's name."""
+    model_version: str = Field(pattern=r"^[1-9][0-9]{0,17}$", examples=["3"])
+    """The version's number."""
+
+    _as_text = field_validator("model_version", mode="before", json_schema_input_type=str | int)(
+        number_as_text
+    )
+
+
+class Check(Section):
+    """One pass over a version: fetch its files, audit them, write the answer back."""
+
+    id: str
+    """The check's id."""
+    model: str
+    """The registered model's name."""
+    model_version: str
+    """The version's number."""
+    cause: Literal["event", "sweep", "request"]
+    """What started it."""
+    created_at: datetime
+    """When it was stored."""
+    status: CheckStatus
+    """`queued`, `waiting` (for files) and `auditing` are under way. `succeeded` means that a
+    result was written back, whatever its verdict. `skipped` left the version to another check."""
+    detail: str | None
+    """What went wrong, or what it waits for."""
+    audit_id: str | None
+    """The audit, once there is one."""
+
+
+class CheckPage(Page):
+    """A page of checks."""
+
+    items: list[Check]
+    """Newest first."""
+
+
+class Receipt(Section):
+    """The answer to a registry's event."""
+
+    outcome: Literal["queued", "repeat", "ignored", "test"]
+    """What was done with it."""
+    detail: str
+    """The same, in words."""

@@ -1,0 +1,73 @@
+"""The result of an audit."""
+
+from bop_audit.schemas.result_base import Section, Verdict
+from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
+from bop_audit.schemas.result_groups import GroupResult
+from bop_audit.schemas.result_inequality import Entropy, Parity, Tradeoff
+from bop_audit.schemas.result_limits import Limits
+
+__all__ = ["AuditWarning", "DataSummary", "GroupResult", "Result", "Verdict"]
+
+
+class DataSummary(Section):
+    """Who was audited."""
+
+    rows: int
+    """The people audited. A count column is summed."""
+    rows_dropped: int
+    """The people dropped for a missing label or prediction."""
+    rows_excluded: int
+    """The people in `exclude_groups`, who are in no figure."""
+    groups: int
+    """The groups listed, including any that were expected or dropped and so have no rows."""
+    groups_excluded: int
+    """The groups that `exclude_groups` left out."""
+    unobserved_groups: int
+    """Combinations of attribute values with no row, which the verdict does not cover.
+    The count stops at 2^63 − 1."""
+    classes: list[str]
+    """The classes, as they were read. Empty for regression and for `loss`."""
+    positive_label: str | None
+    """The class that was taken as positive."""
+    digest: str
+    """A SHA-256 of the cleaned tally's groups and counts."""
+
+
+class AuditWarning(Section):
+    """Something to know before relying on the result."""
+
+    code: str
+    """A stable name for the kind of warning."""
+    detail: str
+    """What was noticed, and what to do about it."""
+
+
+class Result(Section):
+    """What the audit found. A section that does not apply is null."""
+
+    verdict: Verdict | None
+    """`certified`: every group gains more than required, on the metric and every guard.
+    `violated`: some group gains less. `inconclusive`: these rows cannot tell.
+    Null unless two models are compared."""
+    summary: str
+    """What was found, for whom, and what to do next, in plain words."""
+    data: DataSummary
+    """Who was audited."""
+    bop: Benefit | None
+    """The benefit of personalization, on the audit's metric."""
+    guards: list[GuardResult]
+    """One for each guard in the spec."""
+    groups: list[GroupResult]
+    """The first 100 groups, lowest gain first; ties in the order of their values."""
+    limits: Limits | None
+    """What this much data can tell at best. Only for `error`, `fpr` and `fnr`."""
+    entropy: list[Entropy] | None
+    """Generalized entropy, for each model and order. It needs two classes."""
+    parity: list[Parity] | None
+    """Gaps between groups' rates, for each model. It needs two classes."""
+    envy: Envy | None
+    """Envy-freeness, if the spec asked for it."""
+    tradeoff: Tradeoff | None
+    """The trade-off between error and entropy, if the spec asked for it."""
+    warnings: list[AuditWarning]
+    """Things to know before relying on the result."""

@@ -1,0 +1,163 @@
+"""The sections of a result that compare predictions: the benefit, guards and envy."""
+
+from typing import Literal
+
+from bop_audit.schemas.result_base import GroupName, Section, Verdict
+from bop_audit.schemas.result_groups import GroupGain, GroupResult
+from bop_audit.schemas.spec import ZeroOneMetric
+
+
+class FindingCounts(Section):
+    """How many have each finding."""
+
+    certified: int
+    """Shown to gain more than required."""
+    violated: int
+    """Shown to gain less than required."""
+    inconclusive: int
+    """Neither, including those without bounds."""
+
+
+class ThresholdTest(Section):
+    """The paper's test: is the estimate above `epsilon`? It controls no error rate."""
+
+    rejects_null: bool
+    """Whether every group has a gain and the smallest is above `epsilon`."""
+    epsilon: float
+    """The threshold."""
+
+
+class PairedTest(Section):
+    """The test behind the verdict. Its null is that some group does not gain enough."""
+
+    rejects_null: bool
+    """Whether `p_value` is below 1 − confidence."""
+    p_value: float | None
+    """The largest group p-value. Null if some group has none."""
+
+
+class BootstrapTest(Section):
+    """A second opinion from resampling inside each group. It does not set the verdict."""
+
+    rejects_null: bool
+    """Whether `p_value` is at most 1 − confidence."""
+    p_value: float
+    """The largest group p-value. A group with under 10 disagreements has 1."""
+    resamples: int
+    """The resamples for each group."""
+
+
+class Decisions(Section):
+    """Three tests of the null that some group does not gain enough."""
+
+    threshold: ThresholdTest
+    """The paper's test."""
+    mcnemar: PairedTest | None
+    """The exact paired test, for `error`, `fpr` and `fnr`."""
+    paired_t: PairedTest | None
+    """The paired t test, for real-valued metrics."""
+    bootstrap: BootstrapTest | None
+    """The bootstrap test, for `error`, `fpr` and `fnr`."""
+    bootstrap_reason: str | None
+    """Why `bootstrap` is null."""
+
+
+class SmallestGain(Section):
+    """The smallest gain over groups on one metric, held against a required gain."""
+
+    verdict: Verdict
+    """The verdict on this metric alone."""
+    required_gain: float
+    """What every group must gain."""
+    estimate: float | None
+    """The smallest observed gain. It tends to lie below the smallest true gain."""
+    lower: float | None
+    """The smallest group lower bound. Null if some group has none."""
+    upper: float | None
+    """The smallest group upper bound."""
+    overall_gain: float | None
+    """The gain over all rows that the metric uses."""
+    worst_group: GroupName | None
+    """The group with the smallest observed gain."""
+    least_certain_group: GroupName | None
+    """The group with the smallest lower bound, or the first with none."""
+    findings: FindingCounts
+    """The number of groups with each finding."""
+    blocking_count: int
+    """The number of groups whose finding is not `certified`."""
+
+
+class Benefit(SmallestGain):
+    """The benefit of personalization: the smallest gain over groups, on the audit's metric."""
+
+    method: Literal["melded", "paired_t"]
+    """How the bounds were made: exactly for counts, or approximately by Student's t."""
+    rows: int
+    """The people that the metric uses."""
+    generic_risk: float | None
+    """The generic model's mean loss over those people."""
+    personalized_risk: float | None
+    """The personalized model's mean loss over those people."""
+    confirmed_count: int
+    """The number of groups with `benefit_confirmed`."""
+    blocking_groups: list[GroupResult]
+    """The first 20 blocking groups: violated ones, then by lower bound, then those with none."""
+    tests: Decisions
+    """Three test decisions."""
+
+
+class GuardResult(SmallestGain):
+    """A further condition for the certificate."""
+
+    metric: ZeroOneMetric
+    """The guarded rate."""
+    blocking_groups: list[GroupGain]
+    """The first 20 groups that block this guard, with their figures on its metric."""
+
+
+class EnvyPair(Section):
+    """What a group gains by reporting itself and not another. A negative gain is envy."""
+
+    group: GroupName
+    """The true group."""
+    reported_as: GroupName
+    """The group that it could report."""
+    rows: int
+    """The true group's people that the metric uses."""
+    helped: int | None
+    """Rows predicted right only under the true report. Null for a real-valued metric."""
+    hurt: int | None
+    """Rows predicted right only under the other report. Null for a real-valued metric."""
+    gain: float | None
+    """Risk under the other report minus risk under the true one."""
+    lower: float | None
+    """A one-sided lower bound on the true gain."""
+    upper: float | None
+    """A one-sided upper bound on the true gain, corrected for the number of pairs."""
+    p_value: float | None
+    """Against the hypothesis that the gain is at most minus the tolerance."""
+    finding: Verdict
+    """This pair's own verdict."""
+
+
+class Envy(Section):
+    """Would a group do better by reporting another? This does not change the audit's verdict."""
+
+    verdict: Verdict
+    """`certified` if no group gains as much as the tolerance by any misreport."""
+    tolerance: float
+    """How much a group may gain by misreporting."""
+    estimate: float | None
+    """The smallest observed gain over pairs."""
+    lower: float | None
+    """The smallest lower bound. Null if some pair has none."""
+    upper: float | None
+    """The smallest upper bound."""
+    pairs_tested: int
+    """The pairs of a true and a reported group that have a column."""
+    pairs_untested: int
+    """The pairs with no column. Any of these prevents a certificate."""
+    findings: FindingCounts
+    """The number of tested pairs with each finding."""
+    pairs: list[EnvyPair]
+    """The worst 100 pairs, lowest gain first. Violated pairs are the last to be left out."""

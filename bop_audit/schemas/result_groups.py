@@ -1,0 +1,91 @@
+"""What an audit says about each group."""
+
+from bop_audit.schemas.result_base import GroupName, ModelRole, Section, Verdict
+
+
+class GroupEntropy(Section):
+    """A group's part in generalized entropy, for one model and one order."""
+
+    model: ModelRole
+    """Whose predictions these are."""
+    alpha: float
+    """The order of the index."""
+    mean_benefit: float | None
+    """The mean benefit of the group's people."""
+    weight: float | None
+    """The group's weight in the within-group term."""
+    total: float | None
+    """The index of the group on its own. Null where it is infinite or undefined."""
+
+
+class Rate(Section):
+    """A share of rows, with a two-sided Wilson interval at the audit's confidence."""
+
+    estimate: float
+    """The share that was observed."""
+    lower: float
+    """The interval's lower end."""
+    upper: float
+    """The interval's upper end."""
+
+
+class GroupRates(Section):
+    """One model's rates in a group. A rate with no denominator is null."""
+
+    model: ModelRole
+    """Whose predictions these are."""
+    selection_rate: Rate | None
+    """The share predicted positive."""
+    true_positive_rate: Rate | None
+    """The share of positives predicted positive."""
+    false_positive_rate: Rate | None
+    """The share of negatives predicted positive."""
+    precision: Rate | None
+    """The share of those predicted positive that are positive."""
+
+
+class GroupGain(Section):
+    """What a group gains from the personalized model, on one metric."""
+
+    group: GroupName
+    """Each attribute's value as text, or null where it is missing."""
+    rows: int
+    """The group's people that the metric uses."""
+    rows_dropped: int
+    """The group's people dropped for a missing label or prediction."""
+    helped: int | None
+    """Rows where only the personalized model is right. Null for a real-valued metric."""
+    hurt: int | None
+    """Rows where only the generic model is right. Null for a real-valued metric."""
+    generic_risk: float | None
+    """The generic model's mean loss."""
+    personalized_risk: float | None
+    """The personalized model's mean loss."""
+    gain: float | None
+    """Generic risk minus personalized risk. For a rate, 0.01 is one percentage point."""
+    lower: float | None
+    """A one-sided lower bound on the true gain, at the audit's confidence."""
+    upper: float | None
+    """A one-sided upper bound on the true gain, corrected for the number of groups."""
+    p_value: float | None
+    """Against the hypothesis that the group gains no more than the required gain."""
+    finding: Verdict | None
+    """Its own verdict on this metric, not corrected for picking among groups. Null for one
+    model."""
+    benefit_confirmed: bool | None
+    """Whether it gains more than required on the metric and on every guard, corrected by Holm's
+    procedure for picking among groups. Use this to roll a model out group by group."""
+    rows_needed: int | None
+    """If inconclusive with a gain above the required one: the size of a new sample of this
+    group that would pass with probability 0.8, were the observed rates true."""
+    reason: str | None
+    """Why the group has no bounds."""
+
+
+class GroupResult(GroupGain):
+    """Everything that the audit found for one group."""
+
+    entropy: list[GroupEntropy] | None
+    """Its part in generalized entropy, in the order of `result.entropy`."""
+    rates: list[GroupRates] | None
+    """Its selection rate, true and false positive rate and precision, for each model."""

@@ -1,0 +1,139 @@
+"""Turn a JSON object into a spec, refusing members that are unknown, wrong or at odds."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bop_audit.errors import Fault, Invalid
+from bop_audit.schemas import spec as members
+from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
+
+_SHOWN = 10
+_PARENTS: dict[str, type[members.Member]] = {
+    "": Spec,
+    "groups": BinnedAttribute,
+    "columns": members.Columns,
+    "model": members.ModelRef,
+    "guards": members.Guard,
+    "bootstrap": members.BootstrapSpec,
+    "entropy": members.EntropySpec,
+    "envy": members.EnvySpec,
+    "tradeoff": members.TradeoffSpec,
+    "split": members.Split,
+}
+_VALUE_BRANCHES = ("str", "bool", "constrained-int", "float")
+
+
+def parse_spec(document: object) -> Spec:
+    try:
+        spec = Spec.model_validate(document)
+    except ValidationError as error:
+        faults = list(dict.fromkeys(explain(cause) for cause in error.errors()[:100]))
+    else:
+        faults = [Fault(detail, pointer=pointer) for pointer, detail in _conflicts(spec)]
+    if faults:
+        shown = faults[:_SHOWN]
+        raise Invalid("invalid_spec", " ".join(fault.detail for fault in shown), shown)
+    return spec
+
+
+def json_pointer(path: Iterable[Any]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def explain(cause: ErrorDetails) -> Fault:
+    path = [step for step in cause["loc"] if step not in ("<name>", "<binned>")]
+    message = cause["msg"].removeprefix("Input ")
+    if cause["type"] == "extra_forbidden":
+        parent = next((step for step in reversed(path[:-1]) if isinstance(step, str)), "")
+        known = list(_PARENTS.get(parent, Spec).model_fields)
+        nearest = get_close_matches(str(path[-1]).lower(), known, n=1, cutoff=0)[0]
+        message = f"is not a spec member. Did you mean `{nearest}`?"
+    elif cause["type"] == "missing":
+        message = "is required: add it to the spec"
+    elif cause["type"] == "model_type":
+        message = "should be a JSON object"
+    elif len(path) > 1 and path[-1] in _VALUE_BRANCHES and path[0] != "metadata":
+        path, message = path[:-1], "should be text, a number, true or false"
+    elif not message.startswith("should"):
+        message = f"is not allowed: {message}"
+    name = f"`{'.'.join(map(str, path))[:200]}`" if path else "The spec"
+    return Fault(f"{name} {message}" + ("" if message[-1] == "?" else "."), json_pointer(path))
+
+
+def _conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    yield from _group_conflicts(spec)
+    yield from _column_conflicts(spec)
+    yield from _metric_conflicts(spec)
+
+
+def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    if len(set(spec.attributes)) < len(spec.attributes):
+        yield "/groups", "`groups` names a column twice: list each once."
+    for index, item in enumerate(spec.groups):
+        if isinstance(item, BinnedAttribute) and any(a >= b for a, b in pairwise(item.bins)):
+            yield f"/groups/{index}/bins", "`bins` must rise strictly, as in [30, 50]."
+    named: list[tuple[tuple[Any, ...], GroupValues]] = [
+        *((("expected_groups", i), group) for i, group in enumerate(spec.expected_groups)),
+        *((("exclude_groups", i), group) for i, group in enumerate(spec.exclude_groups)),
+    ]
+    if spec.envy:
+        named += [(("envy", "columns", name), group) for name, group in spec.envy.columns.items()]
+    attributes = set(spec.attributes)
+    for path, group in named:
+        partial = path[0] == "exclude_groups"
+        if not (group and (set(group) <= attributes if partial else set(group) == attributes)):
+            yield (
+                json_pointer(path),
+                f"A group in `{path[0]}` names {list(group)}: give a value for "
+                f"{'one or more' if partial else 'each'} of {spec.attributes}, and no other.",
+            )
+
+
+def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    columns = spec.columns
+    if columns.label is None and (spec.metric != "loss" or spec.tradeoff):
+        yield "/columns/label", "Name a label column: only the metric `loss` needs none."
+    if columns.personalized is None and (columns.generic is not None or not spec.tradeoff):
+        yield (
+            "/columns/personalized",
+            "To audit one model, name its column in `columns.personalized` and set "
+            "`columns.generic` to null. Both may be null only with `tradeoff`.",
+        )
+    if columns.count is not None and spec.real_valued:
+        yield (
+            "/columns/count",
+            f"`columns.count` cannot be used with `{spec.metric}`, since averaged lines hide the "
+            "variance. Send one row per person, or a file from `bop-audit tally`.",
+        )
+    if columns.count is not None and columns.subject is not None:
+        yield (
+            "/columns/subject",
+            "A line cannot be both one person (`columns.subject`) and many (`columns.count`): "
+            "remove one of them.",
+        )
+    if spec.envy and not spec.models:
+        yield "/envy", "`envy` needs the personalized model: name `columns.personalized`."
+
+
+def _metric_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    share = "is a share of rows, between -1 and 1: for 2 percentage points write 0.02."
+    if not spec.real_valued and abs(spec.required_gain) >= 1:
+        yield "/required_gain", f"For `{spec.metric}`, `required_gain` {share}"
+    if not spec.real_valued and spec.envy and spec.envy.tolerance >= 1:
+        yield "/envy/tolerance", f"For `{spec.metric}`, `envy.tolerance` {share}"
+    if spec.entropy.c < spec.entropy.a:
+        yield "/entropy/c", "`entropy.c` must be at least `entropy.a`, so no benefit is negative."
+    if spec.metric == "loss" and spec.threshold is not None:
+        yield "/threshold", "Under `loss` the model columns are not scores: remove `threshold`."
+    if spec.guards and len(spec.models) < 2:
+        yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
+    elif spec.guards and not spec.predicts_classes:
+        yield "/guards", "Guards need predicted classes: set `threshold`, or remove `guards`."
+    metrics = [spec.metric, *(guard.metric for guard in spec.guards)]
+    if len(set(metrics)) < len(metrics):
+        yield "/guards", "A metric appears twice among `metric` and `guards`: keep one."

@@ -1,0 +1,1 @@
+"""Settle a tally's groups, classes and missing values, or refuse it."""

@@ -1,0 +1,179 @@
+"""Settle a tally's groups: merge spellings, add the expected, and take out the excluded."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from bop_audit.errors import spec_error
+from bop_audit.schemas.spec import GroupValues, Spec
+from bop_audit.tables.cleaning.spellings import Levels, bin_names, settle_levels
+from bop_audit.tables.faults import quote, rows_phrase
+from bop_audit.tally.arrays import Coded, Mask, distinct, in_order, recode, total
+from bop_audit.tally.cleaned import Counts, Group, Notice
+from bop_audit.tally.raw import Tally
+
+# Some attributes, by position, each with a value.
+Pattern = tuple[tuple[int, str | None], ...]
+_MOST_STEPS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Groups:
+    names: list[Group]
+    index: Counts  # of each group as spelled, into `names`; −1 if it is excluded
+    rows_excluded: int
+    excluded: int
+    unobserved: int
+    reported: dict[str, Group]  # by envy role, but for those that stand for an excluded group
+    notices: list[Notice]
+
+
+def settle_groups(tally: Tally, spec: Spec) -> Groups:
+    main, spelled = tally.sections["main"], len(tally.groups[0].codes)
+    rows = total(main.group, main.count, spelled)
+    levels = [
+        settle_levels(
+            item, role, raw.values, total(raw.codes, rows, len(raw.values)).tolist(), spec.spellings
+        )
+        for item, role, raw in zip(
+            tally.shape.attributes, tally.shape.group_roles, tally.groups, strict=True
+        )
+    ]
+    expected = _patterns(spec.expected_groups, levels, "/expected_groups")
+    exclusions = _patterns(spec.exclude_groups, levels, "/exclude_groups")
+    columns = [
+        _column(level, raw, [group[position][1] for group in expected])
+        for position, (level, raw) in enumerate(zip(levels, tally.groups, strict=True))
+    ]
+    group, examples = distinct([column.codes for column in columns])
+    columns = [column.take(examples) for column in columns]
+    excluded, idle = _match(columns, exclusions)
+    if excluded[group[spelled:]].any():
+        raise spec_error(
+            "A group is in both `expected_groups` and `exclude_groups`: remove it from one.",
+            f"/expected_groups/{excluded[group[spelled:]].argmax()}",
+        )
+    index = np.where(excluded, -1, np.cumsum(~excluded) - 1)[group[:spelled]]
+    columns = [column.take(~excluded) for column in columns]
+    values = (np.array(column.values, dtype=object)[column.codes].tolist() for column in columns)
+    names = list(zip(*values, strict=True))
+    notices = [notice for level in levels for notice in level.notices]
+    notices += _null_notices(tally, levels, np.where(index < 0, 0, rows))
+    if idle:
+        shown = "; ".join(describe(pattern, spec) for pattern in idle[:5])
+        detail = f"No row matches these `exclude_groups`: {shown}. Check their spelling."
+        notices.append(Notice("unmatched_exclusion", detail))
+    return Groups(
+        names=names,
+        index=index,
+        rows_excluded=int(rows[index < 0].sum()),
+        excluded=int(excluded.sum()),
+        unobserved=_combinations([set(c.present()) for c in columns], exclusions) - len(names),
+        reported=_reported(tally, spec, levels, exclusions),
+        notices=notices,
+    )
+
+
+def describe(pattern: Pattern, spec: Spec) -> str:
+    return ", ".join(f"{quote(spec.attributes[at])} = {quote(value)}" for at, value in pattern)
+
+
+def _pattern(group: GroupValues, levels: Sequence[Levels], pointer: str) -> Pattern:
+    return tuple(
+        (position, level.name_of(group[level.attribute.column], pointer))
+        for position, level in enumerate(levels)
+        if level.attribute.column in group
+    )
+
+
+def _patterns(groups: list[GroupValues], levels: Sequence[Levels], pointer: str) -> list[Pattern]:
+    return [_pattern(group, levels, f"{pointer}/{at}") for at, group in enumerate(groups)]
+
+
+def _column(level: Levels, raw: Coded, expected: list[str | None]) -> Coded:
+    bins = level.attribute.bins
+    order = [*bin_names(bins), None] if bins else in_order([*level.names, *expected])
+    codes = np.concatenate([recode(level.names, order)[raw.codes], recode(expected, order)])
+    return Coded(order, codes)
+
+
+def _match(columns: Sequence[Coded], patterns: Sequence[Pattern]) -> tuple[Mask, list[Pattern]]:
+    """The groups that some pattern matches, and the patterns that match no group."""
+    size = len(columns[0].codes)
+    matched, idle = np.zeros(size, dtype=bool), []
+    by_attributes = defaultdict(list)
+    for pattern in patterns:
+        by_attributes[tuple(position for position, _ in pattern)].append(pattern)
+    for positions, alike in by_attributes.items():
+        stacked = []
+        for at, position in enumerate(positions):
+            column = columns[position]
+            code = {value: code for code, value in enumerate(column.values)}
+            wanted = [code.get(pattern[at][1], len(code)) for pattern in alike]
+            stacked.append(np.concatenate([column.codes, wanted]))
+        ids, _ = distinct(stacked)
+        matched |= np.isin(ids[:size], ids[size:])
+        used = np.isin(ids[size:], ids[:size])
+        idle += [pattern for pattern, hit in zip(alike, used, strict=True) if not hit]
+    return matched, idle
+
+
+def _combinations(levels: Sequence[set[str | None]], exclusions: Sequence[Pattern]) -> int:
+    """Count the combinations of levels that no exclusion matches, without listing them."""
+    steps = 0
+
+    @cache
+    def count(position: int, patterns: frozenset[Pattern]) -> int:
+        nonlocal steps
+        if not patterns or () in patterns:
+            return 0 if patterns else prod(map(len, levels[position:]))
+        branches, later = defaultdict(set), set()
+        for pattern in patterns:
+            if pattern[0][0] == position:
+                branches[pattern[0][1]].add(pattern[1:])
+            else:
+                later.add(pattern)
+        steps += len(patterns) + len(branches) * len(later)
+        if steps > _MOST_STEPS:
+            raise spec_error(
+                "`exclude_groups` overlap in too many ways: name every attribute in each.",
+                "/exclude_groups",
+            )
+        others = (len(levels[position]) - len(branches)) * count(position + 1, frozenset(later))
+        return others + sum(count(position + 1, frozenset(b | later)) for b in branches.values())
+
+    return count(0, frozenset(p for p in exclusions if all(v in levels[at] for at, v in p)))
+
+
+def _reported(
+    tally: Tally, spec: Spec, levels: Sequence[Levels], exclusions: Sequence[Pattern]
+) -> dict[str, Group]:
+    reported: dict[str, Group] = {}
+    for role, column in tally.shape.envy_roles.items():
+        assert spec.envy
+        pattern = _pattern(spec.envy.columns[column], levels, "/envy/columns")
+        group = tuple(value for _, value in pattern)
+        if group in reported.values():
+            raise spec_error(
+                f"Two envy columns stand for {describe(pattern, spec)}: keep one.", "/envy/columns"
+            )
+        if not any(all(group[at] == value for at, value in other) for other in exclusions):
+            reported[role] = group
+    return reported
+
+
+def _null_notices(tally: Tally, levels: Sequence[Levels], rows: Counts) -> list[Notice]:
+    notices = []
+    for level, raw in zip(levels, tally.groups, strict=True):
+        if None in level.names:
+            count = int(rows[Coded(level.names, raw.codes).where(lambda name: name is None)].sum())
+            detail = (
+                f"The column {quote(level.attribute.column)} is empty in {rows_phrase(count)}. "
+                "They are audited under a value of their own, null."
+            )
+            notices += [Notice("null_group", detail)] * (count > 0)
+    return notices

@@ -1,0 +1,171 @@
+"""What the labels and predictions of a tally mean under the spec's metric."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bop_audit.errors import spec_error
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.class_names import as_bits, class_key
+from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes, settle_classes
+from bop_audit.tables.faults import Misfit, listing, quote
+from bop_audit.tally.arrays import Coded, distinct, total
+from bop_audit.tally.cleaned import Counts, Notice
+from bop_audit.tally.raw import Cells
+from bop_audit.tally.shape import NOT_A_PROBABILITY, ONE_OF_MANY_NUMBERS, TEXT, Shape
+
+
+def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tuple[Classes, bool]:
+    """The classes, and whether losses are taken against the label as a number."""
+    main = sections["main"]
+    if shape.label is None:
+        return NO_CLASSES, True
+    need = _needs_two_classes(spec)
+    if shape.regression and _are_amounts(main, shape, spec):
+        if need:
+            raise spec_error(
+                f"`{need[0]}` needs two classes and a `positive_label`, but the column "
+                f"{quote(shape.label)} holds other numbers. Remove it, or set `positive_label`.",
+                need[1],
+                "needs_two_classes",
+            )
+        return NO_CLASSES, True
+    values = {"label": main.keys["label"].present()}
+    if not shape.scored:
+        values |= {role: key.present() for role, key in _predictions(sections, shape).items()}
+    classes = settle_classes(values, shape.columns, spec)
+    if need or shape.regression:
+        _require_positive(classes, main, shape, need or (spec.metric, "/metric"))
+    if shape.threshold is not None and len(classes.names) == 1:
+        classes = replace(classes, names=(*classes.names, f"not {classes.names[0]}"))
+    outside = _outside_unit_range(sections, shape)
+    if shape.regression and not (classes.yes_or_no and classes.positive == 1):
+        if outside and spec.positive_label is None:
+            return classes, True  # margins fitted to −1 and 1
+        if outside:
+            raise _not_probabilities(*outside, shape)
+        positive = quote(classes.names[classes.positive or 0])
+        detail = (
+            f"The predictions were read as probabilities of {positive}, so the label counts as 1 "
+            "for that class and 0 for the other."
+        )
+        classes = replace(
+            classes, notices=[*classes.notices, Notice("read_as_probabilities", detail)]
+        )
+    elif outside and 0 < (shape.threshold or 0) < 1:
+        detail = (
+            f"The column {quote(shape.columns[outside[0]])} has scores outside 0 to 1. Check that "
+            "`threshold` is on the same scale."
+        )
+        classes = replace(classes, notices=[*classes.notices, Notice("score_scale", detail)])
+    return classes, shape.metric == "loss"
+
+
+def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None:
+    if "label" not in cells.keys:
+        return None
+    if classes.names:
+        label = classes.of("label", cells.keys["label"])
+    elif (numbers := _few_numbers(cells)) is not None:
+        key = cells.keys["label"]
+        label = np.array([numbers.get(value, 0) for value in key.values])[key.codes]
+    else:
+        return None
+    label, kinds = distinct([label])
+    if len(kinds) > 2:
+        return None
+    return total(2 * cells.group + label, cells.count, 2 * size).reshape(size, 2).min(axis=1)  # type: ignore[no-any-return]
+
+
+def _needs_two_classes(spec: Spec) -> tuple[str, str] | None:
+    """The name and pointer of a member that needs a positive and a negative class."""
+    if spec.metric in ("fpr", "fnr", "log_loss"):
+        return spec.metric, "/metric"
+    if spec.threshold is not None:
+        return "threshold", "/threshold"
+    for at, guard in enumerate(spec.guards):
+        if guard.metric != "error":
+            return guard.metric, f"/guards/{at}"
+    return ("tradeoff", "/tradeoff") if spec.tradeoff else None
+
+
+def _few_numbers(main: Cells) -> dict[str | None, int] | None:
+    """Each numeric label as 0 or 1, if there are at most two."""
+    kind = main.keys["numeric"].integers()
+    numbers = {}
+    for value in main.keys["label"].take(kind != TEXT).present():
+        try:
+            numbers[value] = float((value or "").replace(",", "."))
+        except ValueError:
+            return None
+    found = sorted(set(numbers.values()))
+    if len(found) > 2 or (kind == ONE_OF_MANY_NUMBERS).any():
+        return None
+    return {value: found.index(number) for value, number in numbers.items()}
+
+
+def _are_amounts(main: Cells, shape: Shape, spec: Spec) -> bool:
+    words = main.keys["label"].take(main.keys["numeric"].integers() == TEXT).present()
+    keys = {class_key(value) for value in main.keys["label"].present()}
+    if _few_numbers(main) is not None:
+        if as_bits(keys) is not None or keys <= {"-1", "1"}:
+            return False
+        if len(keys) <= 2 and (spec.positive_label is not None or len(words) >= len(keys)):
+            return False
+    if words:
+        column = shape.columns["label"]
+        raise Misfit(
+            "not_a_number",
+            f"Under `{spec.metric}` the column {quote(column)} must hold numbers, or two classes "
+            f"with a `positive_label`, but has {listing(words)}. Correct those values.",
+            column,
+            "label",
+            words,
+        )
+    return True
+
+
+def _require_positive(classes: Classes, main: Cells, shape: Shape, need: tuple[str, str]) -> None:
+    if len(classes.names) > 2:
+        column, key = shape.columns["label"], main.keys["label"]
+        rows = total(classes.of("label", key), main.count, len(classes.names))
+        rarest = set(np.argsort(-rows, kind="stable")[2:].tolist())
+        raise Misfit(
+            "needs_two_classes",
+            f"`{need[0]}` needs two classes, but there are {len(classes.names)}: "
+            f"{listing(classes.names)}. Recode the column {quote(column)} as two, leaving unknown "
+            f"labels empty, or do without `{need[0]}`.",
+            column,
+            "label",
+            [value for value, number in classes.numbers["label"].items() if number in rarest],
+        )
+    if classes.positive is None:
+        raise spec_error(
+            f"`{need[0]}` needs to know which of {listing(classes.names)} is the positive class: "
+            "set `positive_label`.",
+            "/positive_label",
+            "positive_label_required",
+        )
+
+
+def _predictions(sections: dict[str, Cells], shape: Shape) -> dict[str, Coded]:
+    keys = {role: sections["main"].keys[role] for role in shape.model_roles}
+    return keys | {role: sections[role].keys[role] for role in shape.envy_roles if role in sections}
+
+
+def _outside_unit_range(sections: dict[str, Cells], shape: Shape) -> tuple[str, list[str]] | None:
+    for role, key in _predictions(sections, shape).items() if shape.scored else ():
+        if flagged := [v for v in key.present() if v and int(v) & NOT_A_PROBABILITY]:
+            return role, flagged
+    return None
+
+
+def _not_probabilities(role: str, flags: list[str], shape: Shape) -> Misfit:
+    return Misfit(
+        "not_a_probability",
+        f"With `positive_label`, the column {quote(shape.columns[role])} must hold probabilities, "
+        "from 0 to 1. Correct it, or remove `positive_label` if the labels are amounts.",
+        shape.columns[role],
+        role,
+        flags,
+    )

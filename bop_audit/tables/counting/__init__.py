@@ -1,0 +1,1 @@
+"""Reduce batches of rows to a tally. Values keep their spelling."""

@@ -1,0 +1,70 @@
+"""Wording that refusals share, and the refusal that still lacks its row numbers."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from bop_audit.errors import Fault, Invalid, data_error
+from bop_audit.tally.cleaned import Group
+
+ROWS_SHOWN = 5
+
+
+class Misfit(Invalid):
+    """A fault seen in the tally. Whoever still has the table can look up its rows."""
+
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        column: str,
+        role: str,
+        values: Collection[str | None],
+        spared: Collection[Group] = (),
+    ) -> None:
+        super().__init__(code, detail, [Fault(detail, column=column, rows=[])])
+        self.column = column
+        self.role = role
+        self.values = frozenset(values)
+        self.spared = spared  # groups, as spelled, in which those values are no fault
+
+
+def row_error(code: str, detail: str, column: str | None, rows: Sequence[int]) -> Invalid:
+    first = list(rows[:ROWS_SHOWN])
+    if first:
+        detail += f" See data row{'s' * (len(first) > 1)} {', '.join(map(str, first))}."
+    return data_error(code, detail, column, first)
+
+
+def without_rows(detail: str) -> str:
+    return re.sub(r" See data rows? [0-9, ]+\.$", "", detail)
+
+
+def corrupt(kind: str) -> Invalid:
+    # A library's own message may quote rows and paths, so it is never passed on.
+    return data_error(
+        "corrupt_file",
+        f"The {kind} is cut short or corrupt, or uses a feature that cannot be read. "
+        "Export it again, and check that all of it is sent.",
+    )
+
+
+def no_rows() -> Invalid:
+    return data_error("no_rows", "The table has no data rows: send at least one.")
+
+
+def quote(value: str | None) -> str:
+    """A user's value, short and with control characters spelled out."""
+    if value is None:
+        return "null"
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in value[:80])
+    return f"`{shown}{'…' * (len(value) > 80)}`"
+
+
+def listing(values: Iterable[str | None], most: int = 10) -> str:
+    first = list(islice(values, most + 1))
+    return ", ".join(map(quote, first[:most])) + ", …" * (len(first) > most)
+
+
+def rows_phrase(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

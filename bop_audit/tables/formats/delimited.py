@@ -1,0 +1,219 @@
+"""CSV and its kin.
+
+Polars is fast but lenient, so it gets only blocks whose every line is shown to be regular.
+Python's strict reader takes the others, and names the row that is wrong.
+"""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+
+import polars as pl
+
+from bop_audit.tables.columns import loose, match_columns, unused_counts
+from bop_audit.tables.faults import row_error
+from bop_audit.tables.formats.field_counts import count_regular_lines
+from bop_audit.tables.formats.header import (
+    TITLE_LINES,
+    find_header,
+    is_filler,
+    refuse_rows_above,
+    split_fields,
+)
+from bop_audit.tables.formats.text import LONGEST_LINE, Text
+from bop_audit.tables.table import Batch, Table, height_of
+from bop_audit.tally.shape import Shape
+
+_HEAD_BYTES = 2**20
+_SMALL = 2**18  # below this, Python is quicker than Polars' cost per call
+_STRICT_ROWS = 200_000
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    positions: dict[str, int]
+
+
+def open_delimited(text: Text, shape: Shape) -> Table:
+    csv.field_size_limit(LONGEST_LINE)  # a column that is never used may hold long documents
+    raw = [line[0] for line in islice(_LINE.finditer(text.head(_HEAD_BYTES)), 2 * TITLE_LINES)]
+    lines = [decode_leniently(line) for line in raw]
+    header = find_header(lines, shape)
+    positions = match_columns(header.names, shape)
+    above = [split_fields([line], header.separator)[0] for line in lines[: header.first_line]]
+    refuse_rows_above(above, len(header.names), list(positions.values()))
+    top = b"".join(raw[: header.end_line])
+    text.to_utf8(top)
+    layout = Layout(header.separator, header.names, positions)
+
+    def batches(may_count: bool = False) -> Iterator[Batch]:
+        rows_before = 0
+        blocks = _ahead(text.blocks(len(top)), _Blocks(layout, may_count).read)
+        for block, done, frame in blocks:
+            more = (later for later, _, _ in blocks)
+            for rows in (
+                _read_strictly(block, more, layout, rows_before) if frame is None else [frame]
+            ):
+                rows_before += height_of(rows, shape)
+                yield Batch(rows, done)
+
+    notices = unused_counts(header.names, (header.names[at] for at in positions.values()))
+    return Table("csv", batches, notices, header.separator, text, lambda: batches(may_count=True))
+
+
+@dataclass
+class _Blocks:
+    layout: Layout
+    may_count: bool
+    lines_repeat: bool = True
+
+    def read(self, block: bytes) -> pl.DataFrame | None:
+        """The block's rows, or None unless all of its lines are regular."""
+        # Without ids or scores few lines differ, and only those need splitting and checking.
+        if self.may_count and self.lines_repeat:
+            lines, count = _count_lines(block)
+            self.lines_repeat = 4 * len(count) < count.sum()
+            frame = _read_regular(lines + b"\n", self.layout)
+            if frame is not None and frame.height == len(count):
+                return frame.hstack([count])
+        ended = block if block.endswith(b"\n") else block + b"\n"
+        return _read_regular(ended, self.layout, count=self.may_count)
+
+
+def _count_lines(block: bytes) -> tuple[bytes, pl.Series]:
+    """The distinct lines, and how often each occurs."""
+    if len(block) < _SMALL:
+        tallied = Counter(block.splitlines())
+        return b"\n".join(tallied), pl.Series("count", list(tallied.values()), pl.Int64)
+    lines = pl.scan_lines(b"\n" + block, name="line").slice(1)
+    counted = lines.group_by("line").len("count").collect(engine="streaming")
+    return counted["line"].str.join("\n").item().encode(), counted["count"]
+
+
+def _ahead(
+    blocks: Iterator[tuple[bytes, float]], read: Callable[[bytes], pl.DataFrame | None]
+) -> Iterator[tuple[bytes, float, pl.DataFrame | None]]:
+    """Read two blocks at a time, so that Polars works on one while the other is checked."""
+    pending: deque[tuple[bytes, float, Future[pl.DataFrame | None]]] = deque()
+    with ThreadPoolExecutor(2) as pool:
+        for block, done in blocks:
+            if done == 1 and not pending:
+                yield block, done, read(block)
+                return
+            pending.append((block, done, pool.submit(read, block)))
+            while len(pending) > (2 if done < 1 else 0):
+                oldest, share, frame = pending.popleft()
+                yield oldest, share, frame.result()
+
+
+def decode_leniently(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("windows-1252", "replace")
+
+
+def _read_regular(block: bytes, layout: Layout, *, count: bool = False) -> pl.DataFrame | None:
+    lines = count_regular_lines(block, layout.separator, len(layout.names))
+    if not lines:
+        return None
+    names = [f"c{at}" for at in range(len(layout.names))]
+    # A header of our own also keeps Polars from taking a first value for a gzip mark.
+    rows = pl.scan_csv(
+        b"%b\n%b" % (layout.separator.join(names).encode(), block),
+        separator=layout.separator,
+        schema=dict.fromkeys(names, pl.String),
+    ).select(**{role: names[at] for role, at in layout.positions.items()})
+    try:
+        frame = (rows.group_by(list(layout.positions)).len("count") if count else rows).collect()
+    except pl.exceptions.PolarsError:
+        return None
+    height = frame["count"].sum() if count else frame.height
+    return None if height != lines or _may_have_filler(frame, layout) else frame
+
+
+def _may_have_filler(frame: pl.DataFrame, layout: Layout) -> bool:
+    """Could a line be empty or a header? Such a line would show in every column."""
+    header = {"", *map(loose, layout.names)}
+    for role in sorted(layout.positions, key=lambda role: role != "label"):
+        values = frame[role].unique() if frame.height > 1000 else frame[role]
+        if len(values) <= 1000:
+            found = any(loose(value or "") in header for value in set(values.to_list()))
+        else:
+            plain = values.fill_null("").str.strip_chars_start("\ufeff").str.strip_chars()
+            names = header | {name.strip().lower() for name in layout.names}
+            found = plain.str.to_lowercase().is_in(names).any()
+        if not found:
+            return False
+    return True
+
+
+def _read_strictly(
+    block: bytes, more: Iterator[bytes], layout: Layout, rows_before: int
+) -> Iterator[pl.DataFrame]:
+    pending = deque(io.StringIO(block.decode(), newline=""))
+
+    def lines() -> Iterator[str]:
+        while pending:
+            line = pending.popleft()
+            # Joining files leaves a byte order mark before a repeated header's first quote.
+            yield line[1:] if line.startswith('\ufeff"') else line
+            if not pending:  # asked for more at the block's end: a quoted field goes on
+                pending.extend(io.StringIO(next(more, b"").decode(), newline=""))
+
+    header, width = [loose(name) for name in layout.names], len(layout.names)
+    pick, schema = (
+        itemgetter(*layout.positions.values()),
+        dict.fromkeys(layout.positions, pl.String),
+    )
+    rows: list[tuple[str, ...]] = []
+    row = rows_before + 1
+    # If each line is a whole row by itself, a quote that joins lines is likelier plain text.
+    unquoted = all(line.count(layout.separator) == width - 1 for line in pending if line.strip())
+    reader = csv.reader(lines(), delimiter=layout.separator, skipinitialspace=True, strict=True)
+    try:
+        for records, fields in enumerate(reader, 1):
+            if unquoted and reader.line_num > records:
+                raise row_error(
+                    "bad_quotes",
+                    "A quote opens a value that takes in the lines below, yet each of those looks "
+                    "like a row. Export the file with quoting on, or as Parquet.",
+                    None,
+                    [row],
+                )
+            if not is_filler(fields, header, row):
+                if len(fields) != width:
+                    raise row_error(
+                        "ragged_line",
+                        f"A line has {len(fields)} field{'s' * (len(fields) != 1)} where the "
+                        f"header has {width}. Put values that hold the separator in quotes, "
+                        "delete notes below the table, and check that the file is complete.",
+                        None,
+                        [row],
+                    )
+                rows.append(pick(fields))
+                row += 1
+            if len(rows) == _STRICT_ROWS:
+                yield pl.DataFrame(rows, schema, orient="row")
+                rows = []
+            if not pending:
+                break
+    except csv.Error:
+        raise row_error(
+            "bad_quotes",
+            "A quoted value is never closed, or text follows its closing quote. Write a quote "
+            'inside a value twice, as in "5"" disk" (in Spark, set `escape` to a quote), and '
+            "check that the file is complete.",
+            None,
+            [row],
+        ) from None
+    yield pl.DataFrame(rows, schema, orient="row")

@@ -1,0 +1,97 @@
+"""Find the header of a table that people may have put a title on, and its separator."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bop_audit.errors import UnknownFormat, data_error
+from bop_audit.tables.columns import count_found, has_all, loose
+from bop_audit.tables.faults import no_rows, row_error
+from bop_audit.tally.shape import Shape
+
+SEPARATORS = ",;\t|"
+TITLE_LINES = 100
+_DECLARED = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\r?\n?', re.IGNORECASE)
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_DIGITS = re.compile(r"\s*[+-]?[0-9.,]+\s*")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    separator: str
+    first_line: int
+    end_line: int
+
+
+def find_header(lines: Sequence[str], shape: Shape) -> Header:
+    """The first line that names the spec's columns, or else the likeliest, to complain about."""
+    candidates = []
+    for candidate in _candidates(lines):
+        if has_all(candidate.names, shape):
+            return candidate
+        candidates.append(candidate)
+    if not candidates:
+        raise no_rows()
+    best = max(candidates, key=lambda header: (count_found(header.names, shape), len(header.names)))
+    binary = any(_BINARY.search(line) for line in lines)
+    if (binary or len(best.names) < 2) and count_found(best.names, shape) <= binary:
+        raise unknown_format("The file is in no known format")
+    return best
+
+
+def unknown_format(cause: str) -> UnknownFormat:
+    return UnknownFormat(
+        "unknown_format",
+        f"{cause}. Send CSV (split by commas, semicolons, tabs or bars), Parquet, Arrow IPC, "
+        "JSON, JSON Lines, xlsx or a tally file.",
+    )
+
+
+def split_fields(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """The first record of these lines, and how many lines it takes."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return lines[0].rstrip("\r\n").split(separator), 1
+
+
+def refuse_rows_above(above: Sequence[Sequence[str]], width: int, used: Sequence[int]) -> None:
+    """Titles are skipped, but rows must not be: sorting a file moves its header down."""
+    full = [row for row in above if len(row) == width and all(row[at].strip() for at in used)]
+    if len(full) > 1 or any(_DIGITS.fullmatch(row[at]) for row in full for at in used):
+        raise data_error(
+            "rows_above_header",
+            "Lines above the header look like data. Move the header to the top, or delete them.",
+        )
+
+
+def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
+    """Whether a line is empty or repeats the header, given in its loose form."""
+    if not "".join(fields).strip():
+        return True
+    if len(fields) != len(header) or loose(fields[-1]) not in header:
+        return False
+    names = [loose(field) for field in fields]
+    if names != header and sorted(names) == sorted(header):
+        raise row_error(
+            "columns_reordered",
+            "The header comes again with its columns in another order. Give every part of the "
+            "file the same order, or add the parts with `bop-audit tally`.",
+            None,
+            [row],
+        )
+    return names == header
+
+
+def _candidates(lines: Sequence[str]) -> Iterator[Header]:
+    separators = SEPARATORS
+    for at, line in enumerate(lines[:TITLE_LINES]):
+        if declared := _DECLARED.fullmatch(line):
+            separators = declared[1]
+        elif line.strip():
+            for separator in separators:
+                names, length = split_fields(lines[at : at + TITLE_LINES], separator)
+                yield Header(names, separator, at, at + length)

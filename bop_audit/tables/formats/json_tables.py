@@ -1,0 +1,197 @@
+"""Tables in JSON: an object of columns, a list of records, or a record on each line."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from bop_audit.errors import Invalid, data_error
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.tables.columns import has_all, loose, match_columns, unused_counts
+from bop_audit.tables.faults import no_rows, quote, row_error
+from bop_audit.tables.formats import json_text
+from bop_audit.tables.formats.json_text import (
+    array_pieces,
+    check_depth,
+    refuse_repeated_keys,
+    split_object,
+)
+from bop_audit.tables.formats.text import Text
+from bop_audit.tables.table import Batch, Table, slices
+from bop_audit.tables.values import as_text, value_text
+from bop_audit.tally.shape import Shape
+
+# Some records, their text, and the share of the table read so far.
+Pieces = Callable[[], Iterator[tuple[list[Any], bytes, float]]]
+_TYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+_MOST_NAMES = 100_000
+
+
+def open_document(document: msgspec.Raw, shape: Shape) -> Table:
+    """`document` has been checked for syntax and depth."""
+    opening = bytes(memoryview(document)[:1])
+    if opening == b"{":
+        return _open_columns(split_object(document), shape)
+    if opening != b"[":
+        raise _not_a_table("The data is neither an object nor a list")
+    text = bytes(document)
+
+    def pieces() -> Iterator[tuple[list[Any], bytes, float]]:
+        read = 0
+        for records, piece in array_pieces(text, b"}"):
+            read += len(piece)
+            yield records, piece, min(1, read / len(text))
+
+    return _open_records("json", pieces, shape)
+
+
+def open_lines(text: Text, shape: Shape, limits: InputLimits) -> Table:
+    decoder = msgspec.json.Decoder()
+
+    def pieces() -> Iterator[tuple[list[Any], bytes, float]]:
+        rows_before = 0
+        for block, done in text.blocks(size=json_text.PIECE_BYTES):
+            check_depth(block, limits)
+            lines = [line for line in block.splitlines() if line.strip()]
+            records = []
+            try:
+                for line in lines:
+                    records.append(decoder.decode(line))
+            except json_text.MALFORMED as error:
+                raise row_error(
+                    "corrupt_file",
+                    f"A line is not valid JSON: {json_text.describe_syntax(error)}",
+                    None,
+                    [rows_before + len(records) + 1],
+                ) from None
+            rows_before += len(records)
+            yield records, b"[%b]" % b",".join(lines), done
+
+    table = _open_records("jsonl", pieces, shape)
+    table.text = text
+    return table
+
+
+def _open_columns(members: dict[str, msgspec.Raw], shape: Shape) -> Table:
+    names = list(members)
+    chosen = {role: names[at] for role, at in match_columns(names, shape).items()}
+    columns: dict[str, pl.Series] = {}
+    index: list[str] | None = None
+    for name in dict.fromkeys(chosen.values()):
+        text = bytes(members[name])
+        if text.startswith(b"{") and (index is not None or not columns):
+            # pandas writes each column as an object, keyed by the row's index.
+            refuse_repeated_keys(text)
+            cells = msgspec.json.decode(text)
+            index = list(cells) if index is None else index
+            if cells.keys() != set(index):
+                raise _not_a_table(f"The column {quote(name)} has other rows than the first", name)
+            columns[name] = _series([cells[row] for row in index], name, 0)
+        elif text.startswith(b"[") and index is None:
+            columns[name] = _read_column(text, name)
+        else:
+            raise _not_a_table(f"The column {quote(name)} is not a list", name)
+    first, height = chosen["group0"], len(columns[chosen["group0"]])
+    for name, column in columns.items():
+        if len(column) != height:
+            raise data_error(
+                "unequal_columns",
+                f"The columns differ in length: {quote(first)} has {height:,} values and "
+                f"{quote(name)} has {len(column):,}. Give each a value, or null, for every row.",
+                name,
+            )
+    frame = pl.DataFrame({role: columns[name] for role, name in chosen.items()})
+    return Table("json", lambda: slices(frame, height, shape), unused_counts(names, columns))
+
+
+def _read_column(text: bytes, name: str) -> pl.Series:
+    parts: list[pl.Series] = []
+    for values, _ in array_pieces(text, b","):
+        parts.append(_series(values, name, sum(map(len, parts))))
+    if len({part.dtype for part in parts}) > 1:
+        parts = [as_text(part, name) for part in parts]
+    return parts[0] if len(parts) == 1 else pl.concat(parts)
+
+
+def _open_records(format: str, pieces: Pieces, shape: Shape) -> Table:
+    # Writers leave out null members, so a column may first appear far down.
+    found: dict[str, None] = {}
+    rows = 0
+    for records, _, done in pieces():
+        found |= dict.fromkeys(sorted(_keys(records, rows)))
+        rows += len(records)
+        if has_all(found, shape) or len(found) > _MOST_NAMES or done == 1:
+            break
+    if not rows:
+        raise no_rows()
+    names = list(found)
+    chosen = {role: names[at] for role, at in match_columns(names, shape).items()}
+
+    def batches() -> Iterator[Batch]:
+        rows_before = 0
+        for records, text, done in pieces():
+            keys = _keys(records, rows_before)
+            # Every key has a colon, so with no colon to spare no key was overwritten.
+            if text.count(b":") != sum(map(len, records)):
+                refuse_repeated_keys(text)
+            _refuse_respelled(records, keys, set(chosen.values()), rows_before)
+            fresh = unused_counts(keys, chosen.values())
+            table.notices = list(dict.fromkeys([*table.notices, *fresh]))[:2]
+            columns = {
+                role: _series([record.get(name) for record in records], name, rows_before)
+                for role, name in chosen.items()
+            }
+            rows_before += len(records)
+            yield Batch(pl.DataFrame(columns), done)
+
+    table = Table(format, batches)
+    return table
+
+
+def _keys(records: list[Any], rows_before: int) -> set[str]:
+    if set(map(type, records)) - {dict}:
+        at = next(at for at, record in enumerate(records) if not isinstance(record, dict))
+        raise _not_a_table("A record is not an object", None, rows_before + at + 1)
+    return set().union(*records)
+
+
+def _refuse_respelled(records: list[Any], keys: set[str], used: set[str], rows_before: int) -> None:
+    """A record with `Sex` in place of `sex` must not pass for one with no value."""
+    wanted = {loose(name): name for name in used}
+    for key in keys - used:
+        name = wanted.get(loose(key))
+        for at, record in enumerate(records if name is not None else ()):
+            if key in record and name not in record:
+                raise row_error(
+                    "duplicate_column",
+                    f"Records call one column both {quote(name)} and {quote(key)}: use one name.",
+                    name,
+                    [rows_before + at + 1],
+                )
+
+
+def _series(values: list[Any], name: str, rows_before: int) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds & {list, dict}:
+        rows = [at for at, value in enumerate(values) if isinstance(value, list | dict)]
+        raise row_error(
+            "nested_value",
+            f"The column {quote(name)} holds lists or objects: give one plain value a row.",
+            name,
+            [rows_before + at + 1 for at in rows],
+        )
+    if len(kinds) == 1:
+        with suppress(TypeError, OverflowError):  # a whole number beyond 64 bits
+            return pl.Series(values, dtype=_TYPES[kinds.pop()])
+    return pl.Series([value_text(value) for value in values], dtype=pl.String)
+
+
+def _not_a_table(cause: str, column: str | None = None, *rows: int) -> Invalid:
+    return row_error(
+        "invalid_table",
+        f'{cause}. Send columns, as in {{"sex": ["F", "M"]}}, or records, as in [{{"sex": "F"}}].',
+        column,
+        rows,
+    )

@@ -1,0 +1,164 @@
+"""JSON with the checks that parsers leave out: repeated keys, depth and size."""
+
+import codecs
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bop_audit.errors import Invalid, TooLarge, Unparsable, data_error, spec_error, too_large
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.tables.faults import quote, row_error
+
+PIECE_BYTES = 2**20  # parsing holds the interpreter's lock, so it is done in short calls
+_MOST_KEYS = 100_000
+_OBJECT = re.compile(rb"\s*\{")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+_STEP = np.zeros(256, dtype=np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+MALFORMED = (msgspec.DecodeError, UnicodeError, json.JSONDecodeError, RecursionError)
+
+
+class _Key:
+    """An object's key that equals no other, so that a repeat is kept and can be seen."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def parse_json(text: bytes, limits: InputLimits) -> Any:
+    if len(text) > limits.max_spec_bytes:
+        raise _spec_too_large(limits)
+    try:
+        text = text.decode(json.detect_encoding(text)).encode()
+        check_depth(text, limits)
+        value = msgspec.json.decode(text)
+        refuse_repeated_keys(text)
+    except MALFORMED as error:
+        raise _unparsable("spec", error) from None
+    return value
+
+
+def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], object]:
+    """The spec's members, and the `data` member still unparsed, for `read_data`."""
+    if len(body) > limits.max_document_bytes:
+        raise too_large("The JSON body", limits.max_document_bytes)
+    body = body.removeprefix(codecs.BOM_UTF8)
+    check_depth(body, limits)
+    try:
+        if not _OBJECT.match(body):
+            msgspec.json.decode(body, type=msgspec.Raw)
+            raise spec_error("The body must be a JSON object with `groups` and `data`.", "")
+        members = split_object(body)
+        data = members.pop("data", None)
+        if len(body) - len(data or b"") > limits.max_spec_bytes + len('"data": , '):
+            raise _spec_too_large(limits)
+        spec = parse_json(msgspec.json.encode(members), limits)
+    except MALFORMED as error:
+        raise _unparsable("body", error) from None
+    if data is None:
+        raise spec_error(
+            "`data` is required: give an object of columns or a list of records, or upload a "
+            "file as multipart/form-data.",
+            "/data",
+        )
+    return spec, data
+
+
+def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
+    """An object's members, each checked for syntax but not built."""
+    names: set[str] = set()
+
+    def key(_: type, name: str) -> _Key:
+        if name in names:
+            raise repeated_key(name)
+        if len(names) == _MOST_KEYS:
+            raise data_error(
+                "invalid_table", f"A JSON object has over {_MOST_KEYS:,} keys: send fewer columns."
+            )
+        names.add(name)
+        return _Key(name)
+
+    members = msgspec.json.decode(text, type=dict[_Key, msgspec.Raw], dec_hook=key)
+    return {key.name: value for key, value in members.items()}
+
+
+def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes]]:
+    """A JSON array's items, some at a time, with their text. Items usually end in `ending`."""
+    start, stop = array.index(b"[") + 1, array.rindex(b"]")
+    size, misses = PIECE_BYTES, 0
+    while True:
+        cut = array.find(ending, start + size, stop)
+        cut = -1 if cut < 0 else array.find(b",", cut, stop)
+        text = b"[%b]" % array[start : stop if cut < 0 else cut]
+        try:
+            items = msgspec.json.decode(text)
+        except msgspec.DecodeError as error:
+            if cut < 0 or isinstance(error, msgspec.ValidationError):
+                raise
+            # The comma was inside an item. Try the next few, then take longer strides.
+            misses += 1
+            size = (cut + 1 - start) * (1 if misses < 5 else 2)
+            continue
+        yield items, text
+        if cut < 0:
+            return
+        start, size, misses = cut + 1, PIECE_BYTES, 0
+
+
+def check_depth(text: bytes, limits: InputLimits) -> None:
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    depth, quotes = 0, 0
+    for start in range(0, len(text), PIECE_BYTES):
+        piece = text[start : start + PIECE_BYTES]
+        if not any(bracket in piece for bracket in (b"[", b"]", b"{", b"}")):
+            quotes += int(np.count_nonzero(np.frombuffer(piece, dtype=np.uint8) == ord('"')))
+            continue
+        marks = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
+        seen = quotes + np.cumsum(marks == ord('"'))
+        depths = depth + np.cumsum(_STEP[marks] * (seen & 1 == 0))
+        if depths.max() > limits.max_json_depth:
+            raise data_error(
+                "json_too_deep",
+                f"The JSON is nested more than {limits.max_json_depth} levels deep: flatten it.",
+            )
+        depth, quotes = depths[-1], seen[-1]
+
+
+def refuse_repeated_keys(text: bytes) -> None:
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise repeated_key(Counter(name for name, _ in pairs).most_common(1)[0][0])
+
+    json.loads(text.decode(), object_pairs_hook=check, parse_int=len, parse_float=len)
+
+
+def repeated_key(name: str) -> Invalid:
+    detail = f"The key {quote(name)} appears twice in one JSON object: keep one."
+    return row_error("duplicate_key", detail, name[:1000], [])
+
+
+def describe_syntax(error: Exception) -> str:
+    # msgspec's message gives a position, and quotes nothing.
+    cause = str(error) if isinstance(error, msgspec.DecodeError) else "it is not UTF-8 text"
+    fix = "Put text in double quotes, write NaN as null, and check that nothing is cut off."
+    return f"{cause.removeprefix('JSON is malformed: ')[:200]}. {fix}"
+
+
+def _unparsable(what: str, error: Exception) -> Unparsable:
+    return Unparsable(
+        "invalid_json",
+        f"The {what} is not valid JSON: {describe_syntax(error)}",
+    )
+
+
+def _spec_too_large(limits: InputLimits) -> TooLarge:
+    return TooLarge(
+        "too_large",
+        f"The spec is over the limit of {limits.max_spec_bytes:,} bytes: shorten its lists.",
+    )

@@ -1,0 +1,153 @@
+"""The first sheet of an xlsx workbook."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from bop_audit.errors import TooLarge, data_error, too_large
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.tables.columns import count_found, has_all, loose, match_columns, unused_counts
+from bop_audit.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error
+from bop_audit.tables.formats.header import (
+    TITLE_LINES,
+    is_filler,
+    refuse_rows_above,
+    unknown_format,
+)
+from bop_audit.tables.table import Table, slices
+from bop_audit.tables.values import as_text
+from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.shape import Shape
+
+_EXPANSION = 10  # about what a sheet's XML shrinks by
+_MOST_CELLS = 2**24
+_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
+_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
+_STRINGS = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
+_MERGED = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
+_TO_COMPUTE = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+
+
+def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
+    try:
+        rows_merged, uncomputed = _inspect_archive(path, limits)
+        book = fastexcel.read_excel(path.read_bytes())
+        sheet = book.load_sheet(0, header_row=None, dtypes="string")
+        if sheet.visible != "visible":
+            raise data_error(
+                "hidden_sheet",
+                f"The first sheet, {quote(sheet.name)}, is hidden. Show or delete it, and put the "
+                "table on the first sheet.",
+            )
+        text = sheet.to_polars()
+        if text.is_empty():
+            raise no_rows()
+        top = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
+        at = _header_row(top, shape)
+        positions = match_columns(top[at], shape)
+        refuse_rows_above(top[:at], text.width, list(positions.values()))
+        numbers = book.load_sheet(0, header_row=None, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, *_DAMAGE):
+        raise corrupt("workbook") from None
+    frame = pl.DataFrame(
+        {role: _exact(text.to_series(i), numbers.to_series(i)) for role, i in positions.items()}
+    )
+    frame = frame.slice(at + 1).filter(_data_rows(text.slice(at + 1), top[at]))
+    for role in positions if rows_merged else ():
+        if frame[role].has_nulls():
+            raise row_error(
+                "merged_cells",
+                f"The workbook has merged cells, and the column {quote(shape.columns[role])} has "
+                "gaps that may lie under them. Unmerge the cells and give each row its value.",
+                shape.columns[role],
+                (frame[role].is_null().arg_true().head(ROWS_SHOWN) + 1).to_list(),
+            )
+    for role in positions if uncomputed else ():
+        if frame[role].has_nulls() or (frame[role] == "0").all():
+            raise data_error(
+                "uncomputed_formulas",
+                f"The workbook's formulas were never computed, and the column "
+                f"{quote(shape.columns[role])} may hold some. Open and save it in a spreadsheet "
+                "program, or write values in their place.",
+                shape.columns[role],
+            )
+    notices = unused_counts(top[at], (top[at][i] for i in positions.values()))
+    if len(book.sheet_names) > 1:
+        detail = f"Only the first sheet, {quote(book.sheet_names[0])}, was read."
+        notices.append(Notice("first_sheet_only", detail))
+    return Table("xlsx", lambda: slices(frame, frame.height, shape), notices)
+
+
+def _header_row(top: list[list[str]], shape: Shape) -> int:
+    def fit(at: int) -> tuple[int, int]:
+        return count_found(top[at], shape), sum(map(bool, top[at]))
+
+    full = (at for at, row in enumerate(top) if has_all(row, shape))
+    return next(full, max(range(len(top)), key=fit))
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, a number comes rounded to nine decimals; as a number, the text `01` comes as 1."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return as_text(numbers, "").zip_with(rounded & numbers.is_finite(), text)
+
+
+def _data_rows(cells: pl.DataFrame, names: list[str]) -> pl.Series:
+    header = [loose(name) for name in names]
+    plain = pl.all().fill_null("").str.strip_chars().str.to_lowercase()
+    known = {"", *header, *(name.strip().lower() for name in names)}
+    keep = ~cells.select(pl.all_horizontal(plain.is_in(known))).to_series()
+    doubtful = (~keep).arg_true().to_list()
+    rows, fillers = [], 0
+    for at, row in zip(doubtful, cells.filter(~keep).iter_rows(), strict=True):
+        if is_filler([cell or "" for cell in row], header, at + 1 - fillers):
+            fillers += 1
+        else:
+            rows.append(at)
+    return keep.scatter(rows, True) if rows else keep
+
+
+def _inspect_archive(path: Path, limits: InputLimits) -> tuple[bool, bool]:
+    """Refuse what would fill memory; tell if rows are merged, and if formulas lack their values.
+
+    The parser lays a sheet out in full, so one far cell costs as much as a full sheet.
+    """
+    rows_merged = has_formulas = never_computed = False
+    most = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise unknown_format("The file is a zip archive but no xlsx workbook; unpack it")
+        if sum(member.file_size for member in archive.infolist()) > most:
+            raise too_large("Once expanded, the workbook", most)
+        for member in archive.infolist():
+            width = height = 1
+            with archive.open(member) as file:
+                tail = b""
+                while chunk := file.read(2**20):
+                    chunk, tail = tail + chunk, chunk[-100:]
+                    width = max([width, *map(_column_number, set(_COLUMN.findall(chunk)))])
+                    height = max([height, *map(int, set(_ROW.findall(chunk)))])
+                    strings = max(map(int, _STRINGS.findall(chunk)), default=0)
+                    rows_merged |= any(top != end for top, end in _MERGED.findall(chunk))
+                    has_formulas |= b"</f>" in chunk
+                    # Libraries that write formulas leave them empty or 0, and set this flag.
+                    never_computed |= _TO_COMPUTE.search(chunk) is not None
+                    if max(width * height, strings) > _MOST_CELLS:
+                        raise TooLarge(
+                            "too_large",
+                            f"A sheet spans over {_MOST_CELLS:,} cells. Delete stray cells far "
+                            "from the table, or save it as CSV or Parquet.",
+                        )
+    return rows_merged, has_formulas and never_computed
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters[:10].upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number

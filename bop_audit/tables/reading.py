@@ -1,0 +1,193 @@
+"""The ways in: a file, a request's data, or a stored tally."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from bop_audit.errors import data_error, too_large
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.cleaning.clean import clean
+from bop_audit.tables.columns import checked_shape, shape_of
+from bop_audit.tables.counting.numbers import Marks
+from bop_audit.tables.counting.reduction import Progress, find_rows, reduce_table
+from bop_audit.tables.faults import Misfit, corrupt, row_error
+from bop_audit.tables.formats.detection import head_of, open_table, unpack
+from bop_audit.tables.formats.json_tables import open_document
+from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax, parse_json, split_request
+from bop_audit.tables.size_limits import (
+    check_size,
+    max_cells,
+    too_many_classes,
+    too_many_groups,
+    widest_attribute,
+)
+from bop_audit.tables.table import Table
+from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.file import MAGIC, decode
+from bop_audit.tally.raw import Tally
+from bop_audit.tally.shape import Shape, require_same
+
+__all__ = [
+    "Reading",
+    "load_tally",
+    "parse_json",
+    "read_data",
+    "read_file",
+    "split_request",
+    "tally_file",
+    "tally_spec",
+]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A table's tally, and what was detected on the way."""
+
+    tally: Tally
+    cleaned: CleanTally
+    format: str  # csv, parquet, arrow, json, jsonl, xlsx or tally
+    separator: str | None = None
+    encoding: str | None = None
+    compression: str | None = None
+    decimal: str | None = None
+
+
+def read_file(
+    path: Path, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
+) -> Reading:
+    shape = checked_shape(spec, limits)
+    with ExitStack() as scratch, refusing_damage():
+        path, compression = unpack(path, limits, scratch)
+        if head_of(path).startswith(MAGIC):
+            tally = _open_tally(path, shape, limits)
+            return Reading(tally, _clean(tally, spec, limits), "tally", compression=compression)
+        table = open_table(path, shape, limits, scratch)
+        return _read(table, shape, spec, limits, progress, compression)
+
+
+def tally_file(
+    path: Path, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
+) -> Tally:
+    """Reduce one part of a table. Classes, spellings and gaps are judged on the whole, later."""
+    shape = checked_shape(spec, limits)
+    with ExitStack() as scratch, refusing_damage():
+        path, _ = unpack(path, limits, scratch)
+        if head_of(path).startswith(MAGIC):
+            return _open_tally(path, shape, limits)
+        table = open_table(path, shape, limits, scratch)
+        with _naming_rows(table, shape, limits):
+            return _reduce(table, shape, limits, progress)[0]
+
+
+def read_data(data: object, spec: Spec, limits: InputLimits) -> Reading:
+    """Read the `data` member that `split_request` returned."""
+    assert isinstance(data, msgspec.Raw)
+    shape = checked_shape(spec, limits)
+    with refusing_damage():
+        return replace(_read(open_document(data, shape), shape, spec, limits), encoding="utf-8")
+
+
+def load_tally(data: bytes, spec: Spec) -> CleanTally:
+    """Open a tally that this service stored. It met the limits of its day, so none apply."""
+    tally = decode(data)
+    require_same(tally.shape, shape_of(spec))
+    return clean(tally, spec)
+
+
+def tally_spec(path: Path, limits: InputLimits | None = None) -> dict[str, Any] | None:
+    """The spec members that shaped a tally file; None for any other file."""
+    limits = limits or InputLimits()
+    try:
+        with gzip.open(path) as file:
+            head = file.read(len(MAGIC))
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        head = head_of(path)
+    if not head.startswith(MAGIC):
+        return None
+    with ExitStack() as scratch:
+        return _decode(unpack(path, limits, scratch)[0], limits).shape.members()
+
+
+def _read(
+    table: Table,
+    shape: Shape,
+    spec: Spec,
+    limits: InputLimits,
+    progress: Progress | None = None,
+    compression: str | None = None,
+) -> Reading:
+    with _naming_rows(table, shape, limits):
+        tally, mark = _reduce(table, shape, limits, progress)
+        cleaned = _clean(tally, spec, limits)
+    encoding = table.text.encoding if table.text else None
+    decimal = mark if table.separator or mark == "," else None
+    return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
+
+
+def _reduce(
+    table: Table, shape: Shape, limits: InputLimits, progress: Progress | None
+) -> tuple[Tally, str]:
+    marks = Marks.beside(table.separator)
+    return reduce_table(table, shape, limits, marks, progress), marks.settle()
+
+
+def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
+    cleaned = clean(tally, spec)
+    if len(cleaned.groups) > limits.max_groups:
+        raise too_many_groups(widest_attribute(tally), limits)
+    if len(cleaned.classes) > limits.max_classes:
+        raise too_many_classes(tally.shape.columns["label"], limits)
+    return cleaned
+
+
+def _decode(path: Path, limits: InputLimits) -> Tally:
+    most = min(limits.max_upload_bytes, 4 * limits.max_document_bytes)
+    if path.stat().st_size > most:
+        raise too_large("The tally file", most)
+    return decode(path.read_bytes(), max_bytes=most, max_cells=max_cells(limits))
+
+
+def _open_tally(path: Path, shape: Shape, limits: InputLimits) -> Tally:
+    tally = _decode(path, limits)
+    require_same(tally.shape, shape)
+    check_size(tally, limits)
+    return tally
+
+
+@contextmanager
+def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[None]:
+    try:
+        yield
+    except Misfit as misfit:
+        rows = find_rows(table, shape, limits, misfit)
+        raise row_error(misfit.code, misfit.detail, misfit.column, rows) from None
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Parsers are lazy, so damage can surface at any step."""
+    try:
+        yield
+    except MALFORMED as error:
+        raise data_error(
+            "corrupt_file",
+            f"The data is not valid JSON: {describe_syntax(error)}",
+        ) from None
+    except pl.exceptions.DuplicateError:
+        raise data_error(
+            "duplicate_column", "Two columns have the same name: rename or remove one."
+        ) from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise corrupt("file") from None
+    except OSError as error:
+        if error.errno is not None:  # the machine's fault, such as a full disk
+            raise
+        raise corrupt("file") from None

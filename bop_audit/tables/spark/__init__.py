@@ -1,0 +1,1 @@
+"""Count rows on a Spark cluster."""

@@ -1,0 +1,158 @@
+"""Tally on a Spark cluster.
+
+Spark finds and splits the data. Each partition then goes through the local engine's own code, so
+the two cannot disagree, and only the sum of the partitions' tallies reaches the driver.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+from bop_audit.errors import Invalid
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.columns import checked_shape, match_columns, unused_counts
+from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
+from bop_audit.tables.faults import no_rows
+from bop_audit.tables.formats.delimited import decode_leniently
+from bop_audit.tables.formats.detection import looks_like_json
+from bop_audit.tables.formats.header import TITLE_LINES, find_header
+from bop_audit.tables.spark import partitions
+from bop_audit.tables.spark.partitions import Source
+from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.raw import Tally
+from bop_audit.tally.shape import Shape
+
+_GUESS_FOLDER_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
+
+
+def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tally:
+    """Tally paths or table names together, in the active session or else a new one."""
+    shape = checked_shape(spec, limits)
+    # Only the limits travel to the executors: the caller may have passed settings with secrets.
+    limits = InputLimits(**limits.model_dump(include=set(InputLimits.model_fields) - {"temp_dir"}))
+    if not sources:
+        raise no_rows()
+    with _session() as spark:
+        # Spark would take the folders `g=01` and `g=1` for one number.
+        guessing = spark.conf.get(_GUESS_FOLDER_TYPES)
+        spark.conf.set(_GUESS_FOLDER_TYPES, "false")
+        try:
+            opened = [_open(spark, source, shape) for source in sources]
+        finally:
+            spark.conf.set(_GUESS_FOLDER_TYPES, guessing)
+
+        def over_partitions(work: Any, schema: str) -> Any:
+            frames = (
+                frame.mapInArrow(partial(work, source, shape, limits), schema)
+                for frame, source in opened
+            )
+            return reduce(lambda first, second: first.union(second), frames)
+
+        parts = over_partitions(partitions.tally_partition, "part binary").repartition(1)
+        whole = parts.mapInArrow(partial(partitions.add_parts, limits), "part binary").collect()
+        tally = partitions.finish(whole[0].part if whole else None)
+        notices = [notice for _, source in opened for notice in source.notices]
+        if shape.subject is not None:
+            ids = over_partitions(partitions.list_subjects, "subject string")
+            notices += _check_subjects(ids, shape.subject)
+    return replace(tally, shape=shape, notices=tuple(dict.fromkeys([*tally.notices, *notices])))
+
+
+@contextmanager
+def _session() -> Iterator[Any]:
+    try:
+        import pyarrow  # type: ignore[import-not-found,import-untyped,unused-ignore]  # noqa: F401
+        from py4j.protocol import Py4JError  # type: ignore[import-not-found,import-untyped,unused-ignore]
+        from pyspark.errors import PySparkException
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise Invalid(
+            "spark_missing", "The Spark engine is an extra: run `pip install 'bop-audit[spark]'`."
+        ) from None
+    active = SparkSession.getActiveSession()
+    spark = None
+    try:
+        spark = active or SparkSession.builder.appName("bop-audit").getOrCreate()
+        local = (spark.conf.get("spark.master", "") or "").startswith("local")
+        if local and "PYSPARK_PYTHON" not in os.environ and hasattr(spark, "_jsc"):
+            spark.sparkContext.pythonExec = sys.executable  # the `python3` on the path lacks us
+        yield spark
+    except (PySparkException, Py4JError) as error:
+        cause = " ".join(str(error).split())[:400]
+        raise Invalid(
+            "spark_failed",
+            f"Spark failed: {cause} Check the sources, and that Java is installed here and "
+            "bop-audit on every executor.",
+        ) from None
+    finally:
+        if spark is not None and active is None:
+            spark.stop()
+
+
+def _open(spark: Any, name: str, shape: Shape) -> tuple[Any, Source]:
+    if _is_table(spark, name):
+        return _typed(spark.table(name), shape)
+    if _exists(spark, f"{name}/_delta_log"):  # as plain Parquet, deleted rows would come back
+        return _typed(spark.read.format("delta").load(name), shape)
+    text = spark.read.text(name).selectExpr("cast(value as binary) as line")
+    first = text.selectExpr("substring(line, 1, 200)").first()
+    head = bytes(first[0]) if first else b""
+    if head.startswith(b"PAR1"):
+        return _typed(spark.read.option("mergeSchema", True).parquet(name), shape)
+    if head.startswith(b"ORC") and any(byte < 9 for byte in head):
+        return _typed(spark.read.option("mergeSchema", True).orc(name), shape)
+    if looks_like_json(head):
+        return text, Source("jsonl")
+    lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
+    header = find_header([decode_leniently(line) + "\n" for line in lines], shape)
+    match_columns(header.names, shape)
+    return text, Source("csv", lines[: header.end_line], header.first_line, header.separator)
+
+
+def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
+    names = frame.columns
+    positions = match_columns(names, shape)
+    plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
+    chosen = plain.selectExpr(*(f"c{at} as `{role}`" for role, at in positions.items()))
+    return chosen, Source(
+        "arrow", notices=unused_counts(names, (names[at] for at in positions.values()))
+    )
+
+
+def _is_table(spark: Any, name: str) -> bool:
+    from pyspark.errors import PySparkException
+
+    try:
+        return "/" not in name and bool(spark.catalog.tableExists(name))
+    except PySparkException:
+        return False
+
+
+def _exists(spark: Any, path: str) -> bool:
+    from pyspark.errors import AnalysisException
+
+    try:
+        spark.read.text(path).inputFiles()
+    except AnalysisException:
+        return False
+    return True
+
+
+def _check_subjects(ids: Any, column: str) -> list[Notice]:
+    found = (
+        ids.groupBy("subject")
+        .count()
+        .selectExpr(
+            "sum(if(subject is null, 0, `count` - 1)) as repeats",
+            "sum(if(subject is null, `count`, 0)) as empty",
+        )
+        .first()
+    )
+    if found.repeats:
+        raise repeated_subjects(column, found.repeats, [])
+    return unnamed_subjects(column, found.empty or 0)

@@ -1,0 +1,80 @@
+"""Typed values as text, so that one set of rules serves every format."""
+
+import re
+import unicodedata
+
+import numpy as np
+import polars as pl
+
+from bop_audit.errors import data_error
+from bop_audit.tables.faults import quote
+from bop_audit.tally.arrays import Coded, in_order, recode
+
+# In lower case. These mark a missing label or number; as a group's value they are text.
+MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
+_WHOLE = re.compile(r"[+-]?[0-9]+\.0")
+_FEW = 2000  # below this, Python is quicker than Polars' cost per call
+
+
+def tidy(value: str | None) -> str | None:
+    """Drop the differences that nobody can see: outer spaces, and how accents are stored."""
+    return None if value is None else unicodedata.normalize("NFC", value).strip() or None
+
+
+def likeness(text: str) -> str:
+    """Values with the same likeness differ only in case or a trailing `.0`."""
+    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text.lower()
+
+
+def with_point(value: str) -> str:
+    return value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value
+
+
+def value_text(value: str | bool | int | float | None) -> str | None:
+    """What `as_text` makes of a column, for one value."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        text = repr(value + 0.0)
+        if "e" in text or "n" in text:  # Python and Polars spell exponents differently
+            return as_text(pl.Series([value]), "").to_list()[0]  # type: ignore[no-any-return]
+        return text.removesuffix(".0")
+    return None if value is None else str(value)
+
+
+def as_text(series: pl.Series, column: str) -> pl.Series:
+    dtype = series.dtype
+    if dtype == pl.String:
+        return series
+    require_plain(dtype, column)
+    if dtype.is_float():
+        # The shortest digits that identify the float are the ones that were typed.
+        text = series.cast(pl.String).str.strip_suffix(".0")
+        return text.replace({"NaN": None, "-0": "0"})
+    if dtype.is_decimal():
+        return series.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
+    if dtype == pl.Duration:
+        return series.dt.to_string("iso")
+    return series.cast(pl.String)
+
+
+def require_plain(dtype: pl.DataType, column: str) -> None:
+    if dtype.is_nested() or dtype.is_object():
+        raise data_error(
+            "nested_value",
+            f"The column {quote(column)} holds lists or objects: give one plain value a row.",
+            column,
+        )
+
+
+def coded(series: pl.Series, column: str) -> Coded:
+    text = as_text(series, column)
+    if len(text) < _FEW:
+        entries = text.to_list()
+        values = in_order(entries)
+        return Coded(values, recode(entries, values))
+    found = text.unique().drop_nulls().sort()
+    codes = text.cast(pl.Enum(found)).to_physical().cast(pl.UInt32).fill_null(len(found))
+    values = found.to_list() + [None] * text.has_nulls()
+    return Coded(values, codes.to_numpy().astype(np.min_scalar_type(len(values))))

@@ -1,0 +1,130 @@
+import itertools
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import orjson
+import pytest
+from standardwebhooks import Webhook
+
+from app.services.audits import execution
+from app.services.runtime import leases
+from app.worker.loop import Worker
+from bop_audit.schemas.audit import ListedAudit
+from bop_audit.schemas.delivery import DeliveryPage
+from tests.support import enqueue, eventually, post, process
+
+SECRET = "whsec_c2VjcmV0LWZvci10ZXN0cy1vbmx5LTAxMjM0NTY3ODk="
+HANG = None
+
+
+@pytest.fixture
+def receiver():
+    """Verifies each call, and answers from `answers` and then with 204."""
+    released = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["content-length"]))
+            event = Webhook(SECRET).verify(body, dict(self.headers))
+            server.calls.append((self.headers["webhook-id"], event, self.path))
+            if (status := next(server.answers, 204)) is HANG:
+                released.wait(60)
+                return
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.calls, server.answers = [], iter([])
+        hook = {"url": f"http://127.0.0.1:{server.server_port}/hook", "secret": SECRET}
+        server.projects = {"default": {"webhooks": {"portal": hook}}}
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        released.set()
+        server.shutdown()
+
+
+def delivery_with(client, status):
+    def find():
+        reply = client.get("/v1/webhooks/deliveries", params={"status": status})
+        return DeliveryPage.model_validate_json(reply.content).items
+
+    return eventually(find)[0]
+
+
+def test_an_event_arrives_signed_after_two_failures(serve, database_url, receiver):
+    receiver.answers = iter([500, 307])
+    client = serve(
+        database_url=database_url, projects=receiver.projects, webhook_retry_seconds=0.01
+    )
+    audit = post(client).json()
+
+    delivery = delivery_with(client, "delivered")
+    assert [attempt.http_status for attempt in delivery.attempts] == [500, 307, 204]
+    assert [(call[0], call[2]) for call in receiver.calls] == [(delivery.id, "/hook")] * 3
+    event = receiver.calls[-1][1]
+    assert (event["type"], event["timestamp"]) == ("audit.succeeded", audit["finished_at"])
+    data = ListedAudit.model_validate(event["data"])
+    assert (data.id, data.record_hash) == (audit["id"], audit["record_hash"])
+    assert data.result.verdict == "certified"
+
+
+def test_a_delivery_that_ran_out_can_be_sent_again(serve, database_url, receiver):
+    receiver.answers = itertools.repeat(503)
+    quick = {"webhook_retry_seconds": 0.02, "webhook_give_up_seconds": 0.3}
+    client = serve(database_url=database_url, projects=receiver.projects, **quick)
+    post(client)
+    failed = delivery_with(client, "failed")
+
+    receiver.answers = iter([])
+    assert client.post(f"/v1/webhooks/deliveries/{failed.id}/resend").status_code == 202
+    assert len(delivery_with(client, "delivered").attempts) == len(failed.attempts) + 1
+    assert {call[0] for call in receiver.calls} == {failed.id}
+
+
+def test_a_failed_audit_is_an_event_and_a_cancelled_one_is_not(serve, receiver):
+    client = serve(worker=False, projects=receiver.projects)
+    client.post(f"/v1/audits/{enqueue(client)}/cancel")
+    failed = enqueue(client)
+    execution.fail_audit(client.context, leases.claim(client.context, "audit"))
+    with Worker(client.context).running():
+        delivery_with(client, "delivered")
+
+    [(_, event, _)] = receiver.calls
+    assert (event["type"], event["data"]["id"]) == ("audit.failed", failed)
+    client.delete(f"/v1/audits/{failed}")
+    assert client.get("/v1/webhooks/deliveries").json()["items"] == []
+
+
+def test_a_receiver_that_hangs_delays_no_audit(serve, receiver):
+    receiver.answers = itertools.repeat(HANG)
+    client = serve(projects=receiver.projects, webhook_timeout_seconds=600, shutdown_seconds=0.1)
+
+    assert [post(client).json()["status"] for _ in range(8)] == ["succeeded"] * 8
+    deliveries = client.get("/v1/webhooks/deliveries").json()["items"]
+    assert [delivery["attempts"] for delivery in deliveries] == [[]] * 8
+
+
+def test_a_silent_receiver_is_timed_out(serve, receiver):
+    receiver.answers = itertools.repeat(HANG)
+    limits = {"webhook_timeout_seconds": 0.3, "webhook_give_up_seconds": 0.001}
+    client = serve(projects=receiver.projects, webhook_retry_seconds=0.01, **limits)
+    post(client)
+    assert "did not answer" in delivery_with(client, "failed").attempts[0].error
+
+
+def test_an_event_outlives_the_worker_that_was_sending_it(serve, database_url, receiver):
+    receiver.answers = iter([HANG])
+    client = serve(database_url=database_url, worker=False, projects=receiver.projects)
+    projects = orjson.dumps(receiver.projects).decode()
+    with process("worker", database_url=database_url, projects=projects, lease_seconds=1) as worker:
+        post(client)
+        eventually(lambda: receiver.calls)
+        worker.kill()
+
+    with Worker(client.context).running():
+        delivery = delivery_with(client, "delivered")
+    assert [call[0] for call in receiver.calls] == [delivery.id] * 2

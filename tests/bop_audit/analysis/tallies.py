@@ -1,0 +1,79 @@
+"""Cleaned tallies built straight from counts, so that these tests need no file reader."""
+
+import numpy as np
+
+from bop_audit.analysis.audit import analyse
+from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tally.cleaned import CleanTally, Comparison, Moments, ScoreCounts
+
+
+def comparison(confusion):
+    """From counts by [group, label, generic, personalized]."""
+    confusion = np.asarray(confusion, dtype=np.int64)
+    return Comparison(confusion[:, 0] + confusion[:, 1, ::-1, ::-1], confusion, None)
+
+
+def paired(*groups):
+    """Each group is (helped, hurt, rows). Labels are negative, and the other rows right."""
+    confusion = np.zeros((len(groups), 2, 2, 2), dtype=np.int64)
+    for place, (helped, hurt, rows) in enumerate(groups):
+        confusion[place, 0] = [[rows - helped - hurt, hurt], [helped, 0]]
+    return comparison(confusion)
+
+
+def losses(*groups, rarer_label_rows=None):
+    """Each group is the two models' losses, row by row."""
+    columns = [
+        (len(a), np.mean(a), np.mean(b), np.mean(a - b), np.var(a - b) * len(a))
+        if len(a)
+        else (0, 0.0, 0.0, 0.0, 0.0)
+        for a, b in groups
+    ]
+    return Comparison(
+        None, None, Moments(*map(np.array, zip(*columns, strict=True)), rarer_label_rows)
+    )
+
+
+def scores(group, positive, step, fit=True):
+    """From one entry for each person."""
+    people = np.column_stack(np.broadcast_arrays(group, fit, positive, step)).astype(np.int64)
+    cells, count = np.unique(people, axis=0, return_counts=True)
+    return ScoreCounts(cells[:, 0], cells[:, 1] > 0, cells[:, 2] > 0, cells[:, 3], count)
+
+
+def tally(models, **members):
+    if models is None:
+        rows = np.bincount(members["scores"].group, members["scores"].count).astype(np.int64)
+    else:
+        rows = models.moments.rows if models.moments else models.mistakes.sum(axis=(1, 2))
+    classes = models is None or models.confusion is not None
+    defaults = {
+        "groups": [(f"g{place}",) for place in range(len(rows))],
+        "rows": rows,
+        "rows_dropped": np.zeros_like(rows),
+        "rows_excluded": 0,
+        "groups_excluded": 0,
+        "unobserved_groups": 0,
+        "classes": ("0", "1") if classes else (),
+        "positive_label": "1" if classes else None,
+        "favorable_is_positive": True,
+        "models": models,
+        "misreports": (),
+        "scores": None,
+        "digest": "0" * 64,
+        "notices": (),
+    }
+    return CleanTally(**defaults | members)
+
+
+def analysis(source, **spec):
+    cleaned = source if isinstance(source, CleanTally) else tally(source)
+    return analyse(cleaned, parse_spec({"groups": ["g"]} | spec))
+
+
+def audit(source, **spec):
+    return analysis(source, **spec).result
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]

@@ -1,0 +1,124 @@
+import csv
+import io
+import re
+
+import pytest
+
+from bop_audit.report.html import render_html
+from bop_audit.schemas.audit import Audit
+from tests.bop_audit.report.cases import (
+    GAINING,
+    Page,
+    body,
+    lines,
+    report,
+    submit,
+    with_envy_and_tradeoff,
+)
+
+FORMS = pytest.mark.parametrize("form", ["html", "markdown"])
+
+
+def request(small, name="Zanzibar"):
+    """The small group is the worst on every count, so that every section speaks of it."""
+    found = body(
+        {**GAINING, name: small, "Timbuktu": (21, 0, 0)},
+        guards=[{"metric": "fnr"}],
+        expected_groups=[{"site": name}, {"site": "Atlantis"}],
+        exclude_groups=[{"site": "Timbuktu"}, {"site": "Lemuria"}],
+        metadata={"note": f"watch {name}"},
+        on_missing="drop",
+    )
+    found = with_envy_and_tradeoff(found)
+    line = next(line for line in found["data"] if line["site"] == name)
+    found["data"] += [{**line, "label": None, "n": 7}, {**line, "site": name.upper(), "n": 0}]
+    found["data"] += [{**line, "site": name.lower(), "n": 3}]
+    return found
+
+
+def anonymous(client, audit, **query):
+    """A report without what tells any two audits apart."""
+    text = report(client, audit, **query)
+    for mark in (audit["id"], audit["record_hash"], audit["result"]["data"]["digest"]):
+        text = text.replace(mark, "")
+    return re.sub(r"\d+ \w+ \d{4}, \d\d:\d\d UTC", "", text)
+
+
+@pytest.fixture(scope="module")
+def twins(client):
+    """Two audits that differ only in a small group's name, size and outcomes."""
+    return [
+        submit(client, request((87, 0, 45))),
+        submit(client, request((69, 3, 54), name="Zembla")),
+    ]
+
+
+@FORMS
+def test_a_small_group_is_named_nowhere(client, twins, form):
+    full, hidden = (report(client, twins[0], format=form, min_group_size=n) for n in (0, 100))
+    assert "Zanzibar" in full
+    assert not re.search(r"(?i)zanzibar|atlantis|timbuktu|lemuria", hidden)
+    assert "north" in hidden
+    assert "Groups of fewer than 100 people are hidden: 2 of 4" in hidden
+
+
+@FORMS
+def test_nothing_in_the_report_depends_on_a_small_groups_figures(client, twins, form):
+    first, second = (anonymous(client, a, format=form, min_group_size=100) for a in twins)
+    assert first.splitlines() == second.splitlines()
+    first, second = (anonymous(client, a, format=form) for a in twins)
+    assert first != second
+
+
+def test_one_model_hides_the_same(client):
+    audits = [
+        submit(client, body({**GAINING, **small}, columns={"count": "n", "generic": None}))
+        for small in ({"Zanzibar": (87, 0, 45)}, {"Zembla": (69, 3, 54)})
+    ]
+    assert len({anonymous(client, audit, min_group_size=100) for audit in audits}) == 1
+
+
+def test_a_group_of_exactly_the_size_is_shown(client, twins):
+    assert "Zanzibar" in report(client, twins[0], min_group_size=90)
+    assert "Zanzibar" not in report(client, twins[0], min_group_size=91)
+
+
+def test_totals_stay_when_the_hidden_groups_are_enough_people_together(client):
+    audit = submit(client, body({**GAINING, "Zanzibar": (87, 0, 45), "Zembla": (69, 3, 54)}))
+    full, hidden = (Page(report(client, audit, min_group_size=n)).text for n in (0, 100))
+    for total in ("People 4,656", "Gain over everyone", "Between groups"):
+        assert total in hidden
+    for one_groups in (
+        "Smallest gain of any group",
+        "smallest true gain",
+        "−73.91",
+        "parity ratio",
+    ):
+        assert one_groups in full
+        assert one_groups not in hidden
+
+
+def test_a_large_group_is_hidden_under_a_guard_that_uses_few_of_its_people(client):
+    found = body(GAINING, guards=[{"metric": "fnr"}])
+    rare = [line for line in lines({"site": "rare"}, 3000, 240, 60) if line["label"] == 0]
+    found["data"] += [*rare, {"site": "rare", "label": 1, "generic": 1, "personalized": 0, "n": 7}]
+    audit = submit(client, found)
+    full, hidden = (Page(report(client, audit, min_group_size=n)) for n in (0, 20))
+    assert [row[1] for row in full.rows if row[0] == "rare"] == ["2,007", "7"]
+    assert [row[1] for row in hidden.rows if row[0] == "rare"] == ["2,007"]
+    assert "−100" in full.text
+    assert "−100" not in hidden.text
+
+
+def test_a_warning_of_an_unknown_kind_loses_its_text(audited):
+    stored = audited("certified")
+    warnings = [{"code": "new_kind", "detail": "Zanzibar has 3 people."}]
+    audit = Audit.model_validate({**stored, "result": {**stored["result"], "warnings": warnings}})
+    page = render_html(audit, stored["result"]["groups"], min_group_size=5)
+    assert "new_kind" in page
+    assert "Zanzibar" not in page
+
+
+def test_the_spreadsheet_leaves_small_groups_out(client, twins):
+    text = client.get(f"/v1/audits/{twins[0]['id']}/groups.csv?min_group_size=100").text
+    assert [row["site"] for row in csv.DictReader(io.StringIO(text))] == ["south", "north"]

@@ -1,0 +1,105 @@
+import gzip
+
+import pytest
+
+from bop_audit.errors import Invalid
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.reading import load_tally
+from bop_audit.tables.spark.driver import tally_spark
+from bop_audit.tally.file import encode
+from tests.bop_audit.tables.tables import (
+    MESSY_HEADER,
+    MESSY_SPECS,
+    WRITERS,
+    as_csv,
+    close_to,
+    flat,
+    messy_rows,
+    read,
+)
+
+pytestmark = pytest.mark.full
+ROWS = messy_rows(5, 600)
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.files.maxPartitionBytes": "16000",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+            yield session
+
+
+def on_spark(sources, spec):
+    spec = parse_spec(spec)
+    return load_tally(encode(tally_spark(list(map(str, sources)), spec, InputLimits())), spec)
+
+
+def assert_same_as_local(folder, sources, spec):
+    expected = flat(read(folder, as_csv(ROWS, MESSY_HEADER), **spec).cleaned)
+    assert flat(on_spark(sources, spec)) == close_to(expected)
+
+
+@pytest.mark.parametrize("spec", MESSY_SPECS)
+def test_spark_gives_the_local_result_for_every_section(spark, tmp_path, spec):
+    (tmp_path / "a.csv").write_bytes(
+        b"Title\r\n\r\n" + WRITERS["windows"](ROWS[:400], MESSY_HEADER)
+    )
+    (tmp_path / "b").write_bytes(WRITERS["parquet"](ROWS[400:], MESSY_HEADER))
+    assert_same_as_local(tmp_path, [tmp_path / "a.csv", tmp_path / "b"], spec)
+
+
+def test_spark_reads_folders_tables_json_lines_and_orc(spark, tmp_path):
+    folder = tmp_path / "parts"
+    folder.mkdir()
+    (folder / "0.csv").write_bytes(as_csv(ROWS[:100], MESSY_HEADER, "utf-8-sig"))
+    (folder / "1.csv.gz").write_bytes(gzip.compress(as_csv(ROWS[100:200], MESSY_HEADER)))
+    (tmp_path / "lines").write_bytes(WRITERS["json lines"](ROWS[200:400], MESSY_HEADER))
+    for name, rows in [("people", ROWS[400:500]), ("others", ROWS[500:])]:
+        (tmp_path / name).write_bytes(WRITERS["parquet"](rows, MESSY_HEADER))
+    spark.read.parquet(str(tmp_path / "people")).createOrReplaceTempView("people")
+    spark.read.parquet(str(tmp_path / "others")).write.partitionBy("part").orc(f"{tmp_path}/orc")
+    sources = [folder, tmp_path / "lines", "people", tmp_path / "orc"]
+    assert_same_as_local(tmp_path, sources, MESSY_SPECS[1])
+
+
+def test_spark_keeps_the_spelling_of_values_in_folder_names(spark, tmp_path):
+    for value in ("01", "1"):
+        (tmp_path / f"g={value}").mkdir()
+        data = WRITERS["parquet"]([[1, 0, 1]], ["label", "generic", "personalized"])
+        (tmp_path / f"g={value}" / "part").write_bytes(data)
+    assert on_spark([tmp_path], {"groups": ["g"]}).groups == [("01",), ("1",)]
+
+
+@pytest.mark.parametrize(
+    ("last", "code"),
+    [
+        (b"a,1\n", "ragged_line"),
+        (b"a,old,1,1,1,0.5,0.5,0.5,1,test,someone\n", "not_a_number"),
+        (b'a,"20,5",1,1,1,0.5,0.5,0.5,1,test,someone\n', "ambiguous_number"),
+        (as_csv(ROWS[:1], []), "repeated_subject"),
+    ],
+)
+def test_spark_refuses_what_the_local_engine_refuses(spark, tmp_path, last, code):
+    (tmp_path / "table").write_bytes(as_csv(ROWS, MESSY_HEADER) + last)
+    with pytest.raises(Invalid) as refusal:
+        on_spark([tmp_path / "table"], MESSY_SPECS[1])
+    assert refusal.value.code == code
+    assert "data row" not in refusal.value.detail
+
+
+def test_a_source_that_spark_cannot_find_is_refused(spark, tmp_path):
+    with pytest.raises(Invalid, match="nowhere"):
+        on_spark([tmp_path / "nowhere"], MESSY_SPECS[0])

@@ -1,0 +1,168 @@
+import base64
+import gzip
+
+import msgspec
+import pytest
+import zstandard
+
+from bop_audit.errors import Invalid, TooLarge
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.reading import load_tally, tally_file, tally_spec
+from bop_audit.tally.file import MAGIC, decode, encode
+from bop_audit.tally.raw import add
+from tests.bop_audit.tables.tables import (
+    CLEAN,
+    HEADER,
+    MESSY_HEADER,
+    MESSY_SPECS,
+    ROWS,
+    as_csv,
+    audit,
+    close_to,
+    counted,
+    flat,
+    in_groups,
+    messy_rows,
+    outcomes,
+    read,
+    refused,
+    result,
+    send,
+)
+
+START = len(MAGIC) + 2
+# Written by the first release from outcomes([0, 1, 1], [0.25, 0.5, 0.75], [0, 1, 0.5]).
+VERSION_1 = base64.b64decode("""
+iUJPUFRBTExZCgEAKLUv/WSTAi0LAIYQOy9wS9vkn5yWQP2ZD78eoIR2S+0bCB9bza5mandGole2/22LXLn0nx9q+AAAAA3v
+FCwALQAtANTd1wowtkm99jPhYO3ZTRWbafFSfEJmaqQpbaSOmkTebxlY/5tEQz/N8QsFMD5+r67U+V2QRGZPldbaBK9rswhO
+4WD9lpTABgTjRep4V+cjrndtwFivrp82EzM/LjRhkxODTwrftUMwq2jf3sScfzDhTrwfdXdAirxtbJHH0tpQ18OCh+sDFG8H
+n86qcmGpaFiXjAqH1XGxMMRii1n4z5ZUVowxZoyZI2lnxRg/AiQAyQFySR8ENiDAghm6dduDQzCdgMlimF8YhUCNYBI4gYER
+sIMwAyEAY5yZo4cTqyQWE3C+CRKT3Q7GDIQAdjdGMzbsggDn22TcXCqUdfsC09DqkHYnD9yEwAdG9KIbMIy3ALJy7alif2E7
+DBMSALdAEm1A6cuBO39CuDKIMmER8SY=
+""")
+
+
+def part(folder, data, **spec):
+    (folder / "part").write_bytes(data)
+    return tally_file(folder / "part", parse_spec({"groups": ["g"], **spec}), InputLimits())
+
+
+@pytest.mark.parametrize("spec", MESSY_SPECS)
+def test_tallies_of_parts_add_up_to_the_whole(tmp_path, spec):
+    rows = messy_rows(3, 200)
+    whole = read(tmp_path, as_csv(rows, MESSY_HEADER), **spec).cleaned
+    cuts = [rows[:1], [], rows[1:3], rows[3:90], rows[90:]]
+    parts = [decode(encode(part(tmp_path, as_csv(cut, MESSY_HEADER), **spec))) for cut in cuts]
+    added = load_tally(encode(add(parts)), parse_spec(spec))
+    extra = [notice for notice in added.notices if notice not in whole.notices]
+    assert len(extra) == ("subject" in spec.get("columns", {}))
+    assert flat({**vars(added), "notices": 0}) == close_to(flat({**vars(whole), "notices": 0}))
+
+
+@pytest.mark.parametrize("spec", MESSY_SPECS)
+def test_a_tally_names_the_members_that_open_it(tmp_path, spec):
+    reading = read(tmp_path, as_csv(messy_rows(3, 50), MESSY_HEADER), **spec)
+    assert tally_spec(tmp_path / "table") is None
+    data = gzip.compress(encode(reading.tally))
+    (tmp_path / "tally").write_bytes(data)
+    again = read(tmp_path, data, **{**spec, **tally_spec(tmp_path / "tally")})
+    assert flat(again.cleaned) == flat(reading.cleaned)
+
+
+def test_spellings_are_judged_on_the_sum(tmp_path):
+    parts = [part(tmp_path, as_csv(in_groups(value))) for value in "Ff"]
+    with pytest.raises(Invalid, match="spellings"):
+        read(tmp_path, encode(add(parts)))
+
+
+def test_tallies_of_other_shapes_do_not_add(tmp_path):
+    with pytest.raises(Invalid, match="`threshold`"):
+        add([part(tmp_path, as_csv()), part(tmp_path, as_csv(), threshold=0.5)])
+
+
+def test_a_sum_beyond_exact_counting_is_refused(tmp_path):
+    big = part(tmp_path, as_csv([["F", 1, 0, 1, 2**53]], [*HEADER, "n"]), columns={"count": "n"})
+    with pytest.raises(Invalid, match="add up"):
+        add([big] * 2048)
+
+
+def test_a_downloaded_tally_is_audited_again(client):
+    first = audit(client, ROWS)
+    data = client.get(f"/v1/audits/{first['id']}/tally").content
+    again = audit(client, data)
+    assert (again["result"], again["input"]["format"]) == (first["result"], "tally")
+    assert counted(result(client, data, metric="fnr", required_gain=-0.1))["F"] == (2, 1, 0)
+    assert counted(result(client, data, exclude_groups=[{"g": "M"}])) == {"F": CLEAN["F"]}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"groups": ["h"]},
+        {"groups": [{"column": "g", "bins": [1]}]},
+        {"columns": {"generic": "personalized", "personalized": "generic"}},
+        {"columns": {"subject": "id"}},
+        {"threshold": 0.5},
+        {"metric": "log_loss"},
+        {"envy": {"columns": {"x": {"g": "F"}}}},
+        {"tradeoff": {"score": "x"}},
+    ],
+)
+def test_a_spec_that_changes_a_shaping_member_is_refused(client, tmp_path, change):
+    reply = send(client, encode(part(tmp_path, as_csv())), **change)
+    refused(reply, "tally_mismatch", f"`{next(iter(change))}`")
+
+
+def test_the_first_version_still_opens():
+    spec = parse_spec({"groups": ["g"], "metric": "squared_error", "threshold": 0.6})
+    models = load_tally(VERSION_1, spec).models
+    assert models.moments.baseline == pytest.approx([0.375 / 3])
+    assert models.moments.personalized == pytest.approx([0.25 / 3])
+    assert models.mistakes.tolist() == [[[1, 1], [1, 0]]]
+
+
+def edited(data, path, value):
+    document = member = msgspec.msgpack.decode(zstandard.decompress(data[START:]))
+    for step in path[:-1]:
+        member = member[step]
+    member[path[-1]] = value
+    return data[:START] + zstandard.compress(msgspec.msgpack.encode(document))
+
+
+MAIN = "sections", "main"
+EDITS = {
+    "negative count": ((*MAIN, "count"), {"width": 8, "data": b"\xff" * 24}),
+    "zero count": ((*MAIN, "count", "data"), b"\0\1\1"),
+    "short array": ((*MAIN, "group", "data"), b"\0"),
+    "odd width": ((*MAIN, "group", "width"), 0),
+    "unknown group": ((*MAIN, "group", "data"), b"\0\0\7"),
+    "unknown flag": ((*MAIN, "keys", "generic", "values"), ["0", "x"]),
+    "value twice": ((*MAIN, "keys", "label", "values"), ["0", "0"]),
+    "lost key": ((*MAIN, "keys"), {}),
+    "lost losses": ((*MAIN, "moments"), None),
+    "NaN losses": ((*MAIN, "moments"), b"\xff" * 8 * 3 * 6 * 3),
+    "no attributes": (("groups",), []),
+    "odd warning": (("notices",), [{"code": "<b>", "detail": ""}]),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_tally_is_refused(client, edit):
+    spec = {"metric": "squared_error", "threshold": 0.6}
+    refused(send(client, edited(VERSION_1, *EDITS[edit]), **spec), "corrupt_file", "tally")
+
+
+def test_a_damaged_or_newer_tally_is_refused(client, tmp_path):
+    data = encode(part(tmp_path, as_csv(outcomes([0], [0]))))
+    for damaged in (data[:-1], data + b"x", data[:40] + b"\0" + data[41:], MAGIC):
+        refused(send(client, damaged), "corrupt_file")
+    refused(send(client, MAGIC + b"\2\0" + data[START:]), "tally_version", "Upgrade")
+
+
+def test_an_uploaded_tally_is_held_to_the_limits(tmp_path):
+    bomb = VERSION_1[:START] + zstandard.compress(bytes(5_000_000))
+    with pytest.raises(TooLarge, match="expands"):
+        read(tmp_path, bomb, InputLimits(max_document_bytes=1_000_000))
+    with pytest.raises(Invalid, match="limit of 1 groups"):
+        read(tmp_path, encode(part(tmp_path, as_csv())), InputLimits(max_groups=1))
