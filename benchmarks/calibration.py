@@ -11,8 +11,11 @@ from itertools import product
 import numpy as np
 
 from bop_audit.analysis import calculators, gains
+from bop_audit.analysis.methods import method_for
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Condition
 from bop_audit.stats import bootstrap
-from bop_audit.tally.cleaned import Comparison, Moments
+from bop_audit.tally.cleaned import ClassCounts, Comparison, Losses
 
 LEVEL, EPSILON = 0.05, 0.01
 GROUPS, ROWS = (1, 8, 64, 1024), (5, 50, 500, 10_000)
@@ -58,13 +61,15 @@ def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resample
     helped, hurt = (disagreement + gain) / 2, (disagreement - gain) / 2
     chances = np.column_stack([1 - disagreement, hurt, helped, 0 * gain])
     mistakes = rng.multinomial(rows, chances, size=(trials, len(rows)))
-    seen = gains.observe(Comparison(mistakes.reshape(-1, 2, 2), None, None), "error")
+    counts = Comparison({None: ClassCounts(mistakes.reshape(-1, 2, 2), None)}, {})
+    condition = Condition(METRICS["error"], required)
+    seen = condition.observe(counts)
     p_values = [
         bootstrap.p_value(cells[:, 2], cells[:, 1], rows, required=required, resamples=999, seed=i)
         for i, cells in enumerate(mistakes[:resampled])
     ]
     return Rates(
-        *_verdicts(seen, len(rows), required),
+        *_verdicts(condition, seen, len(rows)),
         threshold=np.mean(seen.gain.reshape(trials, -1).min(axis=1) > EPSILON),
         bootstrap=np.mean(np.array(p_values) <= LEVEL) if resampled else np.nan,
     )
@@ -79,17 +84,17 @@ def simulate_losses(rng, shape, rows, *, groups, trials):
 
     def verdicts(gain, together):
         gain = gain.ravel()
-        moments = Moments(np.full(gain.size, rows), gain + 1, 0 * gain + 1, gain, squares.ravel())
-        seen = gains.observe(Comparison(None, None, moments), "loss")
-        return _verdicts(seen, together, 0.0)
+        losses = Losses(np.full(gain.size, rows), gain + 1, 0 * gain + 1, gain, squares.ravel())
+        condition = Condition(METRICS["loss"])
+        return _verdicts(condition, condition.observe(Comparison({}, {"loss": losses})), together)
 
     # A long tail of benefit is what misleads the upper bound, so the sign is turned for it.
     return verdicts(means, 1)[0], verdicts(-means, groups)[1], verdicts(means + 0.2, groups)[0]
 
 
-def _verdicts(seen, groups, required):
+def _verdicts(condition, seen, groups):
     """All trials are assessed in one call, each with the correction for its own groups."""
-    found = gains.assess(seen, required=required, level=LEVEL, family=groups)
+    found = gains.assess(condition, method_for(seen), level=LEVEL, family=groups)
     certified, violated = found.certified.reshape(-1, groups), found.violated.reshape(-1, groups)
     return certified.all(axis=1).mean(), violated.any(axis=1).mean()
 

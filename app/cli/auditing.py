@@ -18,7 +18,7 @@ from app.services.audits.policies import bind_spec
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
-from bop_audit.schemas.spec import Metric
+from bop_audit.schemas.spec import MetricName
 
 commands = typer.Typer()
 _EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
@@ -65,7 +65,7 @@ def audit(
     file: Annotated[Path, Argument(help="A table or a tally file; - for standard input.")],
     groups: Groups = None,
     spec_file: SpecFile = None,
-    metric: Annotated[Metric | None, Option(help="The loss to compare the models on.")] = None,
+    metric: Annotated[MetricName | None, Option(help="The loss to compare the models on.")] = None,
     required_gain: Annotated[
         float | None, Option(help="What every group must gain; -0.02 tolerates 2 points.")
     ] = None,

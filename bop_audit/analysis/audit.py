@@ -12,9 +12,10 @@ from bop_audit.analysis.inequality import entropy_section, parity_section
 from bop_audit.analysis.notices import notices, unguarded_harms
 from bop_audit.analysis.summary import summarise
 from bop_audit.analysis.tradeoff import tradeoff_section
+from bop_audit.arrays import Indices
+from bop_audit.metrics.observations import Observed
 from bop_audit.schemas.result import AuditWarning, DataSummary, GroupResult, Result
 from bop_audit.schemas.spec import Spec
-from bop_audit.stats.arrays import Indices
 from bop_audit.stats.bounds import error_level
 from bop_audit.stats.sample_limits import MAX_COUNT
 from bop_audit.tally.cleaned import CleanTally
@@ -61,6 +62,7 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         envy=envy_section(tally, spec, level),
         tradeoff=tradeoff,
         warnings=[],
+        method_version=tally.method_version,
     )
 
     # The words come last, since they speak of the figures above.
@@ -75,17 +77,14 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
 
 def _compare(
     tally: CleanTally, spec: Spec, level: float
-) -> tuple[gains.Observed | None, list[gains.Assessment]]:
+) -> tuple[Observed | None, list[gains.Assessment]]:
     """The metric as observed and, for two models, its assessment followed by each guard's."""
     if tally.models is None:
         return None, []
-    seen = gains.observe(tally.models, spec.metric)
     if len(spec.models) < 2:
-        return seen, []
-    guards = [
-        (gains.observe(tally.models, guard.metric), guard.required_gain) for guard in spec.guards
-    ]
-    return seen, gains.assess_together([(seen, spec.required_gain), *guards], level)
+        return spec.condition.observe(tally.models), []
+    assessments = gains.assess_together(tally.models, spec.conditions, level)
+    return assessments[0].observed, assessments
 
 
 def _models(table: GroupTable, wanted: list[int]) -> dict[int, GroupResult]:

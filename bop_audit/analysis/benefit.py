@@ -6,8 +6,11 @@ import numpy as np
 
 from bop_audit.analysis import calculators
 from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.gains import Assessment, Observed
+from bop_audit.analysis.gains import Assessment, count_findings
 from bop_audit.analysis.groups import gain_records
+from bop_audit.analysis.methods import Melded, Student
+from bop_audit.arrays import Floats
+from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_benefit import (
     Benefit,
     BootstrapTest,
@@ -20,7 +23,6 @@ from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.result_limits import CurvePoint, Limits
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import bootstrap, sample_limits
-from bop_audit.stats.arrays import Floats
 from bop_audit.tally.cleaned import CleanTally
 
 BLOCKING_SHOWN = 20
@@ -33,7 +35,7 @@ def benefit_section(
     seen = assessment.observed
     return Benefit(
         **_smallest_gain(tally, spec, assessment),
-        method="paired_t" if spec.real_valued else "melded",
+        method=assessment.method.name,
         rows=int(seen.rows.sum()),
         generic_risk=pooled(seen, seen.baseline_risk),
         personalized_risk=pooled(seen, seen.risk),
@@ -48,7 +50,7 @@ def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> Guar
     return GuardResult.model_validate(
         {
             **_smallest_gain(tally, spec, assessment),
-            "metric": assessment.observed.metric,
+            "metric": assessment.metric.name,
             "blocking_groups": gain_records(tally, spec, assessment.observed, assessment, shown),
         }
     )
@@ -56,7 +58,7 @@ def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> Guar
 
 def limits_section(spec: Spec, seen: Observed) -> Limits | None:
     rows, groups = int(seen.rows.sum()), int(np.count_nonzero(seen.rows))
-    if spec.real_valued or not rows:
+    if not spec.condition.metric.is_rate or not rows:
         return None
     allowance = sample_limits.allowance_for_testing(spec.epsilon)
     sizes = [2**power for power in range(max(groups.bit_length() + 4, 11))]
@@ -80,8 +82,8 @@ def pooled(seen: Observed, means: Floats) -> float | None:
 def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dict[str, Any]:
     seen = assessment.observed
     estimate, lower, upper = map(figure, assessment.smallest())
-    if seen.disagreements is not None and estimate is not None:
-        helped, hurt = seen.disagreements
+    if isinstance(seen.sample, Disagreements) and estimate is not None:
+        helped, hurt = seen.sample.helped, seen.sample.hurt
         overall: float | None = int(helped.sum() - hurt.sum()) / int(seen.rows.sum())
     else:
         overall = pooled(seen, seen.gain)
@@ -98,7 +100,7 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
         "least_certain_group": (
             named(tally, spec, int(assessment.lower.argmin())) if tally.groups else None
         ),
-        "findings": assessment.finding_counts(),
+        "findings": count_findings(assessment.certified, assessment.violated),
         "blocking_count": len(assessment.blocking),
     }
 
@@ -114,8 +116,8 @@ def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
         threshold=ThresholdTest(
             rejects_null=bool(len(gains) and gains.min() > spec.epsilon), epsilon=spec.epsilon
         ),
-        mcnemar=None if spec.real_valued else paired,
-        paired_t=paired if spec.real_valued else None,
+        mcnemar=paired if isinstance(assessment.method, Melded) else None,
+        paired_t=paired if isinstance(assessment.method, Student) else None,
         bootstrap=resampled,
         bootstrap_reason=reason,
     )
@@ -124,7 +126,7 @@ def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
 def _bootstrap(spec: Spec, assessment: Assessment) -> tuple[BootstrapTest | None, str | None]:
     seen, resamples = assessment.observed, spec.bootstrap.resamples
     groups = np.count_nonzero(seen.rows)
-    if seen.disagreements is None:
+    if not isinstance(seen.sample, Disagreements):
         return None, "The bootstrap test is only for `error`, `fpr` and `fnr`."
     if resamples == 0:
         return None, "The bootstrap is off, since `bootstrap.resamples` is 0."
@@ -141,7 +143,8 @@ def _bootstrap(spec: Spec, assessment: Assessment) -> tuple[BootstrapTest | None
     p_value = 1.0
     if groups:
         p_value = bootstrap.p_value(
-            *seen.disagreements,
+            seen.sample.helped,
+            seen.sample.hurt,
             seen.rows,
             required=assessment.required,
             resamples=resamples,

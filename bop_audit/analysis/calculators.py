@@ -4,6 +4,7 @@ import math
 
 from bop_audit.analysis.wording import DOWN, UP, amount, counted, number, people, percent
 from bop_audit.errors import Invalid
+from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
 from bop_audit.stats import planner, sample_limits
 from bop_audit.stats.bounds import error_level
@@ -23,7 +24,7 @@ def testing_limits(
     sentences, reasons = [], []
     if epsilon is not None:
         allowance = sample_limits.allowance_for_testing(epsilon)
-        gain = f"a gain of {amount(abs(epsilon), 'error')}"
+        gain = f"a gain of {amount(abs(epsilon), ERROR)}"
         if rows is not None and groups is not None:
             floor = sample_limits.error_floor(rows, groups, epsilon)
             out = sample_limits.ruled_out(rows, groups, allowance)
@@ -48,7 +49,7 @@ def testing_limits(
         if smallest is None:
             reasons.append("Every gain up to 0.5 is ruled out for so few rows in each group.")
         elif epsilon is None:
-            size = f"gain under {amount(smallest, 'error', DOWN)}"
+            size = f"gain under {amount(smallest, ERROR, DOWN)}"
             sentences.append(
                 f"With {people(rows)} in {counted(groups, 'group')}, "
                 + (f"no {size} can be tested reliably." if smallest else "no gain is ruled out.")
@@ -172,9 +173,9 @@ def plan(
         summary=(
             f"Audit {people(int(each))}"
             + (f" in each of the {groups:,} groups, {int(each) * groups:,} in all" * (groups > 1))
-            + f". If every group truly gains {amount(gain, 'error')} and exactly one model is "
+            + f". If every group truly gains {amount(gain, ERROR)} and exactly one model is "
             f"right for {percent(disagreement)} of people, the chance of a certificate against a "
-            f"required gain of {amount(required_gain, 'error')} is then about "
+            f"required gain of {amount(required_gain, ERROR)} is then about "
             f"{percent(power, 12)} or more."
         ),
     )

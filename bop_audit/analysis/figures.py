@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bop_audit.arrays import Floats
 from bop_audit.schemas.result_base import GroupName
 from bop_audit.schemas.spec import Spec
-from bop_audit.stats.arrays import Floats
 from bop_audit.tally.cleaned import CleanTally
 
 

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 
 from bop_audit.analysis.figures import figures
-from bop_audit.analysis.gains import OBSTACLES, Assessment, Observed
+from bop_audit.analysis.gains import Assessment
+from bop_audit.analysis.methods import OBSTACLES
+from bop_audit.arrays import Floats, Indices
+from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.spec import Spec
-from bop_audit.stats.arrays import Floats, Indices
 from bop_audit.stats.entropy import Decomposition
 from bop_audit.stats.parity import RATES
 from bop_audit.tally.cleaned import CleanTally
 
 Record = dict[str, Any]
 _FIELDS = tuple(GroupGain.model_fields)
-_REASONS = [text and f"No bounds, because {text}." for text in OBSTACLES]
+_REASONS = {code: f"No bounds, because {text}." for code, text in OBSTACLES.items()}
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,16 @@ def gain_records(
         columns["rows_needed"] = [
             rows and int(rows) for rows in figures(assessment.rows_needed[at])
         ]
-        columns["reason"] = [_REASONS[code] for code in assessment.observed.obstacle[at].tolist()]
+        columns["reason"] = [_REASONS.get(code) for code in assessment.obstacle[at].tolist()]
     return transposed(columns)
 
 
 def assessed_columns(assessment: Assessment, at: Indices) -> dict[str, list[Any]]:
     seen = assessment.observed
     helped, hurt = (
-        [[None] * len(at)] * 2
-        if seen.disagreements is None
-        else [counts[at].tolist() for counts in seen.disagreements]
+        [seen.sample.helped[at].tolist(), seen.sample.hurt[at].tolist()]
+        if isinstance(seen.sample, Disagreements)
+        else [[None] * len(at)] * 2
     )
     return {
         "rows": seen.rows[at].tolist(),

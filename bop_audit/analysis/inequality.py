@@ -6,11 +6,11 @@ from operator import itemgetter
 import numpy as np
 
 from bop_audit.analysis.figures import figure, figures
+from bop_audit.arrays import Counts, Floats, Indices, sum_by
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_inequality import Entropy, Interval, Parity
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import entropy, entropy_intervals, parity
-from bop_audit.stats.arrays import Counts, Floats, Indices, sums
 from bop_audit.tally.cleaned import CleanTally
 
 _NO_MEAN = "Everyone's benefit is 0, so the index is undefined. Set `entropy.c` above `entropy.a`."
@@ -24,7 +24,7 @@ def entropy_section(
     tally: CleanTally, spec: Spec, level: float
 ) -> tuple[list[Entropy] | None, dict[ModelRole, entropy.Decomposition]]:
     """The section, and each model's figures by group."""
-    confusion = _confusion(tally)
+    confusion = confusion_of(tally, spec)
     if confusion is None or not spec.entropy.alphas:
         return None, {}
     if not tally.favorable_is_positive:
@@ -44,13 +44,13 @@ def entropy_section(
     parts = {model: entropy.decompose(index, counts[model]) for model in spec.models}
     values = [_value_codes(tally, place) for place in range(len(spec.groups))]
     sizes = [int(codes.max()) + 1 for codes in values]
-    value_rows = np.concatenate([sums(codes, tally.rows) for codes in values])
+    value_rows = np.concatenate([sum_by(codes, tally.rows) for codes in values])
 
     entries = []
     for model, found in parts.items():
         by_chance, p_value = entropy.between_against_chance(index, counts[model])
         net = counts[model][2] - counts[model][0]
-        value_net = np.concatenate([sums(codes, net) for codes in values])
+        value_net = np.concatenate([sum_by(codes, net) for codes in values])
         by_attribute = figures(entropy.between(index, value_rows, value_net, sizes))
         paired = model == "personalized" and "generic" in parts
         for i, alpha in enumerate(spec.entropy.alphas):
@@ -79,7 +79,7 @@ def parity_section(
     tally: CleanTally, spec: Spec, level: float
 ) -> tuple[list[Parity] | None, dict[ModelRole, Floats]]:
     """The section, and each model's rates by group."""
-    confusion = _confusion(tally)
+    confusion = confusion_of(tally, spec)
     if confusion is None:
         return None, {}
     rates = {model: parity.rates(_of_model(confusion, model), level) for model in spec.models}
@@ -90,8 +90,10 @@ def parity_section(
     return entries, rates
 
 
-def _confusion(tally: CleanTally) -> Counts | None:
-    return tally.models.confusion if tally.models is not None and tally.rows.any() else None
+def confusion_of(tally: CleanTally, spec: Spec) -> Counts | None:
+    """The counts by group, label and each model's class, where there are two known classes."""
+    counts = tally.models and tally.models.predicted.get(spec.condition.threshold)
+    return counts.confusion if counts and tally.rows.any() else None
 
 
 def _of_model(confusion: Counts, model: ModelRole) -> Counts:

@@ -7,12 +7,14 @@ import numpy as np
 
 from bop_audit.analysis import gains
 from bop_audit.analysis.figures import named
-from bop_audit.analysis.wording import METRICS, amount, counted, group_name, number, people, percent
+from bop_audit.analysis.inequality import confusion_of
+from bop_audit.analysis.methods import OBSTACLES, Obstacle
+from bop_audit.analysis.wording import amount, counted, group_name, number, people, percent
+from bop_audit.metrics.definition import Condition, Metric
+from bop_audit.metrics.rates import FNR, FPR
 from bop_audit.schemas.result import Result
-from bop_audit.schemas.spec import Metric, Spec
+from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally, Notice
-
-_RATES: tuple[Metric, ...] = ("fpr", "fnr")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,12 @@ class Harm:
 
 
 def unguarded_harms(tally: CleanTally, spec: Spec, level: float) -> list[Harm]:
-    if len(spec.models) < 2 or tally.models is None or tally.models.confusion is None:
+    if len(spec.models) < 2 or tally.models is None or confusion_of(tally, spec) is None:
         return []
     harms = []
-    for metric in _RATES:
-        if metric not in (spec.metric, *(guard.metric for guard in spec.guards)):
-            seen = gains.observe(tally.models, metric)
+    for metric in (FPR, FNR):
+        if all(metric is not condition.metric for condition in spec.conditions):
+            seen = Condition(metric, threshold=spec.condition.threshold).observe(tally.models)
             if len(at := gains.harmed(seen, level)):
                 worst = group_name(named(tally, spec, at[0]))
                 harms.append(
@@ -56,10 +58,10 @@ def notices(
         among = f"{harm.groups:,} groups, most of all in " if harm.groups > 1 else ""
         yield Notice(
             "unguarded_rate_harmed",
-            f"The personalized model is shown to raise the {METRICS[harm.metric]} in "
+            f"The personalized model is shown to raise the {harm.metric.words} in "
             f"{among}{harm.worst}: from "
             f"{percent(harm.before, 3)} to {percent(harm.after, 3)}. The verdict does not cover "
-            f"this rate. If it matters, add `{harm.metric}` to `guards`.",
+            f"this rate. If it matters, add `{harm.metric.name}` to `guards`.",
         )
     yield from _about_coverage(tally, spec, assessments)
     yield from _about_the_question(tally, spec, assessments)
@@ -78,13 +80,12 @@ def _about_coverage(
             "in `expected_groups`.",
         )
     for assessment in assessments:
-        seen = assessment.observed
-        for code in sorted(set(seen.obstacle[~seen.bounded].tolist())):
-            at = np.flatnonzero(seen.obstacle == code)
+        for code in sorted(set(assessment.obstacle[~assessment.bounded].tolist())):
+            at = np.flatnonzero(assessment.obstacle == code)
             yield Notice(
-                "empty_groups" if code == gains.NO_ROWS else "groups_without_bounds",
-                f"A group has no bounds on {METRICS[seen.metric]}, and blocks a certificate, if "
-                f"{gains.OBSTACLES[code]}. That holds for {counted(len(at), 'group')}, starting "
+                "empty_groups" if code == Obstacle.NO_ROWS else "groups_without_bounds",
+                f"A group has no bounds on {assessment.metric.words}, and blocks a certificate, if "
+                f"{OBSTACLES[code]}. That holds for {counted(len(at), 'group')}, starting "
                 f"with {group_name(named(tally, spec, at[0]))}. Add rows, use coarser groups, or "
                 "leave groups out on the record with `exclude_groups`.",
             )
@@ -93,19 +94,19 @@ def _about_coverage(
 def _about_the_question(
     tally: CleanTally, spec: Spec, assessments: list[gains.Assessment]
 ) -> Iterator[Notice]:
-    marks = [("A required gain", item.observed.metric, item.required) for item in assessments]
+    marks = [("A required gain", item.metric, item.required) for item in assessments]
     marks = [mark for mark in marks if mark[2] < 0]
     if spec.envy is not None:
-        marks.append(("An envy tolerance", spec.metric, spec.envy.tolerance))
+        marks.append(("An envy tolerance", spec.condition.metric, spec.envy.tolerance))
     for name, metric, value in marks:
-        if metric in ("error", *_RATES) and abs(value) > 0.1:
+        if metric.is_rate and abs(value) > 0.1:
             yield Notice(
                 "large_tolerated_loss",
                 f"{name} of {number(value)} lets a group lose up to {amount(abs(value), metric)} "
-                f"of {METRICS[metric]}. Was per cent meant? For "
+                f"of {metric.words}. Was per cent meant? For "
                 f"{amount(abs(value) / 100, metric)}, write {number(value / 100)}.",
             )
-    if assessments and tally.rows.any() and _identical(tally):
+    if assessments and tally.rows.any() and _identical(tally, spec):
         yield Notice(
             "identical_models",
             "The two models do equally well on every row, so every gain is 0. Check that "
@@ -113,19 +114,20 @@ def _about_the_question(
         )
 
 
-def _identical(tally: CleanTally) -> bool:
+def _identical(tally: CleanTally, spec: Spec) -> bool:
     assert tally.models is not None
-    moments, mistakes = tally.models.moments, tally.models.mistakes
-    if moments is not None:
-        return not (moments.gain.any() or moments.squares.any())
-    return mistakes is not None and not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
+    if losses := tally.models.losses.get(spec.metric):
+        return not (losses.gain.any() or losses.squares.any())
+    mistakes = tally.models.predicted[spec.condition.threshold].mistakes
+    return not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
 
 
 def _about_the_evidence(spec: Spec, result: Result) -> Iterator[Notice]:
-    if spec.real_valued and (result.bop is not None or result.envy is not None):
+    metric = spec.condition.metric
+    if not metric.is_rate and (result.bop is not None or result.envy is not None):
         yield Notice(
             "approximate_bounds",
-            f"Bounds on {METRICS[spec.metric]} come from Student's t and are approximate. With "
+            f"Bounds on {metric.words} come from Student's t and are approximate. With "
             "skewed losses, where a few rows carry much of the loss, a wrong `certified` or "
             "`violated` can be far likelier than the confidence says, even with a "
             "thousand rows in a group. Bounds on `error`, `fpr` and `fnr` are not affected.",
@@ -135,7 +137,7 @@ def _about_the_evidence(spec: Spec, result: Result) -> Iterator[Notice]:
         yield Notice(
             "testing_ruled_out",
             f"With {people(testing.rows or 0)} in {counted(testing.groups or 0, 'group')}, no test "
-            f"can reliably detect a gain of {amount(spec.epsilon, spec.metric)} in every group on "
+            f"can reliably detect a gain of {amount(spec.epsilon, metric)} in every group on "
             f"the hardest data{needed}. The verdict stands, since large gains, or models that "
             "seldom disagree, need fewer. Fewer groups or more rows would tell more.",
         )
@@ -181,5 +183,5 @@ def _about_missing_sections(tally: CleanTally, spec: Spec, result: Result) -> It
         if reason is not None:
             yield Notice("entropy_undefined", reason)
     skipped = None if result.bop is None else result.bop.tests.bootstrap_reason
-    if skipped is not None and spec.bootstrap.resamples and not spec.real_valued:
+    if skipped is not None and spec.bootstrap.resamples and spec.condition.metric.is_rate:
         yield Notice("bootstrap_skipped", skipped)

@@ -2,11 +2,11 @@
 
 from bop_audit.analysis.benefit import pooled
 from bop_audit.analysis.figures import named
-from bop_audit.analysis.gains import OBSTACLES, Assessment, Observed
+from bop_audit.analysis.gains import Assessment
+from bop_audit.analysis.methods import OBSTACLES
 from bop_audit.analysis.notices import Harm, lacks_positive_label
 from bop_audit.analysis.wording import (
     DOWN,
-    METRICS,
     UP,
     about,
     amount,
@@ -18,6 +18,8 @@ from bop_audit.analysis.wording import (
     people,
     percent,
 )
+from bop_audit.metrics.observations import Observed
+from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally
@@ -52,14 +54,14 @@ def summarise(
 def _certified(
     tally: CleanTally, spec: Spec, main: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
-    metric, weakest = main.observed.metric, int(main.lower.argmin())
-    guards = [f"{_claim(guard)} on {METRICS[guard.observed.metric]}" for guard in assessments[1:]]
+    metric, weakest = main.metric, int(main.lower.argmin())
+    guards = [f"{_claim(guard)} on {guard.metric.words}" for guard in assessments[1:]]
     found = (
         f"With {_confidence(spec)}, {_claim(main)} under the personalized model, on "
-        f"{METRICS[metric]} {_requirement(main)}"
+        f"{metric.words} {_requirement(main)}"
     ) + "".join(f", and {guard}" for guard in guards)
     bound = main.lower[weakest]
-    subject = f" on {METRICS[metric]}" if guards else ""
+    subject = f" on {metric.words}" if guards else ""
     whom = f"The closest call{subject} is {_who(tally, spec, main, weakest)}, which " + (
         f"gains at least {amount(bound, metric, DOWN)}"
         if bound >= 0
@@ -71,7 +73,7 @@ def _certified(
 def _violated(
     tally: CleanTally, spec: Spec, failed: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
-    metric, first, count = failed.observed.metric, failed.blocking[0], int(failed.violated.sum())
+    metric, first, count = failed.metric, failed.blocking[0], int(failed.violated.sum())
     at_least = "at least " if count < len(tally.groups) else ""
     groups = f"{at_least}{count:,} of {counted(len(tally.groups), 'group')}"
     if failed.required > 0:
@@ -97,41 +99,40 @@ def _violated(
 
 
 def _inconclusive(
-    tally: CleanTally, spec: Spec, open_: Assessment, assessments: list[Assessment]
+    tally: CleanTally, spec: Spec, undecided: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
-    seen, first = open_.observed, open_.blocking[0]
-    metric, lowest = seen.metric, open_.smallest()[1]
-    known = "no group is shown to " + ("be harmed" if open_.required == 0 else "fall short")
-    if seen.bounded.all():
+    first, metric, lowest = undecided.blocking[0], undecided.metric, undecided.smallest()[1]
+    known = "no group is shown to " + ("be harmed" if undecided.required == 0 else "fall short")
+    if undecided.bounded.all():
         known += f", and with {_confidence(spec)} " + (
             f"no group loses more than {amount(-lowest, metric, UP)}"
             if lowest < 0
             else f"every group gains at least {amount(lowest, metric, DOWN)}"
         )
-    doubt = f"show that {_claim(open_)}"
-    if open_.required < 0:
-        doubt = f"rule out that some group loses {amount(-open_.required, metric)} or more"
+    doubt = f"show that {_claim(undecided)}"
+    if undecided.required < 0:
+        doubt = f"rule out that some group loses {amount(-undecided.required, metric)} or more"
     found = (
         f"These rows cannot {doubt} under the personalized model, on "
-        f"{_subject(open_, assessments)} {_requirement(open_)}: {known}"
+        f"{_subject(undecided, assessments)} {_requirement(undecided)}: {known}"
     )
-    who = _who(tally, spec, open_, first)
-    if not seen.bounded[first]:
-        whom = f"The group {who} cannot be judged, because {OBSTACLES[seen.obstacle[first]]}"
+    who = _who(tally, spec, undecided, first)
+    if not undecided.bounded[first]:
+        whom = f"The group {who} cannot be judged, because {OBSTACLES[undecided.obstacle[first]]}"
         return found, whom, "add rows for it, use coarser groups, or exclude it on the record"
     whom = (
-        f"The least certain group{' with bounds' * (not seen.bounded.all())} is {who}, with a "
-        f"gain between {bare_amount(open_.lower[first], metric, DOWN)} and "
-        f"{amount(open_.upper[first], metric, UP)}"
+        f"The least certain group{' with bounds' * (not undecided.bounded.all())} is {who}, with a "
+        f"gain between {bare_amount(undecided.lower[first], metric, DOWN)} and "
+        f"{amount(undecided.upper[first], metric, UP)}"
     )
-    needed = open_.rows_needed[first]
+    needed = undecided.rows_needed[first]
     if needed > 0:
         action = (
             f"a new sample with {about(int(needed))} such people would probably pass this group"
         )
     else:
         action = "more rows will help only if its true gain is above the required one"
-    if open_.required >= 0:
+    if undecided.required >= 0:
         action += ", and if a small loss is tolerable, agree on a negative `required_gain`"
     return found, whom, action
 
@@ -142,10 +143,11 @@ def _without_verdict(spec: Spec, result: Result, seen: Observed | None) -> list[
         risk = pooled(seen, seen.risk)
         found = f"One model was audited on {audited}"
         if risk is not None:
-            size = number(risk, 3) if spec.real_valued else percent(risk, 3)
-            found += f": its {METRICS[spec.metric]} is {size}"
+            metric = spec.condition.metric
+            size = percent(risk, 3) if metric.is_rate else number(risk, 3)
+            found += f": its {metric.words} is {size}"
         if result.parity and (gap := result.parity[0].demographic_parity_difference):
-            gap_size = amount(float(number(gap, 3)), "error")
+            gap_size = amount(float(number(gap, 3)), ERROR)
             found += f", and groups' selection rates differ by up to {gap_size}"
         return [found, "There is no verdict: for one, name a model to compare with as `generic`"]
     found = f"Thresholds on the score were compared for {audited}, which gives no verdict"
@@ -167,17 +169,17 @@ def _cautions(
 ) -> list[str]:
     cautions = []
     if harms:
-        rates = listed([f"the {METRICS[harm.metric]} for {harm.worst}" for harm in harms])
+        rates = listed([f"the {harm.metric.words} for {harm.worst}" for harm in harms])
         if len(harms) == 2 and harms[0].worst == harms[1].worst:
             rates = f"both the false positive and the false negative rate for {harms[0].worst}"
         cautions.append(f"the model is shown to worsen {rates}, which no guard covers")
     # A tolerance can let a loss that is beyond doubt pass without a word.
-    losses = [METRICS[item.observed.metric] for item in assessments if (item.upper < 0).any()]
+    losses = [item.metric.words for item in assessments if (item.upper < 0).any()]
     if losses and result.verdict != "violated":
         cautions.append(f"some group is shown to lose on {listed(losses)}")
     if result.verdict == "certified" and lacks_positive_label(tally, spec):
         cautions.append("without `positive_label`, missed cases and false alarms went unchecked")
-    if spec.real_valued and result.verdict in ("certified", "violated"):
+    if not spec.condition.metric.is_rate and result.verdict in ("certified", "violated"):
         cautions.append("these bounds can mislead if a few rows carry much of the loss")
     if result.envy is not None and result.envy.verdict == "violated":
         cautions.append("some group would do better by reporting that it is another")
@@ -197,7 +199,7 @@ def _cautions(
 
 
 def _claim(assessment: Assessment) -> str:
-    required, metric = assessment.required, assessment.observed.metric
+    required, metric = assessment.required, assessment.metric
     if required < 0:
         return f"no group loses as much as {amount(-required, metric)}"
     if required > 0:
@@ -206,18 +208,17 @@ def _claim(assessment: Assessment) -> str:
 
 
 def _requirement(assessment: Assessment) -> str:
-    return f"(required gain: {amount(assessment.required, assessment.observed.metric)})"
+    return f"(required gain: {amount(assessment.required, assessment.metric)})"
 
 
 def _subject(assessment: Assessment, assessments: list[Assessment]) -> str:
-    metric = METRICS[assessment.observed.metric]
+    metric = assessment.metric.words
     return metric if assessment is assessments[0] else f"the guarded {metric}"
 
 
 def _who(tally: CleanTally, spec: Spec, assessment: Assessment, group: int) -> str:
     rows = int(assessment.observed.rows[group])
-    kind = {"fpr": "negative case", "fnr": "positive case"}.get(assessment.observed.metric)
-    size = people(rows) if kind is None else counted(rows, kind)
+    size = counted(rows, *assessment.metric.rows.value)
     return group_name(named(tally, spec, group)) + (f" of {size}" if rows else "")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from bop_audit.analysis.figures import figure
 from bop_audit.analysis.wording import counted, number
+from bop_audit.arrays import Flags, Floats
 from bop_audit.schemas.result_inequality import (
     BestThreshold,
     MixturePart,
@@ -14,8 +15,8 @@ from bop_audit.schemas.result_inequality import (
 )
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import entropy, tradeoff
-from bop_audit.stats.arrays import Flags
-from bop_audit.tally.cleaned import SCORE_STEPS, CleanTally, Floats, Notice, ScoreCounts
+from bop_audit.tally.cleaned import CleanTally, Notice, ScoreCounts
+from bop_audit.tally.shape import SCORE_STEPS
 
 DEFAULT_GAMMAS = 20
 NEARLY_EVERYONE = 0.99

@@ -3,18 +3,9 @@
 from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
-from bop_audit.schemas.spec import Metric
+from bop_audit.metrics.definition import Metric
 
 DOWN, UP = ROUND_FLOOR, ROUND_CEILING
-METRICS: dict[Metric, str] = {
-    "error": "error rate",
-    "fpr": "false positive rate",
-    "fnr": "false negative rate",
-    "squared_error": "squared error",
-    "absolute_error": "absolute error",
-    "log_loss": "log loss",
-    "loss": "loss",
-}
 _LONGEST_VALUE = 60
 
 
@@ -28,13 +19,13 @@ def number(value: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN, shift
 def amount(value: float, metric: Metric, rounding: str | None = None) -> str:
     """A gain or loss with its unit. A bound is rounded outwards; a setting is shown as given."""
     text = bare_amount(value, metric, rounding)
-    if metric not in ("error", "fpr", "fnr"):
+    if not metric.is_rate:
         return text
     return f"{text} percentage point{'' if text in ('1', '-1') else 's'}"
 
 
 def bare_amount(value: float, metric: Metric, rounding: str | None = None) -> str:
-    rate = metric in ("error", "fpr", "fnr")
+    rate = metric.is_rate
     digits = 12 if rounding is None else 2 if rate and abs(value) < 0.1 else 3
     return number(value, digits, rounding or ROUND_HALF_EVEN, shift=2 * rate)
 

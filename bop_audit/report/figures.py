@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_EVEN, Context, Decimal
 
 from bop_audit.analysis import wording
-from bop_audit.schemas.spec import Metric
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Metric
 
 ABSENT = "–"
 _WIDE = Context(prec=400)
@@ -52,16 +53,20 @@ def compact(count: float) -> str:
 class Measure:
     """A metric with its pass mark, which together say how its figures are written."""
 
-    metric: Metric
+    metric_name: str
     required: float
 
     @property
+    def metric(self) -> Metric:
+        return METRICS[self.metric_name]
+
+    @property
     def name(self) -> str:
-        return wording.METRICS[self.metric]
+        return self.metric.words
 
     @property
     def is_rate(self) -> bool:
-        return self.metric in ("error", "fpr", "fnr")
+        return self.metric.is_rate
 
     @property
     def unit(self) -> str:
@@ -70,7 +75,7 @@ class Measure:
     @property
     def counted(self) -> str:
         """Who the metric uses."""
-        return {"fpr": "negative cases", "fnr": "positive cases"}.get(self.metric, "people")
+        return self.metric.rows.value[1]
 
     @property
     def mark(self) -> str:

@@ -76,6 +76,7 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         envy=result.envy and _envy(result.envy, selection),
         tradeoff=result.tradeoff if pooled else None,
         warnings=list(dict.fromkeys(map(_warning, result.warnings))),
+        method_version=result.method_version,
     )
     # The result does not give these groups' sizes, and free text may name anyone.
     spec = audit.spec.model_copy(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bop_audit.analysis.wording import METRICS, amount, counted, listed, percent
+from bop_audit.analysis.wording import amount, counted, listed, percent
 from bop_audit.report.figures import Measure
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import SmallestGain
@@ -121,7 +121,7 @@ def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
 
 def _without_verdict(spec: Spec, summary: str) -> Opening:
     if spec.models:
-        question = f"How does one model’s {METRICS[spec.metric]} differ from group to group?"
+        question = f"How does one model’s {spec.condition.metric.words} differ from group to group?"
         answer = "One model was described, not judged."
     else:
         question = "How much accuracy does it cost to spread a score’s mistakes more evenly?"

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import get_args
 
+from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import (
     BootstrapSpec,
     Columns,
     EntropySpec,
-    Metric,
     Spec,
     Split,
     TradeoffSpec,
@@ -20,7 +19,7 @@ _UNSEEN = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
 )
 _QUOTED = re.compile(r"`([a-z_]+(?:\.[a-z_]+)*)`")
-_VOCABULARY = {"certified", "violated", "solutions", *get_args(Metric)}.union(
+_VOCABULARY = {"certified", "violated", "solutions", *METRICS}.union(
     *(
         model.model_fields
         for model in (Spec, Columns, BootstrapSpec, EntropySpec, TradeoffSpec, Split, Result)

@@ -1,13 +1,14 @@
 """An audit as the service shows it, alone and in lists."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result import DataSummary, GroupResult, Result
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.spec import ModelRef, Spec
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Status = Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"], OPEN_ENUM]
 DEFAULT_PROJECT = "default"
 ID_PATTERN = r"^[0-9a-f-]{36}$"
 UNFINISHED = ("queued", "running")

@@ -1,12 +1,13 @@
 """Outgoing events, as their senders can list them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from bop_audit.schemas.audit import Page
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section
 
-DeliveryStatus = Literal["pending", "delivered", "failed"]
+DeliveryStatus = Annotated[Literal["pending", "delivered", "failed"], OPEN_ENUM]
 
 
 class Attempt(Section):
@@ -29,7 +30,7 @@ class Delivery(Section):
     """The audit that the event is about."""
     receiver: str
     """The receiver's name in the operator's settings."""
-    event: Literal["audit.succeeded", "audit.failed"]
+    event: Annotated[Literal["audit.succeeded", "audit.failed"], OPEN_ENUM]
     """What happened."""
     status: DeliveryStatus
     """`failed` means that the retries ran out."""

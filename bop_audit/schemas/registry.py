@@ -1,24 +1,28 @@
 """Checks of a model registry's versions."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from bop_audit.schemas.audit import Page
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section
 from bop_audit.schemas.spec import Member, number_as_text
 
-CheckStatus = Literal[
-    "queued",
-    "waiting",
-    "auditing",
-    "succeeded",
-    "no_data",
-    "invalid",
-    "failed",
-    "not_found",
-    "skipped",
+CheckStatus = Annotated[
+    Literal[
+        "queued",
+        "waiting",
+        "auditing",
+        "succeeded",
+        "no_data",
+        "invalid",
+        "failed",
+        "not_found",
+        "skipped",
+    ],
+    OPEN_ENUM,
 ]
 OPEN = ("queued", "waiting", "auditing")
 
@@ -45,7 +49,7 @@ class Check(Section):
     """The registered model's name."""
     model_version: str
     """The version's number."""
-    cause: Literal["event", "sweep", "request"]
+    cause: Annotated[Literal["event", "sweep", "request"], OPEN_ENUM]
     """What started it."""
     created_at: datetime
     """When it was stored."""
@@ -68,7 +72,7 @@ class CheckPage(Page):
 class Receipt(Section):
     """The answer to a registry's event."""
 
-    outcome: Literal["queued", "repeat", "ignored", "test"]
+    outcome: Annotated[Literal["queued", "repeat", "ignored", "test"], OPEN_ENUM]
     """What was done with it."""
     detail: str
     """The same, in words."""

@@ -71,3 +71,6 @@ class Result(Section):
     """The trade-off between error and entropy, if the spec asked for it."""
     warnings: list[AuditWarning]
     """Things to know before relying on the result."""
+    method_version: int = 1
+    """The version of the rules for cleaning and of the statistics that gave this result.
+    Where it is absent, it is 1."""

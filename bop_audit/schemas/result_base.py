@@ -1,10 +1,13 @@
 """What the parts of a result have in common."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Verdict = Literal["certified", "violated", "inconclusive"]
+from bop_audit.schemas.open_enums import OPEN_ENUM
+
+Verdict = Annotated[Literal["certified", "violated", "inconclusive"], OPEN_ENUM]
+VERDICTS: tuple[Verdict, ...] = ("certified", "violated", "inconclusive")
 ModelRole = Literal["generic", "personalized"]
 GroupName = dict[str, str | None]
 

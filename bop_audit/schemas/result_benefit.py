@@ -1,10 +1,13 @@
 """The sections of a result that compare predictions: the benefit, guards and envy."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_groups import GroupGain, GroupResult
-from bop_audit.schemas.spec import ZeroOneMetric
+from bop_audit.schemas.spec import RateName
+
+MethodName = Annotated[Literal["melded", "paired_t"], OPEN_ENUM]
 
 
 class FindingCounts(Section):
@@ -90,7 +93,7 @@ class SmallestGain(Section):
 class Benefit(SmallestGain):
     """The benefit of personalization: the smallest gain over groups, on the audit's metric."""
 
-    method: Literal["melded", "paired_t"]
+    method: MethodName
     """How the bounds were made: exactly for counts, or approximately by Student's t."""
     rows: int
     """The people that the metric uses."""
@@ -109,7 +112,7 @@ class Benefit(SmallestGain):
 class GuardResult(SmallestGain):
     """A further condition for the certificate."""
 
-    metric: ZeroOneMetric
+    metric: Annotated[RateName, OPEN_ENUM]
     """The guarded rate."""
     blocking_groups: list[GroupGain]
     """The first 20 groups that block this guard, with their figures on its metric."""

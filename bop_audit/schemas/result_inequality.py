@@ -1,7 +1,8 @@
 """The sections of a result that describe one model at a time: entropy, parity, the trade-off."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import ModelRole, Section
 
 
@@ -126,7 +127,7 @@ class Tradeoff(Section):
     """The people held out."""
     min_gamma: float | None
     """The tightest cap that can be met. Null if no rule has a finite index."""
-    between_trend: Literal["rises", "falls", "flat", "mixed"] | None
+    between_trend: Annotated[Literal["rises", "falls", "flat", "mixed"], OPEN_ENUM] | None
     """How the between-group term moves as the cap tightens. Null for under two feasible caps."""
     thresholds: list[ThresholdFigures]
     """The 201 rules, from 0 to 1 in steps of 0.005."""

@@ -1,11 +1,21 @@
 """The spec: what to audit in a table, and against which pass mark."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
-ZeroOneMetric = Literal["error", "fpr", "fnr"]
-Metric = Literal["error", "fpr", "fnr", "squared_error", "absolute_error", "log_loss", "loss"]
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Condition
+from bop_audit.metrics.rates import ERROR
+from bop_audit.schemas.open_enums import OPEN_ENUM
+from bop_audit.tally.shape import Thresholds
+
+if TYPE_CHECKING:
+    MetricName = str
+    RateName = str
+else:
+    MetricName = Literal[*METRICS]
+    RateName = Literal[*(name for name, metric in METRICS.items() if metric.is_rate)]
 Value = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 GroupValues = dict[str, Value | None]
 
@@ -70,7 +80,7 @@ class ModelRef(Member):
 class Guard(Member):
     """A further condition for a certificate."""
 
-    metric: ZeroOneMetric
+    metric: Annotated[RateName, OPEN_ENUM]
     """The rate to guard."""
     required_gain: float = Field(0.0, gt=-1, lt=1)
     """What every group must gain on it. -0.02 tolerates a loss of under 2 percentage points."""
@@ -142,7 +152,7 @@ class Spec(Member):
     """The model under audit."""
     metadata: dict[str, str] = {}
     """Your own text pairs, kept with the audit."""
-    metric: Metric = "error"
+    metric: Annotated[MetricName, OPEN_ENUM] = ERROR.name
     """The loss on which the two models are compared."""
     positive_label: Value | None = None
     """The positive class. By default 1, true or yes, where the classes are of that kind."""
@@ -180,8 +190,22 @@ class Spec(Member):
         return [item if isinstance(item, str) else item.column for item in self.groups]
 
     @property
-    def real_valued(self) -> bool:
-        return self.metric not in ("error", "fpr", "fnr")
+    def condition(self) -> Condition:
+        """The audit's own metric, with its settings."""
+        threshold = None if self.threshold is None else Thresholds(self.threshold, self.threshold)
+        return Condition(METRICS[self.metric], self.required_gain + 0.0, threshold)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """All that a certificate needs: the audit's own condition, and then each guard."""
+        own = self.condition
+        return [
+            own,
+            *(
+                Condition(METRICS[guard.metric], guard.required_gain + 0.0, own.threshold)
+                for guard in self.guards
+            ),
+        ]
 
     @property
     def models(self) -> list[Literal["generic", "personalized"]]:
@@ -192,4 +216,6 @@ class Spec(Member):
     @property
     def predicts_classes(self) -> bool:
         """Whether the model columns give classes, as they are or through `threshold`."""
-        return bool(self.models) and (not self.real_valued or self.threshold is not None)
+        return bool(self.models) and (
+            METRICS[self.metric].reads_classes or self.threshold is not None
+        )

@@ -95,8 +95,8 @@ def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
 
 
 def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
-    columns = spec.columns
-    if columns.label is None and (spec.metric != "loss" or spec.tradeoff):
+    columns, metric = spec.columns, spec.condition.metric
+    if columns.label is None and (metric.needs_label or spec.tradeoff):
         yield "/columns/label", "Name a label column: only the metric `loss` needs none."
     if columns.personalized is None and (columns.generic is not None or not spec.tradeoff):
         yield (
@@ -104,7 +104,7 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
             "To audit one model, name its column in `columns.personalized` and set "
             "`columns.generic` to null. Both may be null only with `tradeoff`.",
         )
-    if columns.count is not None and spec.real_valued:
+    if columns.count is not None and not metric.reads_classes:
         yield (
             "/columns/count",
             f"`columns.count` cannot be used with `{spec.metric}`, since averaged lines hide the "
@@ -121,15 +121,19 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
 
 
 def _metric_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    metric = spec.condition.metric
     share = "is a share of rows, between -1 and 1: for 2 percentage points write 0.02."
-    if not spec.real_valued and abs(spec.required_gain) >= 1:
+    if metric.is_rate and abs(spec.required_gain) >= 1:
         yield "/required_gain", f"For `{spec.metric}`, `required_gain` {share}"
-    if not spec.real_valued and spec.envy and spec.envy.tolerance >= 1:
+    if metric.is_rate and spec.envy and spec.envy.tolerance >= 1:
         yield "/envy/tolerance", f"For `{spec.metric}`, `envy.tolerance` {share}"
     if spec.entropy.c < spec.entropy.a:
         yield "/entropy/c", "`entropy.c` must be at least `entropy.a`, so no benefit is negative."
-    if spec.metric == "loss" and spec.threshold is not None:
-        yield "/threshold", "Under `loss` the model columns are not scores: remove `threshold`."
+    if not metric.needs_label and spec.threshold is not None:
+        yield (
+            "/threshold",
+            f"Under `{spec.metric}` the model columns are not scores: remove `threshold`.",
+        )
     if spec.guards and len(spec.models) < 2:
         yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
     elif spec.guards and not spec.predicts_classes:

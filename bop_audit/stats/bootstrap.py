@@ -8,7 +8,8 @@ The count has exactly the distribution of the plain bootstrap's, at a fraction o
 
 import numpy as np
 
-from bop_audit.stats.arrays import Counts, stable_random
+from bop_audit.arrays import Counts
+from bop_audit.stats.randomness import stable_random
 
 MIN_DISAGREEMENTS = 10
 MAX_DRAWS = 20_000_000

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from bop_audit.stats.arrays import Flags, Floats
+from bop_audit.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)

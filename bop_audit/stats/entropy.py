@@ -13,7 +13,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import special
 
-from bop_audit.stats.arrays import Counts, Floats, ratio
+from bop_audit.arrays import Counts, Floats, ratio
 
 MIN_EXPECTED_ERRORS = 5
 # Populations at a time, which bounds the memory for any number of groups or resamples.

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from bop_audit.arrays import Counts, Floats
 from bop_audit.stats import entropy
-from bop_audit.stats.arrays import Counts, Floats, stable_random
+from bop_audit.stats.randomness import stable_random
 
 
 def benefit_counts(confusion: Counts) -> Counts:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bop_audit.stats.arrays import Flags, Floats
+from bop_audit.arrays import Flags, Floats
 
 
 def rejections(p_values: Floats, level: float) -> Flags:

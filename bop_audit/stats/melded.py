@@ -11,9 +11,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from bop_audit.arrays import Counts, Flags, Floats, Indices, distinct
 from bop_audit.stats import melded_quadrature as quadrature
 from bop_audit.stats import melded_saddlepoint as saddlepoint
-from bop_audit.stats.arrays import Counts, Flags, Floats, Indices, distinct
 from bop_audit.stats.bounds import Bounds, on_tested_side
 
 # Groups at a time: the working arrays then stay in the processor's cache.
@@ -29,7 +29,7 @@ def bounds(
     helped: Counts, hurt: Counts, rows: Counts, *, required: float, level: float, upper_level: float
 ) -> Bounds:
     """One-sided bounds, and the p-value against `required`, for groups with at least one row."""
-    chosen, place = distinct(helped, hurt, rows)
+    place, chosen = distinct([helped, hurt, rows])
     # An upper bound is a lower bound with the two models swapped, so both are found at once.
     h, u, n = np.array(
         [[helped[chosen], hurt[chosen]], [hurt[chosen], helped[chosen]], [rows[chosen]] * 2],

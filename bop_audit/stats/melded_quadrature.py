@@ -7,7 +7,7 @@ T has mass and that chance is neither 0 nor 1; where it is 1, T's own distributi
 import numpy as np
 from scipy import special
 
-from bop_audit.stats.arrays import Flags, Floats
+from bop_audit.arrays import Flags, Floats
 
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _NODES = (_ROOTS[:, None] + 1) / 2

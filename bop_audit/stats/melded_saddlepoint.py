@@ -9,7 +9,7 @@ Its error is relative, so it holds far into the tails.
 
 import numpy as np
 
-from bop_audit.stats.arrays import Flags, Floats
+from bop_audit.arrays import Flags, Floats
 
 
 def normal_score(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from bop_audit.stats.arrays import Counts, Floats
+from bop_audit.arrays import Counts, Floats
 from bop_audit.stats.bounds import Bounds, on_tested_side
 
 MIN_ROWS = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bop_audit.stats.arrays import Counts, Floats, ratio
+from bop_audit.arrays import Counts, Floats, ratio
 
 RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "precision")
 

@@ -8,8 +8,8 @@ import math
 import numpy as np
 from scipy import special
 
+from bop_audit.arrays import Flags, Floats
 from bop_audit.stats import melded, melded_saddlepoint
-from bop_audit.stats.arrays import Flags, Floats
 
 MAX_ROWS = 2.0**53
 

@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+from bop_audit.arrays import Counts, Flags, Floats, sum_by
 from bop_audit.stats import entropy
-from bop_audit.stats.arrays import Counts, Flags, Floats, sums
 
 Trend = Literal["rises", "falls", "flat", "mixed"]
 _GROUPS_AT_ONCE = 256
@@ -37,7 +37,7 @@ def evaluate(
     favorable_is_positive: bool,
 ) -> Rules:
     """From counts sorted by group, with somebody in them, and an index of a single order."""
-    by_label = sums(positive * rules + step, count, 2 * rules).reshape(2, rules)
+    by_label = sum_by(positive * rules + step, count, 2 * rules).reshape(2, rules)
     false_in, true_in = _at_or_above(by_label)
     false_out = by_label[1].sum() - true_in
     people = by_label.sum()
@@ -50,9 +50,9 @@ def evaluate(
     for first in range(0, place[-1] + 1, _GROUPS_AT_ONCE):
         part = slice(*np.searchsorted(place, [first, first + _GROUPS_AT_ONCE]))
         local = place[part] - first
-        cells = sums(local * rules + step[part], count[part], (local[-1] + 1) * rules)
+        cells = sum_by(local * rules + step[part], count[part], (local[-1] + 1) * rules)
         selected = _at_or_above(cells.reshape(-1, rules))
-        net = sign * (selected - sums(local, count[part] * positive[part])[:, None])
+        net = sign * (selected - sum_by(local, count[part] * positive[part])[:, None])
         between += entropy.between_terms(index, selected[:, :1], net, people, all_net)[0].sum(0)
     return Rules(
         error=(false_in + false_out) / people,

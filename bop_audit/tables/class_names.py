@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 
-from bop_audit.tables.faults import Misfit, listing, quote
+from bop_audit.tables.faults import FaultInTally, listing, quote
 from bop_audit.tables.values import tidy
 
 # No leading zeros: `01` is a code, not the number 1.
@@ -59,12 +59,12 @@ def bit_of(key: str) -> str:
     return (BITS | _LETTERS).get(key, key)
 
 
-def scores_as_classes(column: str, role: str, values: Sequence[str | None]) -> Misfit:
+def scores_as_classes(column: str, role: str, values: Sequence[str | None]) -> FaultInTally:
     amounts = "use a `metric` such as `squared_error`"
     fix = (
         amounts if role == "label" else f"set `threshold` to turn scores into classes, or {amounts}"
     )
-    return Misfit(
+    return FaultInTally(
         "scores_as_classes",
         f"The column {quote(column)} holds numbers such as {listing(values, 3)} where classes are "
         f"expected. They are never rounded: {fix}.",

@@ -6,58 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from bop_audit.errors import Fault, Invalid, data_error, spec_error
-from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.schemas.spec import Spec
+from bop_audit.errors import Fault, Invalid, data_error
 from bop_audit.tables.faults import listing, quote
-from bop_audit.tables.values import value_text
 from bop_audit.tally.cleaned import Notice
-from bop_audit.tally.shape import Attribute, Shape
+from bop_audit.tally.shape import Shape
 
 # What SQL engines, R, pandas and Polars call the count of a grouping.
 _COUNT_NAME = re.compile(r"count|count(_star)?\(.*\)|n|cnt|freq|size|len|people")
-
-
-def shape_of(spec: Spec) -> Shape:
-    columns, tradeoff = spec.columns, spec.tradeoff
-    split = tradeoff.split if tradeoff else None
-    return Shape(
-        attributes=tuple(
-            Attribute(item) if isinstance(item, str) else Attribute(item.column, tuple(item.bins))
-            for item in spec.groups
-        ),
-        label=None if spec.metric == "loss" and not tradeoff else columns.label,
-        generic=columns.generic,
-        personalized=columns.personalized,
-        count=columns.count,
-        subject=columns.subject,
-        threshold=spec.threshold,
-        metric=None if spec.metric in ("error", "fpr", "fnr") else spec.metric,
-        envy={
-            column: {name: value_text(value) for name, value in group.items()}
-            for column, group in (spec.envy.columns if spec.envy else {}).items()
-        },
-        score=tradeoff.score if tradeoff else None,
-        split=split.column if split else None,
-        fit=value_text(split.fit) if split else None,
-    )
-
-
-def checked_shape(spec: Spec, limits: InputLimits) -> Shape:
-    if len(spec.groups) > limits.max_attributes:
-        raise spec_error(
-            f"`groups` names {len(spec.groups)} attributes, over the limit of "
-            f"{limits.max_attributes}: name fewer.",
-            "/groups",
-            "too_many_attributes",
-        )
-    if len(spec.classes or ()) > limits.max_classes:
-        raise spec_error(
-            f"`classes` is over the limit of {limits.max_classes:,} classes: merge some.",
-            "/classes",
-            "too_many_classes",
-        )
-    return shape_of(spec)
 
 
 def loose(name: str) -> str:

@@ -10,8 +10,12 @@ from bop_audit.tally.cleaned import Group
 ROWS_SHOWN = 5
 
 
-class Misfit(Invalid):
-    """A fault seen in the tally. Whoever still has the table can look up its rows."""
+class FaultInTally(Invalid):
+    """A fault seen in the tally, which has no row numbers.
+
+    Whoever still has the table can look them up: they are the rows whose key `role` has one of
+    the `values`.
+    """
 
     def __init__(
         self,
@@ -20,13 +24,13 @@ class Misfit(Invalid):
         column: str,
         role: str,
         values: Collection[str | None],
-        spared: Collection[Group] = (),
+        exempt_groups: Collection[Group] = (),
     ) -> None:
         super().__init__(code, detail, [Fault(detail, column=column, rows=[])])
         self.column = column
         self.role = role
         self.values = frozenset(values)
-        self.spared = spared  # groups, as spelled, in which those values are no fault
+        self.exempt_groups = exempt_groups  # groups, as spelled, in which those values are no fault
 
 
 def row_error(code: str, detail: str, column: str | None, rows: Sequence[int]) -> Invalid:

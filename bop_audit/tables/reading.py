@@ -15,13 +15,13 @@ from bop_audit.errors import data_error, too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
-from bop_audit.tables.columns import checked_shape, shape_of
-from bop_audit.tables.counting.numbers import Marks
+from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import Progress, find_rows, reduce_table
-from bop_audit.tables.faults import Misfit, corrupt, row_error
+from bop_audit.tables.faults import FaultInTally, corrupt, row_error
 from bop_audit.tables.formats.detection import head_of, open_table, unpack
 from bop_audit.tables.formats.json_tables import open_document
 from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax, parse_json, split_request
+from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
     check_size,
     max_cells,
@@ -34,6 +34,7 @@ from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape, require_same
+from bop_audit.version import METHOD_VERSION
 
 __all__ = [
     "Reading",
@@ -95,11 +96,11 @@ def read_data(data: object, spec: Spec, limits: InputLimits) -> Reading:
         return replace(_read(open_document(data, shape), shape, spec, limits), encoding="utf-8")
 
 
-def load_tally(data: bytes, spec: Spec) -> CleanTally:
+def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
     tally = decode(data)
     require_same(tally.shape, shape_of(spec))
-    return clean(tally, spec)
+    return clean(tally, spec, method_version)
 
 
 def tally_spec(path: Path, limits: InputLimits | None = None) -> dict[str, Any] | None:
@@ -135,12 +136,12 @@ def _read(
 def _reduce(
     table: Table, shape: Shape, limits: InputLimits, progress: Progress | None
 ) -> tuple[Tally, str]:
-    marks = Marks.beside(table.separator)
+    marks = DecimalMarks.for_separator(table.separator)
     return reduce_table(table, shape, limits, marks, progress), marks.settle()
 
 
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
-    cleaned = clean(tally, spec)
+    cleaned = clean(tally, spec, METHOD_VERSION)
     if len(cleaned.groups) > limits.max_groups:
         raise too_many_groups(widest_attribute(tally), limits)
     if len(cleaned.classes) > limits.max_classes:
@@ -166,9 +167,9 @@ def _open_tally(path: Path, shape: Shape, limits: InputLimits) -> Tally:
 def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[None]:
     try:
         yield
-    except Misfit as misfit:
-        rows = find_rows(table, shape, limits, misfit)
-        raise row_error(misfit.code, misfit.detail, misfit.column, rows) from None
+    except FaultInTally as fault:
+        rows = find_rows(table, shape, limits, fault)
+        raise row_error(fault.code, fault.detail, fault.column, rows) from None
 
 
 @contextmanager

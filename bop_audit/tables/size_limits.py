@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from bop_audit.arrays import distinct
 from bop_audit.errors import Invalid, data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.class_names import class_key, is_fraction, scores_as_classes
-from bop_audit.tables.faults import Misfit, quote
-from bop_audit.tables.table import keys_only
+from bop_audit.tables.faults import FaultInTally, quote
 from bop_audit.tables.values import MISSING, likeness, tidy
-from bop_audit.tally.arrays import Coded, distinct, in_order, recode
+from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape
 
@@ -22,16 +22,23 @@ def max_cells(limits: InputLimits) -> int:
 def check_counted(frame: pl.DataFrame, shape: Shape, limits: InputLimits) -> None:
     """Refuse a column of ids before its values become Python strings, which stalls a server."""
     most = _with_spellings(limits.max_groups)
-    if keys_only(shape) and frame.height > most:
+    if frame.height > most:
         for role in shape.group_roles:
             if frame[role].n_unique() > most:
                 raise too_many_groups(shape.columns[role], limits)
 
 
-def check_keys(keys: Mapping[str, Coded], shape: Shape, limits: InputLimits) -> None:
-    steps = shape.steps
+def check_values(tally: Tally, limits: InputLimits) -> None:
+    """Refuse a column with too many values, or with one that is too long."""
+    shape = tally.shape
+    _check_keys(dict(zip(shape.group_roles, tally.groups, strict=True)), shape, limits)
+    for cells in tally.sections.values():
+        _check_keys(cells.keys, shape, limits)
+
+
+def _check_keys(keys: Mapping[str, Coded], shape: Shape, limits: InputLimits) -> None:
     for role, column in shape.columns.items():
-        if role in steps or role not in keys:
+        if role in shape.numbered_keys or role not in keys:
             continue
         values = keys[role].values
         if role.startswith("group"):
@@ -41,7 +48,7 @@ def check_keys(keys: Mapping[str, Coded], shape: Shape, limits: InputLimits) -> 
             _check_classes(values, role, column, limits)
         most = limits.max_value_length
         if long := [value for value in values if value and len(value) > most]:
-            raise Misfit(
+            raise FaultInTally(
                 "value_too_long",
                 f"The column {quote(column)} has a value of {len(long[0]):,} characters, over "
                 f"the limit of {most:,}. Shorten it, or look for an unclosed quote.",
@@ -55,9 +62,7 @@ def check_size(tally: Tally, limits: InputLimits) -> None:
     shape = tally.shape
     if tally.rows > limits.max_rows:
         raise too_many_rows(limits.max_rows, shape.count)
-    check_keys(dict(zip(shape.group_roles, tally.groups, strict=True)), shape, limits)
-    for cells in tally.sections.values():
-        check_keys(cells.keys, shape, limits)
+    check_values(tally, limits)
     spelled = len(tally.groups[0].codes)
     if spelled > limits.max_groups and (
         spelled > _with_spellings(limits.max_groups) or _fewest_groups(tally) > limits.max_groups
@@ -91,11 +96,11 @@ def _with_spellings(limit: int) -> int:
 
 
 def _fewest_groups(tally: Tally) -> int:
-    columns = []
-    for column in tally.groups:
-        alike = [text and likeness(text) for text in map(tidy, column.values)]
-        columns.append(recode(alike, in_order(alike))[column.codes])
-    return len(distinct(columns)[1])
+    """The number of groups if all spellings that may be one value are merged."""
+    columns = [
+        column.mapped(lambda value: likeness(tidy(value) or "")).codes for column in tally.groups
+    ]
+    return len(distinct(columns).examples)
 
 
 def _check_classes(

@@ -38,7 +38,7 @@ class Table:
 
 def keys_only(shape: Shape) -> bool:
     """Whether no value needs parsing, so that equal rows can be counted first."""
-    return not shape.steps and shape.count is None and shape.subject is None
+    return not shape.numbered_keys and shape.count is None and shape.subject is None
 
 
 def height_of(frame: pl.DataFrame, shape: Shape) -> int:

@@ -8,7 +8,7 @@ import polars as pl
 
 from bop_audit.errors import data_error
 from bop_audit.tables.faults import quote
-from bop_audit.tally.arrays import Coded, in_order, recode
+from bop_audit.tally.coded import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
 MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])

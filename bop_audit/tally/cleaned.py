@@ -2,14 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
+from bop_audit.arrays import Counts, Flags, Floats
+from bop_audit.tally.shape import Thresholds
 
-Counts = NDArray[np.int64]
-Floats = NDArray[np.float64]
 Group = tuple[str | None, ...]
-
-SCORE_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,18 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Moments:
+class ClassCounts:
+    """How the classes that two models predict compare with the labels, by group."""
+
+    # By group, whether the baseline is wrong, and whether the personalized model is.
+    mistakes: Counts
+    # By group, label, the baseline's class and the personalized model's, where 1 is positive.
+    # None unless there are two classes, and it is known which is positive.
+    confusion: Counts | None
+
+
+@dataclass(frozen=True)
+class Losses:
     """Two real-valued losses on the same rows, by group. Means are 0 where there is no row."""
 
     rows: Counts
@@ -37,12 +44,9 @@ class Moments:
 class Comparison:
     """The personalized model against a baseline, by group. In a one-model audit they are equal."""
 
-    # [group, baseline is wrong, personalized is wrong]; None unless classes are predicted.
-    mistakes: Counts | None
-    # [group, label, baseline, personalized], 1 = positive; None too without a positive class.
-    confusion: Counts | None
-    # None unless the metric is real-valued.
-    moments: Moments | None
+    # For each pair of thresholds; under None where the columns hold classes already.
+    predicted: dict[Thresholds | None, ClassCounts]
+    losses: dict[str, Losses]  # by metric
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,8 @@ class ScoreCounts:
     """Equal-length arrays with one entry for each combination that occurs, in sorted order."""
 
     group: Counts  # index into `groups`
-    fit: NDArray[np.bool_]  # all true without a split
-    positive: NDArray[np.bool_]  # the label
+    fit: Flags  # all true without a split
+    positive: Flags  # the label
     step: Counts  # the largest i in 0..SCORE_STEPS with score >= i / SCORE_STEPS
     count: Counts
 
@@ -86,3 +90,4 @@ class CleanTally:
     scores: ScoreCounts | None
     digest: str
     notices: tuple[Notice, ...]
+    method_version: int  # the rules by which it was cleaned, and is to be analysed

@@ -1,31 +1,18 @@
 """The tally as read: values keep their spelling, so tallies of parts add up to the whole's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bop_audit.arrays import Counts, distinct
 from bop_audit.errors import data_error
-from bop_audit.tally.arrays import Coded, Codes, Mask, concatenate, distinct, pool, total
-from bop_audit.tally.cleaned import Counts, Floats, Notice
+from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.coded import Coded, concatenate
+from bop_audit.tally.sections import Cells, stack
 from bop_audit.tally.shape import Shape, require_same
 
 MAX_ROWS = 2**53
-
-
-@dataclass(frozen=True)
-class Cells:
-    """One section of a tally: the people counted under each group and combination of keys."""
-
-    group: Codes
-    keys: dict[str, Coded]
-    count: Counts
-    moments: Floats | None  # [target, moment, cell]
-
-    def take(self, cells: Mask) -> "Cells":
-        keys = {role: key.take(cells) for role, key in self.keys.items()}
-        moments = None if self.moments is None else self.moments[:, :, cells]
-        return Cells(self.group[cells], keys, self.count[cells], moments)
 
 
 @dataclass(frozen=True)
@@ -69,33 +56,38 @@ def combine(parts: Sequence[Tally]) -> Tally:
         raise data_error(
             "too_many_rows", f"The counts add up to over {MAX_ROWS:,} rows: check the counts."
         )
-    columns = [concatenate(same) for same in zip(*(part.groups for part in parts), strict=True)]
-    group, examples = distinct([column.codes for column in columns])
-    renumbered = np.split(group, np.cumsum([len(part.groups[0].codes) for part in parts]))
+    groups, renumbered = number_groups([part.groups for part in parts])
     sections = {
-        name: merge_cells(_stack([part.sections[name] for part in parts], renumbered))
+        name: stack(
+            [
+                replace(part.sections[name], group=numbers[part.sections[name].group])
+                for part, numbers in zip(parts, renumbered, strict=True)
+            ]
+        )
         for name in parts[0].sections
     }
     notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
-    return Tally(parts[0].shape, tuple(c.take(examples) for c in columns), sections, notices)
+    return assemble(parts[0].shape, groups, sections, notices)
 
 
-def merge_cells(cells: Cells) -> Cells:
-    """Merge the cells that agree in group and keys, and sort them."""
-    cell, examples = distinct([cells.group, *(key.codes for key in cells.keys.values())])
-    size = len(examples)
-    moments = None
-    if cells.moments is not None:
-        moments = np.stack([pool(cell, cells.count, target, size) for target in cells.moments])
-    keys = {role: key.take(examples) for role, key in cells.keys.items()}
-    return Cells(cells.group[examples], keys, total(cell, cells.count, size), moments)
+def number_groups(parts: Sequence[Sequence[Coded]]) -> tuple[tuple[Coded, ...], list[Counts]]:
+    """From several lists of groups, each with a column for each attribute, make one list.
+
+    It comes with the new number of every entry of each old list.
+    """
+    columns = [concatenate(same) for same in zip(*parts, strict=True)]
+    numbers, examples = distinct([column.codes for column in columns])
+    ends = np.cumsum([len(part[0].codes) for part in parts])
+    return tuple(column.take(examples) for column in columns), np.split(numbers, ends[:-1])
 
 
-def _stack(parts: Sequence[Cells], renumbered: Sequence[Counts]) -> Cells:
-    moments = [part.moments for part in parts if part.moments is not None]
-    return Cells(
-        np.concatenate([new[part.group] for part, new in zip(parts, renumbered, strict=False)]),
-        {role: concatenate([part.keys[role] for part in parts]) for role in parts[0].keys},
-        np.concatenate([part.count for part in parts]),
-        np.concatenate(moments, axis=2) if moments else None,
-    )
+def assemble(
+    shape: Shape,
+    groups: tuple[Coded, ...],
+    cells: Mapping[str, Cells],
+    notices: tuple[Notice, ...] = (),
+) -> Tally:
+    """A tally from cells that may repeat, and may have more keys and sums than the shape needs."""
+    plans = shape.sections.items()
+    sections = {name: cells[name].merged(plan.keys, plan.sums) for name, plan in plans}
+    return Tally(shape, groups, sections, notices)

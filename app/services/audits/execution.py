@@ -16,7 +16,7 @@ from bop_audit.analysis.audit import analyse
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
-from bop_audit.version import __version__
+from bop_audit.version import METHOD_VERSION, __version__
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Outcome:
         )
 
 
-def compute(spec_text: str, tally_file: bytes) -> Outcome:
+def compute(spec_text: str, tally_file: bytes, method_version: int = METHOD_VERSION) -> Outcome:
     spec = Spec.model_validate_json(spec_text)
-    analysis = analyse(load_tally(tally_file, spec), spec)
+    analysis = analyse(load_tally(tally_file, spec, method_version), spec)
     return Outcome(
         "succeeded",
         verdict=analysis.result.verdict,

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from app.config import Settings
 from bop_audit.errors import Fault, Invalid, spec_error
+from bop_audit.metrics.definition import Rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import explain, json_pointer, parse_spec
 
@@ -87,7 +88,7 @@ def _ways_around(policy: dict[str, Any], spec: Spec) -> list[str]:
     if not any(member in policy for member in _PASS_MARK):
         return []
     default = Spec(groups=spec.groups)
-    rates = {spec.metric, *(guard.metric for guard in spec.guards)} & {"fpr", "fnr"}
+    one_class = any(condition.metric.rows is not Rows.ALL for condition in spec.conditions)
     positive = 1 if spec.positive_label is None else spec.positive_label
     weakened = {
         "metric": spec.metric != default.metric,
@@ -96,6 +97,6 @@ def _ways_around(policy: dict[str, Any], spec: Spec) -> list[str]:
         "exclude_groups": bool(spec.exclude_groups),
         "on_missing": spec.on_missing != default.on_missing,
         # The other class would turn a guard on missed cases into one on false alarms.
-        "positive_label": bool(rates) and str(positive).lower() not in _USUAL_POSITIVE,
+        "positive_label": one_class and str(positive).lower() not in _USUAL_POSITIVE,
     }
     return [member for member, is_weaker in weakened.items() if is_weaker and member not in policy]

@@ -14,7 +14,8 @@ from app.services.audits.execution import compute
 from app.services.context import Context
 from app.storage import audits, chain, group_pages
 from app.storage.schema import Row
-from bop_audit.version import __version__
+from bop_audit.errors import AuditError
+from bop_audit.version import METHOD_VERSION, __version__
 
 
 @dataclass
@@ -89,18 +90,32 @@ def _audit_faults(
             faults.append(f"its stored {part} does not match the chain.")
     if recompute and not faults and tally_file is not None and row.result is not None:
         found.recomputed += 1
-        if not _recomputes(row, tally_file, pages):
-            faults.append(
-                f"its tally gives another result under version {__version__} than it did under "
-                f"{row.service_version}."
-            )
+        faults += _recomputation_faults(row, tally_file, pages)
     return faults
 
 
-def _recomputes(row: Row, tally_file: bytes, pages: Sequence[group_pages.Page]) -> bool:
-    fresh = compute(row.spec, tally_file)
-    stored = _figures(row.result, pages)
-    return all(_agree(*pair) for pair in zip_longest(stored, _figures(fresh.result, fresh.pages)))
+def _recomputation_faults(
+    row: Row, tally_file: bytes, pages: Sequence[group_pages.Page]
+) -> list[str]:
+    """Compute the result again, by the methods that gave it."""
+    method_version = orjson.loads(row.result).get("method_version", 1)
+    if method_version > METHOD_VERSION:
+        return [
+            f"it cannot be recomputed, since its method version {method_version} is newer than "
+            "this release's. Upgrade bop-audit."
+        ]
+    try:
+        fresh = compute(row.spec, tally_file, method_version)
+    except Exception as error:  # one audit must not keep the others from being checked
+        cause = error.code if isinstance(error, AuditError) else type(error).__name__
+        return [f"it cannot be recomputed under version {__version__} ({cause})."]
+    pairs = zip_longest(_figures(row.result, pages), _figures(fresh.result, fresh.pages))
+    if all(_agree(stored, again) for stored, again in pairs):
+        return []
+    return [
+        f"its tally gives another result under version {__version__} than it did under "
+        f"{row.service_version}."
+    ]
 
 
 def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from app.services.context import Context
 from app.storage import job_totals, jobs, migrations
 from bop_audit.errors import Unavailable
-from bop_audit.schemas.result import Verdict
+from bop_audit.schemas.result_base import VERDICTS
 
 
 def check_ready(context: Context) -> None:
@@ -47,7 +47,7 @@ class QueueCollector(Collector):
         yield age
 
         verdicts = CounterMetricFamily("bop_verdicts", "Succeeded audits.", labels=["verdict"])
-        for verdict in (*get_args(Verdict), "none"):
+        for verdict in (*VERDICTS, "none"):
             verdicts.add_metric([verdict], sum(t.jobs for t in totals if t.outcome == verdict))
         yield verdicts
         failed = sum(t.jobs for t in totals if t.outcome == "failed")

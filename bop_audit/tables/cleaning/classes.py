@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bop_audit.arrays import Counts
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import Spec, Value
 from bop_audit.tables.class_names import (
@@ -17,10 +18,10 @@ from bop_audit.tables.class_names import (
     placeholders,
     scores_as_classes,
 )
-from bop_audit.tables.faults import Misfit, listing, quote
+from bop_audit.tables.faults import FaultInTally, listing, quote
 from bop_audit.tables.values import tidy, value_text
-from bop_audit.tally.arrays import Coded
-from bop_audit.tally.cleaned import Counts, Notice
+from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.coded import Coded
 
 # For each role, the class of each raw value that occurs.
 Seen = dict[str, dict[str | None, str]]
@@ -134,7 +135,7 @@ def _require_listed(
         if strays := [value for value, key in found.items() if key not in allowed]:
             if role != "label" and any(is_fraction(found[value]) for value in strays):
                 raise scores_as_classes(columns[role], role, strays)
-            raise Misfit(
+            raise FaultInTally(
                 "unknown_class",
                 f"The column {quote(columns[role])} has {listing(map(tidy, strays))}, but "
                 f"`classes` lists only {listing(declared)}. Correct those rows, or add to it.",
@@ -155,7 +156,7 @@ def _compare_sets(seen: Seen, columns: Mapping[str, str]) -> list[Notice]:
     predicted = set().union(*models.values())
     # Unscored rows have the placeholder in every column, and would count as rightly predicted.
     if fillers := placeholders(labels & predicted):
-        raise Misfit(
+        raise FaultInTally(
             "class_mismatch",
             f"The labels and predictions have {listing(sorted(fillers))}, which looks like a mark "
             "for a missing value. Leave those empty; or, if it is a real class, list all classes "
@@ -191,8 +192,8 @@ def _compare_sets(seen: Seen, columns: Mapping[str, str]) -> list[Notice]:
 
 def _mismatch(
     seen: Seen, columns: Mapping[str, str], predicted: set[str], role: str, odd: set[str]
-) -> Misfit:
-    return Misfit(
+) -> FaultInTally:
+    return FaultInTally(
         "class_mismatch",
         f"The labels are {{{listing(sorted(set(seen['label'].values())))}}} but the predictions "
         f"are {{{listing(sorted(predicted))}}}. Code both the same way and leave unknown labels "

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bop_audit.arrays import Counts, Flags, count_by
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import class_key
-from bop_audit.tables.cleaning.groups import Groups, describe
-from bop_audit.tables.faults import Misfit, listing, quote, rows_phrase
+from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe
+from bop_audit.tables.faults import FaultInTally, listing, quote, rows_phrase
 from bop_audit.tables.values import MISSING, value_text
-from bop_audit.tally.arrays import Mask, total
-from bop_audit.tally.cleaned import Counts, Group, Notice
-from bop_audit.tally.raw import Cells, Tally
+from bop_audit.tally.cleaned import Group, Notice
+from bop_audit.tally.raw import Tally
+from bop_audit.tally.sections import Cells
+from bop_audit.tally.shape import Shape
 
 
 @dataclass(frozen=True)
@@ -26,64 +28,72 @@ class Kept:
 
 def drop_gaps(tally: Tally, spec: Spec, groups: Groups) -> Kept:
     shape, size = tally.shape, len(groups.names)
-    gaps = MISSING - {class_key(value_text(value)) for value in spec.classes or ()}
-    # Envy and the trade-off stand beside the audit, so their gaps cost the audit no row.
-    needed = ["label"] * (shape.label is not None) + (shape.model_roles or ["score"])
-    audited = "main" if shape.model_roles else "score"
+    gap_words = MISSING - {class_key(value_text(value)) for value in spec.classes or ()}
+    # A trade-off without models is the audit itself. Beside models it is an extra, like envy, and
+    # a gap in an extra's column costs the audit no row.
+    audited = "main" if shape.models else "score"
+    extras = [*groups.reported, *(["score"] * (shape.score is not None))]
     sections, notices = {}, []
     dropped = np.zeros(size, dtype=np.int64)
-    for name in dict.fromkeys(
-        [audited, *groups.reported, *(["score"] * (shape.score is not None))]
-    ):
-        cells = tally.sections[name]
+    for name in _sections_of(shape, [audited, *extras]):
+        part, cells = shape.sections[name].part, tally.sections[name]
         cells = replace(cells, group=groups.index[cells.group])
         keep = cells.group >= 0
-        spared = [-1]
-        if name in groups.reported and groups.reported[name] in groups.names:
-            spared.append(groups.names.index(groups.reported[name]))  # nobody envies themselves
-        for roles in (["label"], shape.model_roles, [name]):
+        exempt_groups = [EXCLUDED]
+        if part in groups.reported and groups.reported[part] in groups.names:
+            # Nobody envies themselves, so a column may be empty for the group that it stands for.
+            exempt_groups.append(groups.names.index(groups.reported[part]))
+        for roles in (["label"], shape.audited_roles, [part]):
             absent = {
-                role: cells.keys[role].where(lambda value: class_key(value) in gaps or not value)
+                role: cells.keys[role].where(lambda text: not text or class_key(text) in gap_words)
                 for role in roles
                 if role in cells.keys
             }
             lost = keep & np.logical_or.reduce([np.zeros_like(keep), *absent.values()])
             keep &= ~lost
+            # Several sections count the same rows, and each gap is reported by only one of them.
             if not lost.any() or not (name == audited or roles == [name]):
                 continue
-            lost &= ~np.isin(cells.group, spared)
-            if lost.any() and spec.on_missing == "error":
+            lost &= ~np.isin(cells.group, exempt_groups)
+            if not lost.any():
+                continue
+            if spec.on_missing == "error":
                 role = next(role for role in absent if (absent[role] & lost).any())
-                raise _refusal(tally, cells, role, absent[role] & lost, groups, spared)
-            by_group = total(cells.group[lost], cells.count[lost], size)
-            if roles[0] in needed:
+                raise _refusal(tally, cells, role, absent[role] & lost, groups, exempt_groups)
+            by_group = count_by(cells.group[lost], cells.count[lost], size)
+            if name == audited:
                 dropped += by_group
-            if lost.any():
-                notices.append(_notice(roles, roles[0] in needed, by_group, tally, spec, groups))
+            notices.append(_notice(roles, name == audited, by_group, tally, spec, groups))
         sections[name] = cells if keep.all() else cells.take(keep)
     return Kept({"main": sections[audited], **sections}, dropped, notices)
 
 
+def _sections_of(shape: Shape, parts: list[str]) -> list[str]:
+    plans = shape.sections.items()
+    return [name for part in dict.fromkeys(parts) for name, plan in plans if plan.part == part]
+
+
 def spelled_groups(tally: Tally, groups: Groups, indices: Sequence[int]) -> set[Group]:
+    """The groups, as they are spelled in the table, that were settled as these."""
     chosen = np.flatnonzero(np.isin(groups.index, indices))
     values = ([c.values[code] for code in c.codes[chosen].tolist()] for c in tally.groups)
     return set(zip(*values, strict=True))
 
 
 def _refusal(
-    tally: Tally, cells: Cells, role: str, lost: Mask, groups: Groups, spared: list[int]
-) -> Misfit:
+    tally: Tally, cells: Cells, role: str, lost: Flags, groups: Groups, exempt_groups: list[int]
+) -> FaultInTally:
     column, values = tally.shape.columns[role], cells.keys[role].take(lost).present()
     words = [value for value in values if class_key(value)]
     hint = f" If {listing(words)} is a real class, list all classes in `classes`." if words else ""
-    return Misfit(
+    return FaultInTally(
         "missing_values",
         f"The column {quote(column)} has no value in {rows_phrase(int(cells.count[lost].sum()))}. "
         f"Fill in what is missing, or set `on_missing` to `drop` to leave such rows out.{hint}",
         column,
         role,
         values,
-        spelled_groups(tally, groups, spared),
+        spelled_groups(tally, groups, exempt_groups),
     )
 
 

@@ -8,36 +8,42 @@ from math import prod
 
 import numpy as np
 
+from bop_audit.arrays import Counts, Flags, count_by, distinct
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import GroupValues, Spec
 from bop_audit.tables.cleaning.spellings import Levels, bin_names, settle_levels
 from bop_audit.tables.faults import quote, rows_phrase
-from bop_audit.tally.arrays import Coded, Mask, distinct, in_order, recode, total
-from bop_audit.tally.cleaned import Counts, Group, Notice
+from bop_audit.tally.cleaned import Group, Notice
+from bop_audit.tally.coded import Coded, in_order, recode
 from bop_audit.tally.raw import Tally
 
 # Some attributes, by position, each with a value.
 Pattern = tuple[tuple[int, str | None], ...]
+EXCLUDED = -1  # in place of a group's index
 _MOST_STEPS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Groups:
     names: list[Group]
-    index: Counts  # of each group as spelled, into `names`; −1 if it is excluded
+    index: Counts  # for each group as spelled: into `names`, or `EXCLUDED`
     rows_excluded: int
     excluded: int
     unobserved: int
-    reported: dict[str, Group]  # by envy role, but for those that stand for an excluded group
+    reported: dict[str, Group]  # by envy role, unless the group is excluded
     notices: list[Notice]
 
 
 def settle_groups(tally: Tally, spec: Spec) -> Groups:
     main, spelled = tally.sections["main"], len(tally.groups[0].codes)
-    rows = total(main.group, main.count, spelled)
+    rows = count_by(main.group, main.count, spelled)
     levels = [
         settle_levels(
-            item, role, raw.values, total(raw.codes, rows, len(raw.values)).tolist(), spec.spellings
+            item,
+            role,
+            raw.values,
+            count_by(raw.codes, rows, len(raw.values)).tolist(),
+            spec.spellings,
         )
         for item, role, raw in zip(
             tally.shape.attributes, tally.shape.group_roles, tally.groups, strict=True
@@ -51,20 +57,20 @@ def settle_groups(tally: Tally, spec: Spec) -> Groups:
     ]
     group, examples = distinct([column.codes for column in columns])
     columns = [column.take(examples) for column in columns]
-    excluded, idle = _match(columns, exclusions)
+    excluded, unmatched = _match(columns, exclusions)
     if excluded[group[spelled:]].any():
         raise spec_error(
             "A group is in both `expected_groups` and `exclude_groups`: remove it from one.",
             f"/expected_groups/{excluded[group[spelled:]].argmax()}",
         )
-    index = np.where(excluded, -1, np.cumsum(~excluded) - 1)[group[:spelled]]
+    index = np.where(excluded, EXCLUDED, np.cumsum(~excluded) - 1)[group[:spelled]]
     columns = [column.take(~excluded) for column in columns]
     values = (np.array(column.values, dtype=object)[column.codes].tolist() for column in columns)
     names = list(zip(*values, strict=True))
     notices = [notice for level in levels for notice in level.notices]
     notices += _null_notices(tally, levels, np.where(index < 0, 0, rows))
-    if idle:
-        shown = "; ".join(describe(pattern, spec) for pattern in idle[:5])
+    if unmatched:
+        shown = "; ".join(describe(pattern, spec) for pattern in unmatched[:5])
         detail = f"No row matches these `exclude_groups`: {shown}. Check their spelling."
         notices.append(Notice("unmatched_exclusion", detail))
     return Groups(
@@ -101,10 +107,10 @@ def _column(level: Levels, raw: Coded, expected: list[str | None]) -> Coded:
     return Coded(order, codes)
 
 
-def _match(columns: Sequence[Coded], patterns: Sequence[Pattern]) -> tuple[Mask, list[Pattern]]:
+def _match(columns: Sequence[Coded], patterns: Sequence[Pattern]) -> tuple[Flags, list[Pattern]]:
     """The groups that some pattern matches, and the patterns that match no group."""
     size = len(columns[0].codes)
-    matched, idle = np.zeros(size, dtype=bool), []
+    matched, unmatched = np.zeros(size, dtype=bool), []
     by_attributes = defaultdict(list)
     for pattern in patterns:
         by_attributes[tuple(position for position, _ in pattern)].append(pattern)
@@ -115,11 +121,11 @@ def _match(columns: Sequence[Coded], patterns: Sequence[Pattern]) -> tuple[Mask,
             code = {value: code for code, value in enumerate(column.values)}
             wanted = [code.get(pattern[at][1], len(code)) for pattern in alike]
             stacked.append(np.concatenate([column.codes, wanted]))
-        ids, _ = distinct(stacked)
+        ids = distinct(stacked).numbers
         matched |= np.isin(ids[:size], ids[size:])
         used = np.isin(ids[size:], ids[:size])
-        idle += [pattern for pattern, hit in zip(alike, used, strict=True) if not hit]
-    return matched, idle
+        unmatched += [pattern for pattern, hit in zip(alike, used, strict=True) if not hit]
+    return matched, unmatched
 
 
 def _combinations(levels: Sequence[set[str | None]], exclusions: Sequence[Pattern]) -> int:

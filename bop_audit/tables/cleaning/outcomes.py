@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bop_audit.arrays import Counts, count_by, distinct
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import as_bits, class_key
 from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes, settle_classes
-from bop_audit.tables.faults import Misfit, listing, quote
-from bop_audit.tally.arrays import Coded, distinct, total
-from bop_audit.tally.cleaned import Counts, Notice
-from bop_audit.tally.raw import Cells
-from bop_audit.tally.shape import NOT_A_PROBABILITY, ONE_OF_MANY_NUMBERS, TEXT, Shape
+from bop_audit.tables.faults import FaultInTally, listing, quote
+from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.coded import Coded
+from bop_audit.tally.sections import Cells
+from bop_audit.tally.shape import ONE_OF_MANY_NUMBERS, OUTSIDE_UNIT_RANGE, TEXT, Shape
 
 
 def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tuple[Classes, bool]:
@@ -21,7 +22,7 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     if shape.label is None:
         return NO_CLASSES, True
     need = _needs_two_classes(spec)
-    if shape.regression and _are_amounts(main, shape, spec):
+    if shape.labels_may_be_amounts and _are_amounts(main, shape, spec):
         if need:
             raise spec_error(
                 f"`{need[0]}` needs two classes and a `positive_label`, but the column "
@@ -34,12 +35,12 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     if not shape.scored:
         values |= {role: key.present() for role, key in _predictions(sections, shape).items()}
     classes = settle_classes(values, shape.columns, spec)
-    if need or shape.regression:
+    if need or shape.labels_may_be_amounts:
         _require_positive(classes, main, shape, need or (spec.metric, "/metric"))
     if shape.threshold is not None and len(classes.names) == 1:
         classes = replace(classes, names=(*classes.names, f"not {classes.names[0]}"))
     outside = _outside_unit_range(sections, shape)
-    if shape.regression and not (classes.yes_or_no and classes.positive == 1):
+    if shape.labels_may_be_amounts and not (classes.yes_or_no and classes.positive == 1):
         if outside and spec.positive_label is None:
             return classes, True  # margins fitted to −1 and 1
         if outside:
@@ -52,13 +53,13 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
         classes = replace(
             classes, notices=[*classes.notices, Notice("read_as_probabilities", detail)]
         )
-    elif outside and 0 < (shape.threshold or 0) < 1:
+    elif outside and shape.threshold and 0 < shape.threshold.of(outside[0]) < 1:
         detail = (
             f"The column {quote(shape.columns[outside[0]])} has scores outside 0 to 1. Check that "
             "`threshold` is on the same scale."
         )
         classes = replace(classes, notices=[*classes.notices, Notice("score_scale", detail)])
-    return classes, shape.metric == "loss"
+    return classes, not spec.condition.metric.needs_label
 
 
 def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None:
@@ -74,18 +75,20 @@ def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None
     label, kinds = distinct([label])
     if len(kinds) > 2:
         return None
-    return total(2 * cells.group + label, cells.count, 2 * size).reshape(size, 2).min(axis=1)  # type: ignore[no-any-return]
+    by_label = count_by(2 * cells.group + label, cells.count, 2 * size).reshape(size, 2)
+    return np.minimum(by_label[:, 0], by_label[:, 1])
 
 
 def _needs_two_classes(spec: Spec) -> tuple[str, str] | None:
     """The name and pointer of a member that needs a positive and a negative class."""
-    if spec.metric in ("fpr", "fnr", "log_loss"):
+    own, *guards = spec.conditions
+    if own.metric.needs_two_classes:
         return spec.metric, "/metric"
     if spec.threshold is not None:
         return "threshold", "/threshold"
-    for at, guard in enumerate(spec.guards):
-        if guard.metric != "error":
-            return guard.metric, f"/guards/{at}"
+    for at, guard in enumerate(guards):
+        if guard.metric.needs_two_classes:
+            return guard.metric.name, f"/guards/{at}"
     return ("tradeoff", "/tradeoff") if spec.tradeoff else None
 
 
@@ -114,7 +117,7 @@ def _are_amounts(main: Cells, shape: Shape, spec: Spec) -> bool:
             return False
     if words:
         column = shape.columns["label"]
-        raise Misfit(
+        raise FaultInTally(
             "not_a_number",
             f"Under `{spec.metric}` the column {quote(column)} must hold numbers, or two classes "
             f"with a `positive_label`, but has {listing(words)}. Correct those values.",
@@ -128,9 +131,9 @@ def _are_amounts(main: Cells, shape: Shape, spec: Spec) -> bool:
 def _require_positive(classes: Classes, main: Cells, shape: Shape, need: tuple[str, str]) -> None:
     if len(classes.names) > 2:
         column, key = shape.columns["label"], main.keys["label"]
-        rows = total(classes.of("label", key), main.count, len(classes.names))
+        rows = count_by(classes.of("label", key), main.count, len(classes.names))
         rarest = set(np.argsort(-rows, kind="stable")[2:].tolist())
-        raise Misfit(
+        raise FaultInTally(
             "needs_two_classes",
             f"`{need[0]}` needs two classes, but there are {len(classes.names)}: "
             f"{listing(classes.names)}. Recode the column {quote(column)} as two, leaving unknown "
@@ -149,19 +152,19 @@ def _require_positive(classes: Classes, main: Cells, shape: Shape, need: tuple[s
 
 
 def _predictions(sections: dict[str, Cells], shape: Shape) -> dict[str, Coded]:
-    keys = {role: sections["main"].keys[role] for role in shape.model_roles}
+    keys = {role: sections["main"].keys[role] for role in shape.audited_roles}
     return keys | {role: sections[role].keys[role] for role in shape.envy_roles if role in sections}
 
 
 def _outside_unit_range(sections: dict[str, Cells], shape: Shape) -> tuple[str, list[str]] | None:
     for role, key in _predictions(sections, shape).items() if shape.scored else ():
-        if flagged := [v for v in key.present() if v and int(v) & NOT_A_PROBABILITY]:
+        if flagged := [v for v in key.present() if v and int(v) == OUTSIDE_UNIT_RANGE]:
             return role, flagged
     return None
 
 
-def _not_probabilities(role: str, flags: list[str], shape: Shape) -> Misfit:
-    return Misfit(
+def _not_probabilities(role: str, flags: list[str], shape: Shape) -> FaultInTally:
+    return FaultInTally(
         "not_a_probability",
         f"With `positive_label`, the column {quote(shape.columns[role])} must hold probabilities, "
         "from 0 to 1. Correct it, or remove `positive_label` if the labels are amounts.",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from bop_audit.errors import spec_error
-from bop_audit.tables.faults import Misfit, listing, quote
+from bop_audit.tables.faults import FaultInTally, listing, quote
 from bop_audit.tables.values import likeness, tidy, value_text, with_point
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Attribute
@@ -135,8 +135,8 @@ def _bin_named(text: str, attribute: Attribute, pointer: str) -> str:
     )
 
 
-def _ambiguous(column: str, role: str, spellings: list[str], raw: list[str | None]) -> Misfit:
-    return Misfit(
+def _ambiguous(column: str, role: str, spellings: list[str], raw: list[str | None]) -> FaultInTally:
+    return FaultInTally(
         "ambiguous_spellings",
         f"In the column {quote(column)}, the values {listing(spellings)} differ only in case or a "
         "trailing `.0`. Set `spellings` to `merge` if they are one group, or to `exact` if not.",

@@ -4,16 +4,15 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from bop_audit.errors import AuditError, Fault, Invalid
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.counting.numbers import Marks
+from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import reduce_table
 from bop_audit.tables.counting.subjects import ids_of
 from bop_audit.tables.faults import no_rows, without_rows
@@ -54,17 +53,17 @@ class Refusal:
         return cls(error.code, without_rows(error.detail), column)
 
 
-Part = tuple[Tally, Marks] | Refusal
+Part = tuple[Tally, DecimalMarks] | Refusal
 
 
 def tally_partition(
     source: Source, shape: Shape, limits: InputLimits, batches: Iterable[Any]
 ) -> Iterator[Any]:
-    marks = Marks.beside(source.separator)
+    marks = DecimalMarks.for_separator(source.separator)
     try:
         with _open(source, shape, limits, batches) as table:
             # Ids can repeat across partitions, so Spark checks them itself.
-            anonymous = msgspec.structs.replace(shape, subject=None)
+            anonymous = replace(shape, subject=None)
             part: Part = reduce_table(table, anonymous, limits, marks), marks
     except AuditError as error:
         part = Refusal.of(error)

@@ -3,14 +3,17 @@
 import numpy as np
 
 from bop_audit.analysis.audit import analyse
+from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tally.cleaned import CleanTally, Comparison, Moments, ScoreCounts
+from bop_audit.tally.cleaned import ClassCounts, CleanTally, Comparison, Losses, ScoreCounts
+from bop_audit.version import METHOD_VERSION
 
 
 def comparison(confusion):
     """From counts by [group, label, generic, personalized]."""
     confusion = np.asarray(confusion, dtype=np.int64)
-    return Comparison(confusion[:, 0] + confusion[:, 1, ::-1, ::-1], confusion, None)
+    counts = ClassCounts(confusion[:, 0] + confusion[:, 1, ::-1, ::-1], confusion)
+    return Comparison({None: counts}, {})
 
 
 def paired(*groups):
@@ -29,9 +32,8 @@ def losses(*groups, rarer_label_rows=None):
         else (0, 0.0, 0.0, 0.0, 0.0)
         for a, b in groups
     ]
-    return Comparison(
-        None, None, Moments(*map(np.array, zip(*columns, strict=True)), rarer_label_rows)
-    )
+    kept = Losses(*map(np.array, zip(*columns, strict=True)), rarer_label_rows)
+    return Comparison({}, {name: kept for name in METRICS if METRICS[name].row_loss})
 
 
 def scores(group, positive, step, fit=True):
@@ -44,9 +46,11 @@ def scores(group, positive, step, fit=True):
 def tally(models, **members):
     if models is None:
         rows = np.bincount(members["scores"].group, members["scores"].count).astype(np.int64)
+    elif models.losses:
+        rows = models.losses["loss"].rows
     else:
-        rows = models.moments.rows if models.moments else models.mistakes.sum(axis=(1, 2))
-    classes = models is None or models.confusion is not None
+        rows = models.predicted[None].mistakes.sum(axis=(1, 2))
+    classes = models is None or any(c.confusion is not None for c in models.predicted.values())
     defaults = {
         "groups": [(f"g{place}",) for place in range(len(rows))],
         "rows": rows,
@@ -62,6 +66,7 @@ def tally(models, **members):
         "scores": None,
         "digest": "0" * 64,
         "notices": (),
+        "method_version": METHOD_VERSION,
     }
     return CleanTally(**defaults | members)
 

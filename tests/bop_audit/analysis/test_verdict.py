@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from bop_audit.schemas.result import GroupResult, Result
-from bop_audit.tally.cleaned import Comparison, Misreport, Notice
+from bop_audit.tally.cleaned import ClassCounts, Comparison, Misreport, Notice
 from tests.bop_audit.analysis.tallies import (
     analysis,
     audit,
@@ -197,7 +197,7 @@ def test_between_by_attribute_is_between_with_that_attribute_alone():
         assert [entry.between_by_attribute[name] for entry in both] == pytest.approx(expected)
 
 
-UNNAMED = Comparison(paired(GAINS).mistakes, None, None)
+UNNAMED = Comparison({None: ClassCounts(paired(GAINS).predicted[None].mistakes, None)}, {})
 
 
 @pytest.mark.parametrize(

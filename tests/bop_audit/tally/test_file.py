@@ -117,9 +117,9 @@ def test_a_spec_that_changes_a_shaping_member_is_refused(client, tmp_path, chang
 def test_the_first_version_still_opens():
     spec = parse_spec({"groups": ["g"], "metric": "squared_error", "threshold": 0.6})
     models = load_tally(VERSION_1, spec).models
-    assert models.moments.baseline == pytest.approx([0.375 / 3])
-    assert models.moments.personalized == pytest.approx([0.25 / 3])
-    assert models.mistakes.tolist() == [[[1, 1], [1, 0]]]
+    assert models.losses["squared_error"].baseline == pytest.approx([0.375 / 3])
+    assert models.losses["squared_error"].personalized == pytest.approx([0.25 / 3])
+    assert models.predicted[spec.condition.threshold].mistakes.tolist() == [[[1, 1], [1, 0]]]
 
 
 def edited(data, path, value):
@@ -157,7 +157,7 @@ def test_a_damaged_or_newer_tally_is_refused(client, tmp_path):
     data = encode(part(tmp_path, as_csv(outcomes([0], [0]))))
     for damaged in (data[:-1], data + b"x", data[:40] + b"\0" + data[41:], MAGIC):
         refused(send(client, damaged), "corrupt_file")
-    refused(send(client, MAGIC + b"\2\0" + data[START:]), "tally_version", "Upgrade")
+    refused(send(client, MAGIC + b"\3\0" + data[START:]), "tally_version", "Upgrade")
 
 
 def test_an_uploaded_tally_is_held_to_the_limits(tmp_path):

@@ -31,6 +31,16 @@ def scored(labels, size=300):
     ]
 
 
+def losses_of(comparison):
+    [losses] = comparison.losses.values()
+    return losses
+
+
+def classes_of(comparison):
+    [counts] = comparison.predicted.values()
+    return counts
+
+
 def assert_moments(moments, rows, baseline, loss):
     for at, group in enumerate("ab"):
         pairs = [(loss(r[1], r[baseline]), loss(r[1], r[3])) for r in rows if r[0] == group]
@@ -59,11 +69,11 @@ def test_losses_of_probabilities_match_the_rows(tmp_path, monkeypatch, metric, l
     def loss(label, predicted):
         return LOSSES[metric](label == labels[1], predicted)
 
-    assert_moments(cleaned.models.moments, rows, 2, loss)
-    assert_moments(cleaned.misreports[0].comparison.moments, rows, 4, loss)
+    assert_moments(losses_of(cleaned.models), rows, 2, loss)
+    assert_moments(losses_of(cleaned.misreports[0].comparison), rows, 4, loss)
     if metric != "loss":
         rarer = [min(Counter(r[1] for r in rows if r[0] == g).values()) for g in "ab"]
-        assert cleaned.models.moments.rarer_label_rows.tolist() == rarer
+        assert losses_of(cleaned.models).rarer_label_rows.tolist() == rarer
 
 
 @pytest.mark.parametrize("labels", [(0, 1, 2), (3.5, 7), tuple(range(-50, 5000))])
@@ -72,8 +82,8 @@ def test_regression_takes_the_label_as_a_number(tmp_path, monkeypatch, labels, b
     monkeypatch.setattr(text, "BLOCK_BYTES", block)
     rows = scored(labels, 30)
     cleaned = read(tmp_path, as_csv(rows, WIDE), metric="squared_error").cleaned
-    assert_moments(cleaned.models.moments, rows, 2, LOSSES["squared_error"])
-    assert (cleaned.classes, cleaned.models.moments.rarer_label_rows is None) == (
+    assert_moments(losses_of(cleaned.models), rows, 2, LOSSES["squared_error"])
+    assert (cleaned.classes, losses_of(cleaned.models).rarer_label_rows is None) == (
         (),
         len(labels) > 2,
     )
@@ -85,19 +95,19 @@ def test_a_large_mean_costs_the_variance_no_digits(tmp_path, monkeypatch):
     losses = [1e6 + rng.random() for _ in range(2000)]
     data = as_csv(outcomes(losses, losses, [0] * 2000))
     exact = pvariance(map(Fraction, losses)) * 2000
-    found = read(tmp_path, data, metric="loss").cleaned.models.moments.squares[0]
+    found = losses_of(read(tmp_path, data, metric="loss").cleaned.models).squares[0]
     assert found == pytest.approx(float(exact), rel=1e-9)
 
 
 def test_a_gain_that_varies_only_by_rounding_has_no_variance(tmp_path):
     data = as_csv(outcomes([0] * 90, [0.3, 0.4, 0.8] * 30, [0.2, 0.3, 0.7] * 30))
-    assert read(tmp_path, data, metric="loss").cleaned.models.moments.squares.tolist() == [0]
+    assert losses_of(read(tmp_path, data, metric="loss").cleaned.models).squares.tolist() == [0]
 
 
 def test_log_loss_is_clipped(tmp_path):
     moments = read(
         tmp_path, as_csv(outcomes([1], [0], [1])), metric="log_loss"
-    ).cleaned.models.moments
+    ).cleaned.models.losses["log_loss"]
     assert moments.baseline[0] == pytest.approx(15 * math.log(10))
 
 
@@ -107,15 +117,17 @@ def test_thresholded_counts_match_the_rows(tmp_path, metric):
     cleaned = read(tmp_path, as_csv(rows, WIDE), metric=metric, threshold=0.4, envy=ENVY).cleaned
     for comparison, at in [(cleaned.models, 2), (cleaned.misreports[0].comparison, 4)]:
         cells = [("ab".index(r[0]), r[1], int(r[at] >= 0.4), int(r[3] >= 0.4)) for r in rows]
-        assert all(comparison.confusion[cell] == n for cell, n in Counter(cells).items())
+        assert all(
+            classes_of(comparison).confusion[cell] == n for cell, n in Counter(cells).items()
+        )
         wrong = Counter((g, int(y != a), int(y != b)) for g, y, a, b in cells)
-        assert all(comparison.mistakes[cell] == n for cell, n in wrong.items())
+        assert all(classes_of(comparison).mistakes[cell] == n for cell, n in wrong.items())
 
 
 def test_one_model_is_its_own_baseline(tmp_path):
     data = as_csv(outcomes([0, 1, 1], ["x"] * 3, [0, 0, 1]))
     cleaned = read(tmp_path, data, columns={"generic": None}).cleaned
-    assert cleaned.models.mistakes.tolist() == [[[2, 0], [0, 1]]]
+    assert classes_of(cleaned.models).mistakes.tolist() == [[[2, 0], [0, 1]]]
 
 
 def test_every_score_on_an_edge_lands_in_its_own_step(tmp_path):
@@ -142,7 +154,7 @@ def test_a_gap_in_an_envy_column_costs_the_audit_no_row(tmp_path):
     assert refusal.value.faults[0].rows == [3]
     cleaned = read(tmp_path, data, envy=ENVY, on_missing="drop").cleaned
     assert (cleaned.rows.tolist(), cleaned.rows_dropped.tolist()) == ([1, 2], [0, 0])
-    assert cleaned.misreports[0].comparison.mistakes[1].sum() == 1
+    assert classes_of(cleaned.misreports[0].comparison).mistakes[1].sum() == 1
     assert [notice.code for notice in cleaned.notices] == ["dropped_from_section"]
 
 

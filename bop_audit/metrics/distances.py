@@ -1,0 +1,18 @@
+"""How far a prediction lies from the outcome."""
+
+import polars as pl
+
+from bop_audit.metrics.definition import Inputs
+from bop_audit.metrics.row_losses import mean_loss
+
+
+def squared(predicted: pl.Expr, outcome: pl.Expr) -> pl.Expr:
+    return (predicted - outcome).pow(2)
+
+
+def absolute(predicted: pl.Expr, outcome: pl.Expr) -> pl.Expr:
+    return (predicted - outcome).abs()
+
+
+SQUARED_ERROR = mean_loss("squared_error", "squared error", squared, inputs=Inputs.AMOUNTS)
+ABSOLUTE_ERROR = mean_loss("absolute_error", "absolute error", absolute, inputs=Inputs.AMOUNTS)

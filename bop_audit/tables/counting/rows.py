@@ -1,0 +1,69 @@
+"""Check one batch of rows, and turn its columns of numbers into numbers."""
+
+import polars as pl
+
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Inputs
+from bop_audit.tables.counting.decimal_marks import DecimalMarks
+from bop_audit.tables.counting.numbers import NumberColumn
+from bop_audit.tables.values import require_plain
+from bop_audit.tally.shape import NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
+
+_LARGEST = 1e60  # the variance of a squared error holds fourth powers
+
+
+def parse_rows(
+    frame: pl.DataFrame, rows_before: int, shape: Shape, marks: DecimalMarks, max_rows: int
+) -> pl.DataFrame:
+    """The batch with its numbers as floats, and each line's data row in the column `row`.
+
+    Columns that serve as keys stay as they are. They become text only after counting, when few
+    values are left.
+    """
+    first = rows_before + 1
+    frame = frame.hstack([pl.int_range(first, first + frame.height, eager=True).alias("row")])
+    if "count" in frame.columns:
+        source = NumberColumn(frame["count"], shape.count or "", frame["row"])
+        counts = source.counts(max_rows)
+        frame = frame.with_columns(count=counts).filter(counts > 0)
+    parsed: dict[str, pl.Series] = {}
+    for role, column in shape.columns.items():
+        source = NumberColumn(frame[role], column, frame["row"])
+        if role in shape.numbered_keys:
+            parsed[role] = _numbers(role, source, shape, marks)
+        elif role == "label" and shape.labels_may_be_amounts:
+            parsed |= _outcome(source, marks)
+        elif role != "subject":
+            require_plain(source.series.dtype, column)
+    return frame.with_columns(**parsed) if parsed else frame
+
+
+def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
+    numbers = source.numbers(marks)
+    inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
+    if role == "score" or Inputs.PROBABILITIES in inputs:
+        rule = "must hold probabilities, from 0 to 1"
+        source.require_between(numbers, 0, 1, "not_a_probability", rule)
+    elif inputs:
+        _require_moderate(numbers, source)
+    return numbers
+
+
+def _outcome(source: NumberColumn, marks: DecimalMarks) -> dict[str, pl.Series]:
+    """Read a label that may be one of two classes, or any number."""
+    numbers, _ = source.parse(marks)
+    _require_moderate(numbers, source)
+    is_number = numbers.is_not_null()
+    low, high = numbers.min(), numbers.max()
+    many = low is not None and ((numbers > low) & (numbers < high)).any()
+    label = source.series
+    if many:  # the values are no classes, and as keys they would make a cell for each row
+        words = label if label.dtype == pl.String else pl.lit(None, pl.String)
+        label = pl.select(pl.when(is_number).then(pl.lit("0")).otherwise(words)).to_series()
+    kind = pl.when(is_number).then(ONE_OF_MANY_NUMBERS if many else NUMBER).otherwise(TEXT)
+    return {"label": label, "outcome": numbers, "numeric": pl.select(kind).to_series()}
+
+
+def _require_moderate(numbers: pl.Series, source: NumberColumn) -> None:
+    rule = f"must hold finite numbers between -{_LARGEST:g} and {_LARGEST:g}"
+    source.require_between(numbers, -_LARGEST, _LARGEST, "not_a_number", rule)

@@ -1,0 +1,57 @@
+"""Columns of text with few distinct values, which is what a tally's keys are."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bop_audit.arrays import Codes, Counts, Flags
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of text, as its distinct values and an index into them for each entry."""
+
+    values: Sequence[str | None]
+    codes: Codes
+
+    def take(self, entries: Codes | Flags) -> "Coded":
+        return Coded(self.values, self.codes[entries])
+
+    def where(self, test: Callable[[str | None], bool]) -> Flags:
+        return np.array([test(value) for value in self.values], dtype=bool)[self.codes]
+
+    def mapped(self, change: Callable[[str | None], str | None]) -> "Coded":
+        """The column with each value changed. Values that become equal are merged."""
+        changed = [change(value) for value in self.values]
+        values = in_order(changed)
+        return Coded(values, recode(changed, values)[self.codes])
+
+    def present(self) -> list[str | None]:
+        used = np.flatnonzero(np.bincount(self.codes))
+        return [self.values[code] for code in used.tolist()]
+
+    def integers(self) -> Counts:
+        """The values of a key that holds whole numbers, with −1 for null."""
+        numbers = [-1 if value is None else int(value) for value in self.values]
+        return np.array(numbers, dtype=np.int64)[self.codes]
+
+
+def recode(values: Iterable[str | None], onto: Sequence[str | None]) -> Codes:
+    """The position of each value in `onto`."""
+    position = {value: code for code, value in enumerate(onto)}
+    return np.array([position[value] for value in values], dtype=np.min_scalar_type(len(onto)))
+
+
+def in_order(values: Iterable[str | None]) -> list[str | None]:
+    """The distinct values, sorted, with null last."""
+    found = dict.fromkeys(values)  # unlike a set, it keeps the sorted runs that make sorting quick
+    return [*sorted(value for value in found if value is not None), *([None] * (None in found))]
+
+
+def concatenate(parts: Sequence[Coded]) -> Coded:
+    values = in_order(value for part in parts for value in part.values)
+    codes = recode((value for part in parts for value in part.values), values)
+    starts = np.cumsum([0, *(len(part.values) for part in parts)]).tolist()
+    pieces = [codes[start:][part.codes] for start, part in zip(starts, parts, strict=False)]
+    return Coded(values, np.concatenate(pieces))

@@ -1,0 +1,97 @@
+"""Version 2 of the tally file. Its types stand apart from the working ones, which may change."""
+
+from dataclasses import asdict
+
+import msgspec
+
+from bop_audit.tally.packing import (
+    Stored,
+    StoredAttribute,
+    StoredColumn,
+    StoredIntegers,
+    StoredNotice,
+    pack_column,
+    pack_integers,
+    unpack_column,
+    unpack_counts,
+    unpack_floats,
+    unpack_integers,
+)
+from bop_audit.tally.raw import Tally
+from bop_audit.tally.sections import Cells
+from bop_audit.tally.shape import LabelReading, Shape
+
+
+class _Thresholds(Stored):
+    generic: float
+    personalized: float
+
+
+class _Loss(Stored):
+    metric: str
+    baseline: str
+    reading: LabelReading
+
+
+class _Shape(Stored):
+    attributes: tuple[StoredAttribute, ...]
+    label: str | None
+    models: dict[str, str]
+    count: str | None
+    subject: str | None
+    threshold: _Thresholds | None
+    metric: str | None
+    losses: tuple[_Loss, ...]
+    labels_may_be_amounts: bool
+    envy: dict[str, dict[str, str | None]]
+    score: str | None
+    split: str | None
+    fit: str | None
+
+
+class _Section(Stored):
+    group: StoredIntegers
+    keys: dict[str, StoredColumn]
+    count: StoredIntegers
+    sums: dict[str, bytes]
+
+
+class Document(Stored):
+    shape: _Shape
+    groups: list[StoredColumn]
+    sections: dict[str, _Section]
+    notices: list[StoredNotice]
+
+
+def write(tally: Tally) -> Document:
+    return Document(
+        shape=msgspec.convert(asdict(tally.shape), _Shape),
+        groups=[pack_column(column) for column in tally.groups],
+        sections={
+            name: _Section(
+                group=pack_integers(cells.group),
+                keys={name: pack_column(key) for name, key in cells.keys.items()},
+                count=pack_integers(cells.count),
+                sums={name: sums.astype("<f8").tobytes() for name, sums in cells.sums.items()},
+            )
+            for name, cells in tally.sections.items()
+        },
+        notices=[StoredNotice(notice.code, notice.detail) for notice in tally.notices],
+    )
+
+
+def read_shape(document: Document) -> Shape:
+    return msgspec.convert(msgspec.to_builtins(document.shape), Shape)
+
+
+def read_sections(document: Document, shape: Shape, groups: int) -> dict[str, Cells]:
+    sections = {}
+    for name, stored in document.sections.items():
+        count = unpack_counts(stored.count)
+        keys = {
+            key: unpack_column(column, len(count), shape.numbered_keys.get(key))
+            for key, column in stored.keys.items()
+        }
+        sums = {name: unpack_floats(data, len(count)) for name, data in stored.sums.items()}
+        sections[name] = Cells(unpack_integers(stored.group, len(count), groups), keys, count, sums)
+    return sections
