@@ -3,9 +3,9 @@
 import re
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Self
+from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from bop_audit.schemas.audit import ID_PATTERN, Status
 from bop_audit.schemas.delivery import DeliveryStatus
@@ -87,16 +87,6 @@ class GroupCount(Query):
     attributes: Annotated[Whole, Field(ge=0, le=256)] | None = None
     """In place of `groups`: the number k of yes/no attributes, which make 2^k groups."""
 
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if self.groups is not None and self.attributes is not None:
-            raise ValueError("Give `groups` or `attributes`, not both")
-        return self
-
-    def arguments(self) -> dict[str, Any]:
-        groups = self.groups if self.attributes is None else 2**self.attributes
-        return {**self.model_dump(exclude={"attributes"}), "groups": groups}
-
 
 class TestingQuery(GroupCount):
     rows: Whole | None = Field(None, examples=[8_000_000_000])
@@ -125,9 +115,3 @@ class PlanQuery(GroupCount):
     """The audit's confidence."""
     required_gain: float = 0.0
     """The audit's required gain."""
-
-    @model_validator(mode="after")
-    def _some_way(self) -> Self:
-        if self.groups is None and self.attributes is None:
-            raise ValueError("Give `groups` or `attributes`")
-        return self

@@ -1,1 +1,54 @@
-"""Audit whether every group benefits from a personalized model."""
+"""Audit whether every group benefits from a personalized model.
+
+    result = bop_audit.audit(table, groups=["sex", "age"])
+    print(result.verdict, result.summary)
+
+The names in `__all__` are public, and later releases keep them working. The modules are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bop_audit.errors import AuditError
+from bop_audit.version import __version__
+
+if TYPE_CHECKING:
+    from bop_audit import limits
+    from bop_audit.client.routes import Client
+    from bop_audit.library import Tally, audit, make_tally
+    from bop_audit.results import Audit, AuditResult
+
+__all__ = [
+    "Audit",
+    "AuditError",
+    "AuditResult",
+    "Client",
+    "Tally",
+    "__version__",
+    "audit",
+    "limits",
+    "make_tally",
+]
+
+# These load when they are first used, so that a command which needs none of them starts fast.
+_MODULES = {
+    "Audit": "results",
+    "AuditResult": "results",
+    "Client": "client.routes",
+    "Tally": "library",
+    "audit": "library",
+    "limits": "limits",
+    "make_tally": "library",
+}
+
+if not TYPE_CHECKING:  # or a type checker would let any misspelled name pass
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f"{__name__}.{_MODULES[name]}")
+        return module if name == _MODULES[name] else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

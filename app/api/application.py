@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from app.api import audits, calculators, mlflow, operations, reports, webhooks
+from app.api import audits, calculators, mlflow, operations, policies, reports, webhooks
 from app.api.intake import Intake
 from app.api.observation import Observe
 from app.api.openapi import complete_document
@@ -18,6 +18,9 @@ _DESCRIPTION = """Does every group benefit from a personalized model, and can th
 
 Post labels, a generic and a personalized model's predictions, and each person's groups to
 `/v1/audits`. Gate a release on `result.verdict` being `certified`.
+
+Later releases may add fields to replies, and values to any enum in a reply. Ignore a field that
+you do not know, and never take a value that you do not know for a pass.
 """
 
 
@@ -40,7 +43,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.intake = Intake(context)
     app.state.registry = registry
 
-    for module in (audits, reports, calculators, mlflow, webhooks):
+    for module in (audits, reports, calculators, policies, mlflow, webhooks):
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)

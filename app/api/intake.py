@@ -16,7 +16,7 @@ from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable
 from bop_audit.schemas.input_limits import MIB
-from bop_audit.tables.reading import parse_json
+from bop_audit.tables.formats.json_text import parse_json
 
 _BURST_SECONDS = 1
 

@@ -14,7 +14,7 @@ from app.integrations.mlflow_events import check_headers
 from app.queries import CheckQuery
 from app.services.registry import checks
 from bop_audit.schemas.registry import Check, CheckPage, CheckRequest, Receipt
-from bop_audit.tables.reading import parse_json
+from bop_audit.tables.formats.json_text import parse_json
 
 router = APIRouter(
     prefix="/v1/integrations/mlflow/{name}",

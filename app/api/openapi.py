@@ -78,10 +78,6 @@ def complete_document(app: FastAPI) -> None:
         if "FormSubmission" not in schemas:
             requests = _definitions(JsonSubmission) | _definitions(Spec)
             schemas.update(_definitions(Problem))
-            # Replies gain fields over time, and a generated client must not mind.
-            for name in schemas.keys() - requests.keys():
-                if schemas[name].get("additionalProperties") is False:
-                    del schemas[name]["additionalProperties"]
             schemas.update(requests, FormSubmission=_FORM_SUBMISSION)
             schemas["Spec"]["example"] = {"groups": ["sex", "age"]}
         return document

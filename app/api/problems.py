@@ -13,20 +13,9 @@ from starlette.exceptions import HTTPException
 
 from app.services.runtime.logs import log
 from bop_audit import errors
-from bop_audit.schemas.problem import Problem
+from bop_audit.schemas.problem import STATUS_OF_ERROR, Problem
 
 MEDIA_TYPE = "application/problem+json"
-_STATUS: dict[type[errors.AuditError], int] = {
-    errors.Unparsable: 400,
-    errors.Unauthenticated: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.TooLarge: 413,
-    errors.UnknownFormat: 415,
-    errors.Invalid: 422,
-    errors.Unavailable: 503,
-}
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     413: {"Connection": "close"},  # or an endless upload would be read for ever
@@ -83,7 +72,7 @@ def handle_problems(app: FastAPI) -> None:
         request.state.code = error.code
         if error.__cause__ and isinstance(error, errors.Unavailable):
             log.warning("unavailable", exc_info=error)
-        status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+        status = next(status for kind, status in STATUS_OF_ERROR.items() if isinstance(error, kind))
         return problem(status, error.code, error.detail, [asdict(f) for f in error.faults])
 
     @app.exception_handler(RequestValidationError)

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import orjson
 import typer
 from typer import Argument, Option
 
+import bop_audit
 from app.cli.terminal import print_audit, progress_bar
 from app.config import Settings, load_settings
 from app.services.audits.policies import bind_spec
@@ -20,31 +19,52 @@ from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
 from bop_audit.schemas.spec import MetricName
 
+if TYPE_CHECKING:
+    from bop_audit.schemas.spec import Spec
+    from bop_audit.tally.raw import Tally
+
 commands = typer.Typer()
 _EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
 Format = Literal["text", "json", "markdown", "html"]
 SpecFile = Annotated[Path | None, Option("--spec", help="A JSON file with the spec.")]
 Groups = Annotated[str | None, Option(help="Attribute columns, with commas between them.")]
+Metric = Annotated[MetricName | None, Option(help="The loss to compare the models on.")]
+Threshold = Annotated[
+    float | None, Option(help="Read the models' columns as scores, positive from this value up.")
+]
 
 
 def _spec_document(
     settings: Settings, table: Path | None, spec_file: Path | None, groups: str | None, **flags: Any
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
-    from bop_audit.tables.reading import parse_json, tally_spec
+    from bop_audit.tables.formats.json_text import parse_json
+    from bop_audit.tables.reading import tally_in
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
     if not isinstance(written, dict):
         raise AuditError("invalid_spec", f"{spec_file} must hold a JSON object.")
     if groups is not None:
         flags["groups"] = [name.strip() for name in groups.split(",")]
-    shaping = tally_spec(table) if table else None
-    document = {**(shaping or {}), **written, **{k: v for k, v in flags.items() if v is not None}}
+    tally = tally_in(table, settings) if table else None
+    document = (tally.shape.members() if tally else {}) | written | _given(flags)
     if "groups" not in document and "policy" not in document:
         raise typer.BadParameter(
             "name the attribute columns, here or in --spec", param_hint="--groups"
         )
     return document
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _name_the_model(document: dict[str, Any], name: str | None, version: str | None) -> None:
+    if given := _given({"name": name, "version": version}):
+        written = document.get("model")
+        document["model"] = (written if isinstance(written, dict) else {}) | given
+        if "name" not in document["model"] and "policy" not in document:
+            raise typer.BadParameter("it needs --model", param_hint="--model-version")
 
 
 @contextmanager
@@ -65,12 +85,18 @@ def audit(
     file: Annotated[Path, Argument(help="A table or a tally file; - for standard input.")],
     groups: Groups = None,
     spec_file: SpecFile = None,
-    metric: Annotated[MetricName | None, Option(help="The loss to compare the models on.")] = None,
+    metric: Metric = None,
+    threshold: Threshold = None,
     required_gain: Annotated[
         float | None, Option(help="What every group must gain; -0.02 tolerates 2 points.")
     ] = None,
     policy: Annotated[str | None, Option(help="A policy from the operator's settings.")] = None,
+    model: Annotated[str | None, Option(help="The model's name, kept with the audit.")] = None,
+    model_version: Annotated[str | None, Option(help="The model's version.")] = None,
     url: Annotated[str | None, Option(help="Audit on this server, with BOP_API_KEY.")] = None,
+    send: Annotated[
+        Literal["rows", "tally"], Option(help="With --url: upload the file, or only its tally.")
+    ] = "rows",
     output: Annotated[Format, Option("--format", help="What to print.")] = "text",
     min_group_size: Annotated[
         int, Option(min=0, help="Hide smaller groups in a markdown or html report.")
@@ -81,66 +107,56 @@ def audit(
 
     Exits 0 only for certified; 1 error, 2 usage, 3 violated, 4 inconclusive, 5 no verdict.
     """
-    if url is not None and not _is_address(url):
+    from bop_audit.client.connection import is_address
+
+    if url is not None and not is_address(url):
         raise typer.BadParameter("give an address such as https://HOST", param_hint="--url")
     if min_group_size and output not in ("markdown", "html"):
         raise typer.BadParameter(
             "it needs --format markdown or html", param_hint="--min-group-size"
         )
     settings = load_settings()
-    flags = {"metric": metric, "required_gain": required_gain, "policy": policy}
-    with _on_disk(file, settings) as path:
+    flags = {
+        "metric": metric,
+        "threshold": threshold,
+        "required_gain": required_gain,
+        "policy": policy,
+    }
+    with _on_disk(file, settings) as path, progress_bar("Reading") as progress:
         document = _spec_document(settings, path, spec_file, groups, **flags)
-        if url:
-            finished, report = _audit_there(url, timeout, path, document, output, min_group_size)
+        _name_the_model(document, model, model_version)
+        if url is None:
+            from bop_audit.library import run_audit
+
+            spec = bind_spec(settings, DEFAULT_PROJECT, document)
+            finished = run_audit(path, spec, settings, progress)
         else:
-            finished, report = _audit_here(settings, path, document, output, min_group_size)
+            with _client(url, timeout) as client:
+                finished = client.submit(path, document, send=send, progress=progress)
+    result = finished.result
+    assert result is not None
     if output == "text":
         print_audit(finished)
+    elif output == "json":
+        typer.echo(finished.model_dump_json(indent=2).encode())
+    elif url is None:
+        typer.echo(result.report(format=output, min_group_size=min_group_size).encode())
     else:
-        typer.echo(
-            report.encode() if report else orjson.dumps(finished, option=orjson.OPT_INDENT_2)
-        )
-    raise typer.Exit(_EXIT_CODES.get(finished["result"]["verdict"], 5))
+        with _client(url, timeout) as client:
+            report = client.report(finished.id, format=output, min_group_size=min_group_size)
+        typer.echo(report.encode())
+    raise typer.Exit(_EXIT_CODES.get(result.verdict, 5))
 
 
-def _is_address(url: str) -> bool:
+@contextmanager
+def _client(url: str, timeout: float) -> Iterator["bop_audit.Client"]:
     try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _audit_here(
-    settings: Settings, path: Path, document: dict[str, Any], output: Format, min_group_size: int
-) -> tuple[dict[str, Any], str | None]:
-    from bop_audit.local import audit_file
-    from bop_audit.report.html import render_html
-    from bop_audit.report.markdown import render_markdown
-
-    spec = bind_spec(settings, DEFAULT_PROJECT, document)
-    with progress_bar("Reading") as progress:
-        finished, analysis = audit_file(path, spec, settings, progress)
-    render = {"html": render_html, "markdown": render_markdown}.get(output)
-    report = render(finished, analysis.groups(), min_group_size=min_group_size) if render else None
-    return finished.model_dump(mode="json"), report
-
-
-def _audit_there(
-    url: str, timeout: float, path: Path, document: dict[str, Any], output: Format, min_size: int
-) -> tuple[dict[str, Any], str | None]:
-    from app.cli.remote import Remote
-
-    remote = Remote(url, timeout)
-    with progress_bar("Sending") as progress:
-        finished = remote.audit(path, document, progress)
-    if finished["result"] is None:
-        cause = finished["error"]["detail"] if finished["error"] else "It was cancelled or erased."
-        raise AuditError("no_result", f"The audit {finished['id']} has no result. {cause}")
-    if output in ("text", "json"):
-        return finished, None
-    return finished, remote.report(finished["id"], format=output, min_group_size=min_size)
+        with bop_audit.Client(url, timeout=timeout) as client:
+            yield client
+    except AuditError as error:
+        if error.code in ("key_required", "invalid_key"):
+            error.detail += " This command reads it from BOP_API_KEY."
+        raise
 
 
 @commands.command()
@@ -151,10 +167,11 @@ def tally(
     output: Annotated[Path, Option(help="The tally file to write.", dir_okay=False)],
     spec_file: SpecFile = None,
     groups: Groups = None,
+    metric: Metric = None,
+    threshold: Threshold = None,
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
-    from bop_audit.local import tally_files
     from bop_audit.tables.spark.driver import tally_spark
     from bop_audit.tally.file import encode
 
@@ -163,12 +180,33 @@ def tally(
         raise typer.BadParameter("a file is named twice: it would be counted twice, or overwritten")
     # The limit on uploads is the very thing that a tally gets around.
     settings = load_settings().model_copy(update={"max_upload_bytes": sys.maxsize})
-    document = _spec_document(settings, paths[0] if engine == "local" else None, spec_file, groups)
+    first = paths[0] if engine == "local" else None
+    document = _spec_document(
+        settings, first, spec_file, groups, metric=metric, threshold=threshold
+    )
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":
         total = tally_spark(sources, spec, settings)
     else:
-        with progress_bar("Reading") as progress:
-            total = tally_files(paths, spec, settings, progress)
+        total = _tally_files(paths, spec, settings)
     size = output.write_bytes(encode(total))
     typer.echo(f"Wrote {output} ({size:,} bytes).", err=True)
+
+
+def _tally_files(paths: list[Path], spec: "Spec", settings: Settings) -> "Tally":
+    from bop_audit.tables.reading import count_table
+    from bop_audit.tally.raw import add
+
+    parts: list[Tally] = []
+    with progress_bar("Reading") as show:
+
+        def progress(done: float) -> None:
+            show((len(parts) + done) / len(paths))
+
+        for path in paths:
+            try:
+                parts.append(count_table(path, spec, settings, progress=progress))
+            except AuditError as error:
+                error.detail = f"{path}: {error.detail}"
+                raise
+    return add(parts)

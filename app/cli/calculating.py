@@ -20,11 +20,11 @@ Format = Annotated[Literal["text", "json"], Option("--format", help="What to pri
 
 
 def _answer(kind: type[GroupCount], calculator: str, output: str, **given: Any) -> None:
-    from bop_audit.analysis import calculators
+    from bop_audit import limits
 
-    calculate: Callable[..., BaseModel] = getattr(calculators, calculator)
+    calculate: Callable[..., BaseModel] = getattr(limits, calculator)
     try:
-        answer = calculate(**kind.model_validate(given).arguments())
+        answer = calculate(**kind.model_validate(given).model_dump())
     except ValidationError as error:
         cause = error.errors()[0]
         hint = f"--{cause['loc'][0]}".replace("_", "-") if cause["loc"] else None
@@ -53,7 +53,7 @@ def testing(
 ) -> None:
     """Can any test tell that every group gains? Give two or all of rows, groups and epsilon."""
     sizes = {"rows": rows, "groups": groups, "attributes": attributes}
-    _answer(TestingQuery, "testing_limits", output, epsilon=epsilon, **sizes)
+    _answer(TestingQuery, "testing", output, epsilon=epsilon, **sizes)
 
 
 @commands.command()
@@ -66,7 +66,7 @@ def estimation(
 ) -> None:
     """How well can the smallest gain be estimated? Give two or all of rows, groups and mse."""
     sizes = {"rows": rows, "groups": groups, "attributes": attributes}
-    _answer(EstimationQuery, "estimation_limits", output, mse=mse, **sizes)
+    _answer(EstimationQuery, "estimation", output, mse=mse, **sizes)
 
 
 @commands.command()

@@ -6,12 +6,16 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
+
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_benefit import Benefit
 
 _SHOWN = 20
 _STYLES = {"certified": "bold green", "violated": "bold red", "inconclusive": "bold yellow"}
@@ -34,40 +38,41 @@ def progress_bar(task: str) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(task_id, completed=done)
 
 
-def print_audit(audit: dict[str, Any]) -> None:
-    """Takes plain JSON, so that a newer server's extra fields do no harm."""
-    result = audit["result"]
+def print_audit(audit: Audit) -> None:
+    result = audit.result
+    assert result is not None
     width = shutil.get_terminal_size((100, 24)).columns
     console = Console(markup=False, emoji=False, highlight=False, width=width)
-    verdict = result["verdict"]
-    console.print(f"Verdict: {verdict or 'none'}", style=_STYLES.get(verdict, "bold"))
-    console.print(inert(result["summary"]))
-    if result["bop"]:
-        console.print(_group_table(result, result["bop"]["method"] == "melded"))
-    for guard in result["guards"]:
-        console.print(f"Guard on {guard['metric']}: {guard['verdict']}")
-    if result["envy"]:
-        console.print(f"Envy-freeness: {result['envy']['verdict']}")
-    for parity in [] if result["bop"] else result["parity"] or []:
-        for name, value in parity.items():
+    style = _STYLES.get(result.verdict or "", "bold")
+    console.print(f"Verdict: {result.verdict or 'none'}", style=style)
+    console.print(inert(result.summary))
+    if result.bop:
+        metric = METRICS.get(audit.spec.metric)  # a newer service may know more of them
+        console.print(_group_table(result, result.bop, bool(metric and metric.is_rate)))
+    for guard in result.guards:
+        console.print(f"Guard on {guard.metric}: {guard.verdict}")
+    if result.envy:
+        console.print(f"Envy-freeness: {result.envy.verdict}")
+    for parity in [] if result.bop else result.parity or []:
+        for name, value in parity:
             if isinstance(value, float):
                 console.print(f"{name.replace('_', ' ').capitalize()}: {value:.4f}")
-    for warning in result["warnings"]:
-        console.print(f"Warning: {inert(warning['detail'])}", style="yellow")
-    if audit["record_hash"]:
-        console.print(f"Stored as audit {audit['id']}", style="dim")
+    for warning in result.warnings:
+        console.print(f"Warning: {inert(warning.detail)}", style="yellow")
+    if audit.record_hash:
+        console.print(f"Stored as audit {audit.id}", style="dim")
 
 
-def _group_table(result: dict[str, Any], in_points: bool) -> Table:
+def _group_table(result: Result, bop: Benefit, in_points: bool) -> Table:
     def figure(value: float | None, rounding: Callable[[float], int] = round) -> str:
         if value is None:
             return "-"
         return f"{rounding(value * 10_000) / 100:+.2f}" if in_points else f"{value:+.4g}"
 
-    blocking = result["bop"]["blocking_groups"]
-    groups = [*blocking, *(group for group in result["groups"] if group not in blocking)][:_SHOWN]
+    blocking = bop.blocking_groups
+    groups = [*blocking, *(group for group in result.groups if group not in blocking)][:_SHOWN]
     notes = ["Gains and bounds are in percentage points."] if in_points else []
-    if (left_out := result["data"]["groups"] - len(groups)) > 0:
+    if (left_out := result.data.groups - len(groups)) > 0:
         notes.append(f"Groups not shown: {left_out:,}.")
     table = Table(box=box.SIMPLE_HEAD, caption=" ".join(notes), caption_justify="left")
     table.add_column("Group", overflow="fold")
@@ -75,13 +80,13 @@ def _group_table(result: dict[str, Any], in_points: bool) -> Table:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Finding", no_wrap=True)
     for group in groups:
-        values = group["group"].items()
+        values = group.group.items()
         table.add_row(
             inert(", ".join(f"{k}: {'(missing)' if v is None else v}" for k, v in values)),
-            f"{group['rows']:,}",
-            figure(group["gain"]),
-            figure(group["lower"], math.floor),
-            figure(group["upper"], math.ceil),
-            group["finding"],
+            f"{group.rows:,}",
+            figure(group.gain),
+            figure(group.lower, math.floor),
+            figure(group.upper, math.ceil),
+            group.finding,
         )
     return table

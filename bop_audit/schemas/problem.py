@@ -1,6 +1,19 @@
 """Error replies, after RFC 9457."""
 
+from bop_audit import errors
 from bop_audit.schemas.result_base import Section
+
+STATUS_OF_ERROR: dict[type[errors.AuditError], int] = {
+    errors.Unparsable: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.UnknownFormat: 415,
+    errors.Invalid: 422,
+    errors.Unavailable: 503,
+}
 
 
 class ProblemItem(Section):

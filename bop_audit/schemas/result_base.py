@@ -13,6 +13,7 @@ GroupName = dict[str, str | None]
 
 
 class Section(BaseModel):
+    # Replies gain fields over time, and a client must not mind.
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="allow", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )

@@ -1,26 +1,27 @@
-"""The ways in: a file, a request's data, or a stored tally."""
+"""The ways in: a file, a table in memory, a request's data, or a tally."""
 
 import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import polars as pl
 
 from bop_audit.errors import data_error, too_large
+from bop_audit.schemas.audit import Input
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.reduction import Progress, find_rows, reduce_table
-from bop_audit.tables.faults import FaultInTally, corrupt, row_error
+from bop_audit.tables.counting.reduction import find_rows, reduce_table
+from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error
 from bop_audit.tables.formats.detection import head_of, open_table, unpack
 from bop_audit.tables.formats.json_tables import open_document
-from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax, parse_json, split_request
+from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax
+from bop_audit.tables.formats.memory import open_object
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
     check_size,
@@ -29,23 +30,12 @@ from bop_audit.tables.size_limits import (
     too_many_groups,
     widest_attribute,
 )
-from bop_audit.tables.table import Table
+from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape, require_same
 from bop_audit.version import METHOD_VERSION
-
-__all__ = [
-    "Reading",
-    "load_tally",
-    "parse_json",
-    "read_data",
-    "read_file",
-    "split_request",
-    "tally_file",
-    "tally_spec",
-]
 
 
 @dataclass(frozen=True)
@@ -54,46 +44,61 @@ class Reading:
 
     tally: Tally
     cleaned: CleanTally
-    format: str  # csv, parquet, arrow, json, jsonl, xlsx or tally
+    format: str  # csv, parquet, arrow, json, jsonl, xlsx, tally or memory
     separator: str | None = None
     encoding: str | None = None
     compression: str | None = None
     decimal: str | None = None
 
+    @property
+    def input(self) -> Input:
+        return Input(
+            format=self.format,
+            separator=self.separator,
+            encoding=self.encoding,
+            decimal=self.decimal,
+            compression=self.compression,
+            positive_label=self.cleaned.positive_label,
+        )
 
-def read_file(
-    path: Path, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
+
+def read_table(
+    source: object, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
 ) -> Reading:
+    """Count and clean a whole table: a `Path`, a `Tally`, or any table in memory."""
     shape = checked_shape(spec, limits)
-    with ExitStack() as scratch, refusing_damage():
-        path, compression = unpack(path, limits, scratch)
-        if head_of(path).startswith(MAGIC):
-            tally = _open_tally(path, shape, limits)
-            return Reading(tally, _clean(tally, spec, limits), "tally", compression=compression)
-        table = open_table(path, shape, limits, scratch)
-        return _read(table, shape, spec, limits, progress, compression)
+    with _opened(source, shape, limits) as (table, compression):
+        if isinstance(table, Tally):
+            return Reading(table, _clean(table, spec, limits), "tally", compression=compression)
+        with _naming_rows(table, shape, limits):
+            tally, mark = _reduce(table, shape, limits, progress)
+            cleaned = _clean(tally, spec, limits)
+    encoding = table.text.encoding if table.text else None
+    decimal = mark if table.separator or mark == "," else None
+    return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
 
 
-def tally_file(
-    path: Path, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
+def count_table(
+    source: object, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
 ) -> Tally:
-    """Reduce one part of a table. Classes, spellings and gaps are judged on the whole, later."""
+    """Count one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with ExitStack() as scratch, refusing_damage():
-        path, _ = unpack(path, limits, scratch)
-        if head_of(path).startswith(MAGIC):
-            return _open_tally(path, shape, limits)
-        table = open_table(path, shape, limits, scratch)
+    with _opened(source, shape, limits) as (table, _):
+        if isinstance(table, Tally):
+            return table
         with _naming_rows(table, shape, limits):
             return _reduce(table, shape, limits, progress)[0]
 
 
-def read_data(data: object, spec: Spec, limits: InputLimits) -> Reading:
-    """Read the `data` member that `split_request` returned."""
-    assert isinstance(data, msgspec.Raw)
+def used_columns(source: object, spec: Spec, limits: InputLimits) -> pl.DataFrame:
+    """The columns that the spec names, from a table in memory."""
     shape = checked_shape(spec, limits)
     with refusing_damage():
-        return replace(_read(open_document(data, shape), shape, spec, limits), encoding="utf-8")
+        batches = [batch.frame.lazy() for batch in open_object(source, shape).batches()]
+        if not batches:
+            raise no_rows()
+        rows = pl.concat(batches).collect()
+    return pl.DataFrame({column: rows[role] for role, column in shape.columns.items()})
 
 
 def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
@@ -103,9 +108,8 @@ def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) ->
     return clean(tally, spec, method_version)
 
 
-def tally_spec(path: Path, limits: InputLimits | None = None) -> dict[str, Any] | None:
-    """The spec members that shaped a tally file; None for any other file."""
-    limits = limits or InputLimits()
+def tally_in(path: Path, limits: InputLimits) -> Tally | None:
+    """The tally that a file holds; None for any other file."""
     try:
         with gzip.open(path) as file:
             head = file.read(len(MAGIC))
@@ -114,23 +118,29 @@ def tally_spec(path: Path, limits: InputLimits | None = None) -> dict[str, Any] 
     if not head.startswith(MAGIC):
         return None
     with ExitStack() as scratch:
-        return _decode(unpack(path, limits, scratch)[0], limits).shape.members()
+        return _decode(unpack(path, limits, scratch)[0], limits)
 
 
-def _read(
-    table: Table,
-    shape: Shape,
-    spec: Spec,
-    limits: InputLimits,
-    progress: Progress | None = None,
-    compression: str | None = None,
-) -> Reading:
-    with _naming_rows(table, shape, limits):
-        tally, mark = _reduce(table, shape, limits, progress)
-        cleaned = _clean(tally, spec, limits)
-    encoding = table.text.encoding if table.text else None
-    decimal = mark if table.separator or mark == "," else None
-    return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
+@contextmanager
+def _opened(
+    source: object, shape: Shape, limits: InputLimits
+) -> Iterator[tuple[Table | Tally, str | None]]:
+    """The source's rows or tally, and the compression that was around them."""
+    with ExitStack() as scratch, refusing_damage():
+        compression = None
+        if isinstance(source, Path):
+            path, compression = unpack(source, limits, scratch)
+            source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
+        if isinstance(source, Tally):
+            require_same(source.shape, shape)
+            check_size(source, limits)
+            yield source, compression
+        elif isinstance(source, Path):
+            yield open_table(source, shape, limits, scratch), compression
+        elif isinstance(source, msgspec.Raw):  # the `data` member of a JSON request
+            yield open_document(source, shape), None
+        else:
+            yield open_object(source, shape), None
 
 
 def _reduce(
@@ -154,13 +164,6 @@ def _decode(path: Path, limits: InputLimits) -> Tally:
     if path.stat().st_size > most:
         raise too_large("The tally file", most)
     return decode(path.read_bytes(), max_bytes=most, max_cells=max_cells(limits))
-
-
-def _open_tally(path: Path, shape: Shape, limits: InputLimits) -> Tally:
-    tally = _decode(path, limits)
-    require_same(tally.shape, shape)
-    check_size(tally, limits)
-    return tally
 
 
 @contextmanager

@@ -9,6 +9,8 @@ import polars as pl
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
+Progress = Callable[[float], None]  # is told the share of the table read so far
+
 
 @dataclass(frozen=True)
 class Batch:

@@ -2,18 +2,27 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
 from bop_audit.errors import data_error
-from bop_audit.tables.faults import quote
+from bop_audit.tables.faults import quote, row_error
 from bop_audit.tally.coded import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
 MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
 _WHOLE = re.compile(r"[+-]?[0-9]+\.0")
+_TYPES: dict[type, pl.DataType] = {
+    str: pl.String(),
+    int: pl.Int64(),
+    float: pl.Float64(),
+    bool: pl.Boolean(),
+}
+_NESTED = (list, dict, tuple, set, np.ndarray)
 _FEW = 2000  # below this, Python is quicker than Polars' cost per call
 
 
@@ -31,7 +40,7 @@ def with_point(value: str) -> str:
     return value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value
 
 
-def value_text(value: str | bool | int | float | None) -> str | None:
+def value_text(value: object) -> str | None:
     """What `as_text` makes of a column, for one value."""
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -78,3 +87,19 @@ def coded(series: pl.Series, column: str) -> Coded:
     codes = text.cast(pl.Enum(found)).to_physical().cast(pl.UInt32).fill_null(len(found))
     values = found.to_list() + [None] * text.has_nulls()
     return Coded(values, codes.to_numpy().astype(np.min_scalar_type(len(values))))
+
+
+def series_of(values: Sequence[object], column: str, rows_before: int) -> pl.Series:
+    """A column from Python's values, which may be of several types."""
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, _NESTED) for kind in kinds):
+        raise row_error(
+            "nested_value",
+            f"The column {quote(column)} holds lists or objects: give one plain value a row.",
+            column,
+            [rows_before + at + 1 for at, value in enumerate(values) if isinstance(value, _NESTED)],
+        )
+    if len(kinds) == 1 and (dtype := _TYPES.get(kinds.pop())):
+        with suppress(TypeError, OverflowError):  # a whole number beyond 64 bits
+            return pl.Series(values, dtype=dtype)
+    return pl.Series([value_text(value) for value in values], dtype=pl.String)

@@ -1,6 +1,8 @@
 """The tally file, as docs/scale.md describes it: write the newest version, and read them all."""
 
+import hashlib
 import sys
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -106,3 +108,17 @@ def _sums_in_range(cells: Cells) -> bool:
         if not holds.all():
             return False
     return True
+
+
+def content_hash(tally: Tally) -> bytes:
+    """The same for two tallies of the same rows, whose sums may differ in their last digits."""
+
+    def rounded(cells: Cells) -> Cells:
+        # A variance that is 0 on paper is nothing but rounding, so it is left out.
+        parts = {name: np.frexp(sums) for name, sums in cells.sums.items() if name != "squares"}
+        sums = {name: np.ldexp(np.round(m * 2**20), e - 20) for name, (m, e) in parts.items()}
+        return replace(cells, sums=sums)
+
+    sections = {name: rounded(cells) for name, cells in tally.sections.items()}
+    document = version_2.write(replace(tally, sections=sections))
+    return hashlib.sha256(msgspec.msgpack.encode(document)).digest()

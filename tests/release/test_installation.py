@@ -48,5 +48,9 @@ def test_an_install_migrates_serves_audits_and_reports(programs, source, tmp_pat
         assert audit["record_hash"] in client.get(f"/v1/audits/{audit['id']}/report").text
         assert client.get("/docs").status_code == 200
     assert run("verify", "--recompute").stdout.strip() == audit["record_hash"]
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "__init__.py").write_text("raise SystemExit('the wrong app')")
+    program = f"import bop_audit; print(bop_audit.audit({str(EXAMPLE)!r}, groups=['sex']).report())"
+    assert call(programs / "python", "-c", program).startswith("<!doctype html>")
     spark = run("tally", EXAMPLE, "--groups", "sex", "--engine", "spark", "--output", "t")
     assert (spark.returncode, "Traceback" in spark.stderr) == (1, False)

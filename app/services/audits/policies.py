@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.config import Settings
-from bop_audit.errors import Fault, Invalid, spec_error
+from bop_audit.errors import Fault, Invalid
 from bop_audit.metrics.definition import Rows
+from bop_audit.schemas.policy import MERGED_BY_MEMBER, Policy, PolicyList, filled_in, unknown_policy
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import explain, json_pointer, parse_spec
 
 _PASS_MARK = ("metric", "required_gain", "confidence", "guards")
 _USUAL_POSITIVE = ("1", "1.0", "true", "yes")
-_MERGED_BY_MEMBER = ("columns", "model", "metadata", "bootstrap", "entropy", "envy", "tradeoff")
 
 
 def check_policies(settings: Settings) -> None:
@@ -29,26 +29,32 @@ def check_policies(settings: Settings) -> None:
                 raise Invalid("invalid_settings", detail) from None
 
 
+def _allowed(settings: Settings, project: str) -> list[str]:
+    required = settings.project(project).require_policy
+    return required if required and isinstance(required, list) else list(settings.policies)
+
+
+def list_policies(settings: Settings, project: str) -> PolicyList:
+    names = sorted(set(_allowed(settings, project)))
+    return PolicyList(
+        items=[Policy(name=name, spec=settings.policies[name]) for name in names],
+        required=bool(settings.project(project).require_policy),
+    )
+
+
 def bind_spec(settings: Settings, project: str, document: object) -> Spec:
     """The caller's spec, filled in and bound by the policy that it names."""
     if not isinstance(document, dict):
         return parse_spec(document)
     name = document.get("policy")
     required = settings.project(project).require_policy
-    allowed = required if required and isinstance(required, list) else list(settings.policies)
+    allowed = _allowed(settings, project)
     if name is None and not required:
         return parse_spec(document)
     if name not in allowed:
-        cause = "requires a policy" if name is None else "has no policy of that name"
-        fix = f"set `policy` to one of {allowed}" if allowed else "the operator must configure one"
-        code = "policy_required" if name is None else "unknown_policy"
-        raise spec_error(f"This project {cause}: {fix}.", "/policy", code)
+        raise unknown_policy(name, allowed)
     policy = settings.policies[name]
-    merged = {**policy, **document}
-    for member in _MERGED_BY_MEMBER:
-        if isinstance(policy.get(member), dict) and isinstance(document.get(member), dict):
-            merged[member] = {**policy[member], **document[member]}
-    spec = parse_spec(merged)
+    spec = parse_spec(filled_in(document, policy))
     faults = [
         Fault(
             f"The policy {name!r} fixes `{'.'.join(path)}` at {value!r}: leave it out of the spec.",
@@ -72,7 +78,7 @@ def _contradictions(policy: dict[str, Any], spec: Spec) -> Iterator[tuple[tuple[
     """Compare after validation, so that spelling out a default is no contradiction."""
     given = spec.model_dump()
     for member, value in policy.items():
-        inner = member in _MERGED_BY_MEMBER and given[member] is not None
+        inner = member in MERGED_BY_MEMBER and given[member] is not None
         for key in value if inner else [None]:
             fixed = {**given[member], key: value[key]} if inner else value
             try:

@@ -1,7 +1,7 @@
 """Accept an audit: check and tally its data, then store audit, tally and job together."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,10 +13,10 @@ from app.services.keys import Caller
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
 from bop_audit.errors import Conflict, Invalid, Unavailable
-from bop_audit.local import describe_input
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.reading import read_data, read_file, split_request
+from bop_audit.tables.formats.json_text import split_request
+from bop_audit.tables.reading import read_table
 from bop_audit.tally.file import encode
 from bop_audit.version import __version__
 
@@ -39,15 +39,15 @@ class IdempotencyKey:
 def tally_upload(settings: Settings, project: str, document: object, file: Path) -> Submission:
     """`file` must be in a scratch folder: what reading it writes goes beside it."""
     spec = bind_spec(settings, project, document)
-    reading = read_file(file, spec, settings.model_copy(update={"temp_dir": file.parent}))
-    return Submission(spec, describe_input(reading), encode(reading.tally))
+    reading = read_table(file, spec, settings.model_copy(update={"temp_dir": file.parent}))
+    return Submission(spec, reading.input, encode(reading.tally))
 
 
 def tally_json(settings: Settings, project: str, body: bytes) -> Submission:
     document, data = split_request(body, settings)
     spec = bind_spec(settings, project, document)
-    reading = read_data(data, spec, settings)
-    return Submission(spec, describe_input(reading), encode(reading.tally))
+    reading = replace(read_table(data, spec, settings), encoding="utf-8")
+    return Submission(spec, reading.input, encode(reading.tally))
 
 
 def submit(

@@ -8,7 +8,7 @@ from app.integrations.mlflow_client import Tree, Version
 from app.services.audits.submission import Submission, tally_upload
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import Invalid, spec_error, too_large
-from bop_audit.tables.reading import parse_json
+from bop_audit.tables.formats.json_text import parse_json
 
 FOLDER = "bop_audit"
 _SPEC = f"{FOLDER}/spec.json"

@@ -95,8 +95,8 @@ def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
     """A slip of typing splits a group, and its parts may then be too small to show a harm."""
     by_letters = defaultdict(list)
     for name in names:
-        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", name)).lower()
-        if _LONG_WORD.search(letters):
+        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", _unmangled(name))).lower()
+        if _LONG_WORD.search(letters) or not letters.isascii():
             by_letters[letters].append(name)
     found = [listing(alike) for alike in by_letters.values() if len(alike) > 1]
     detail = (
@@ -104,6 +104,14 @@ def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
         f"groups: {'; '.join(found[:10])}. If they are one group, spell them the same way."
     )
     return [Notice("similar_spellings", detail)] if found else []
+
+
+def _unmangled(name: str) -> str:
+    """`Å koda` is what `Škoda` becomes when its UTF-8 is read as Windows-1252."""
+    try:
+        return name.encode("windows-1252").decode()
+    except UnicodeError:
+        return name
 
 
 def _drop_trailing_zeros(alike: dict[str, dict[str, str]]) -> None:

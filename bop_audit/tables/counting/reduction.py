@@ -1,6 +1,5 @@
 """Reduce a table to its tally, a batch at a time, and look up the rows behind a fault."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
@@ -15,12 +14,10 @@ from bop_audit.tables.counting.rows import parse_rows
 from bop_audit.tables.counting.subjects import Subjects
 from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
 from bop_audit.tables.size_limits import check_size, check_values
-from bop_audit.tables.table import Table, height_of, keys_only
+from bop_audit.tables.table import Progress, Table, height_of, keys_only
 from bop_audit.tables.values import require_plain
 from bop_audit.tally.raw import Tally, combine
 from bop_audit.tally.shape import Shape
-
-Progress = Callable[[float], None]
 
 
 def reduce_table(

@@ -1,6 +1,5 @@
 """Tell a file's format from its content, and open it."""
 
-import codecs
 import gzip
 import re
 import tempfile
@@ -16,20 +15,16 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.faults import corrupt
 from bop_audit.tables.formats import columnar, json_tables
 from bop_audit.tables.formats.delimited import open_delimited
+from bop_audit.tables.formats.encoding import NARROW, WIDE, bad_encoding, encoding_of
 from bop_audit.tables.formats.header import unknown_format
 from bop_audit.tables.formats.json_text import MALFORMED, check_depth
-from bop_audit.tables.formats.text import Text, bad_encoding
+from bop_audit.tables.formats.text import Text
 from bop_audit.tables.table import Table
 from bop_audit.tally.shape import Shape
 
 _CHUNK = 2**20
+_SAMPLE_BYTES = 2**14
 _GZIP = b"\x1f\x8b"
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
     b"%PDF-": "a PDF",
@@ -91,7 +86,7 @@ def open_table(path: Path, shape: Shape, limits: InputLimits, scratch: ExitStack
     for mark, kind in _FOREIGN.items():
         if head.startswith(mark):
             raise unknown_format(f"The file is {kind}")
-    return _open_text(_as_text(path, head, limits, scratch), shape, limits)
+    return _open_text(_as_text(path, limits, scratch), shape, limits)
 
 
 def looks_like_json(head: bytes) -> bool:
@@ -118,20 +113,19 @@ def _open_text(text: Text, shape: Shape, limits: InputLimits) -> Table:
     return table
 
 
-def _as_text(path: Path, head: bytes, limits: InputLimits, scratch: ExitStack) -> Text:
-    if head.startswith(codecs.BOM_UTF8):
-        return Text(path, len(codecs.BOM_UTF8), "utf-8")
-    codec = next((codec for mark, codec in _WIDE_MARKS.items() if head.startswith(mark)), None)
-    # With no mark, UTF-16 shows by the zero half of each Latin letter.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if codec is None and max(even, odd) > len(head) / 4 + 4 * min(even, odd):
-        codec = "utf-16-be" if even > odd else "utf-16-le"
-    if codec is None:
+def _as_text(path: Path, limits: InputLimits, scratch: ExitStack) -> Text:
+    head = head_of(path, _SAMPLE_BYTES)
+    if b"\0" not in head:  # in UTF-16 and UTF-32, every separator and line end has a zero byte
+        return Text(path)
+    # The sample must not end inside a character, whatever the encoding.
+    end = max(at for at in range(0, len(head) + 1, 4) if head[max(at - 2, 0) : at].isascii())
+    encoding = encoding_of(head[:end], NARROW + WIDE)
+    if encoding in NARROW:
         return Text(path)
     try:
-        with path.open(encoding=codec, newline="") as file:
+        with path.open(encoding=encoding, newline="") as file:
             chunks = (chunk.encode() for chunk in iter(lambda: file.read(_CHUNK), ""))
-            return Text(_spill(chunks, limits, scratch), encoding=codec[:6])
+            return Text(_spill(chunks, limits, scratch), converted_from=encoding)
     except UnicodeError:
         raise bad_encoding() from None
 

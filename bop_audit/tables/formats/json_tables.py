@@ -1,13 +1,12 @@
 """Tables in JSON: an object of columns, a list of records, or a record on each line."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 import polars as pl
 
-from bop_audit.errors import Invalid, data_error
+from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.columns import has_all, loose, match_columns, unused_counts
 from bop_audit.tables.faults import no_rows, quote, row_error
@@ -18,14 +17,14 @@ from bop_audit.tables.formats.json_text import (
     refuse_repeated_keys,
     split_object,
 )
+from bop_audit.tables.formats.memory import table_of_columns
 from bop_audit.tables.formats.text import Text
-from bop_audit.tables.table import Batch, Table, slices
-from bop_audit.tables.values import as_text, value_text
+from bop_audit.tables.table import Batch, Table
+from bop_audit.tables.values import as_text, series_of
 from bop_audit.tally.shape import Shape
 
 # Some records, their text, and the share of the table read so far.
 Pieces = Callable[[], Iterator[tuple[list[Any], bytes, float]]]
-_TYPES = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 _MOST_NAMES = 100_000
 
 
@@ -88,28 +87,18 @@ def _open_columns(members: dict[str, msgspec.Raw], shape: Shape) -> Table:
             index = list(cells) if index is None else index
             if cells.keys() != set(index):
                 raise _not_a_table(f"The column {quote(name)} has other rows than the first", name)
-            columns[name] = _series([cells[row] for row in index], name, 0)
+            columns[name] = series_of([cells[row] for row in index], name, 0)
         elif text.startswith(b"[") and index is None:
             columns[name] = _read_column(text, name)
         else:
             raise _not_a_table(f"The column {quote(name)} is not a list", name)
-    first, height = chosen["group0"], len(columns[chosen["group0"]])
-    for name, column in columns.items():
-        if len(column) != height:
-            raise data_error(
-                "unequal_columns",
-                f"The columns differ in length: {quote(first)} has {height:,} values and "
-                f"{quote(name)} has {len(column):,}. Give each a value, or null, for every row.",
-                name,
-            )
-    frame = pl.DataFrame({role: columns[name] for role, name in chosen.items()})
-    return Table("json", lambda: slices(frame, height, shape), unused_counts(names, columns))
+    return table_of_columns("json", names, chosen, columns, shape)
 
 
 def _read_column(text: bytes, name: str) -> pl.Series:
     parts: list[pl.Series] = []
     for values, _ in array_pieces(text, b","):
-        parts.append(_series(values, name, sum(map(len, parts))))
+        parts.append(series_of(values, name, sum(map(len, parts))))
     if len({part.dtype for part in parts}) > 1:
         parts = [as_text(part, name) for part in parts]
     return parts[0] if len(parts) == 1 else pl.concat(parts)
@@ -140,7 +129,7 @@ def _open_records(format: str, pieces: Pieces, shape: Shape) -> Table:
             fresh = unused_counts(keys, chosen.values())
             table.notices = list(dict.fromkeys([*table.notices, *fresh]))[:2]
             columns = {
-                role: _series([record.get(name) for record in records], name, rows_before)
+                role: series_of([record.get(name) for record in records], name, rows_before)
                 for role, name in chosen.items()
             }
             rows_before += len(records)
@@ -170,22 +159,6 @@ def _refuse_respelled(records: list[Any], keys: set[str], used: set[str], rows_b
                     name,
                     [rows_before + at + 1],
                 )
-
-
-def _series(values: list[Any], name: str, rows_before: int) -> pl.Series:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds & {list, dict}:
-        rows = [at for at, value in enumerate(values) if isinstance(value, list | dict)]
-        raise row_error(
-            "nested_value",
-            f"The column {quote(name)} holds lists or objects: give one plain value a row.",
-            name,
-            [rows_before + at + 1 for at in rows],
-        )
-    if len(kinds) == 1:
-        with suppress(TypeError, OverflowError):  # a whole number beyond 64 bits
-            return pl.Series(values, dtype=_TYPES[kinds.pop()])
-    return pl.Series([value_text(value) for value in values], dtype=pl.String)
 
 
 def _not_a_table(cause: str, column: str | None = None, *rows: int) -> Invalid:

@@ -1,30 +1,31 @@
 """A text file as blocks of whole lines in UTF-8."""
 
-import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 
-from bop_audit.errors import Invalid, data_error
+from bop_audit.errors import data_error
 from bop_audit.tables.faults import corrupt
+from bop_audit.tables.formats.encoding import NARROW, encoding_of, public_name, to_utf8
 
 BLOCK_BYTES = 2**23
 LONGEST_LINE = 2**24
-# Accented letters and typographic marks in UTF-8, which real Windows-1252 text never spells.
-_UTF8_SIGNS = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf")
 
 
 class Text:
-    """Unless a mark says so, the encoding is known only once a byte outside ASCII turns up."""
+    """A file in UTF-8 or Windows-1252. Only a byte outside ASCII shows which."""
 
-    def __init__(self, path: Path, start: int = 0, encoding: str | None = None) -> None:
+    def __init__(self, path: Path, converted_from: str | None = None) -> None:
         self.path = path
-        self.start = start
         self.size = path.stat().st_size
-        self._found = encoding
+        self._converted_from = converted_from
+        with path.open("rb") as file:
+            self.start = len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0
+        self._encoding = "utf_8" if self.start or converted_from else None
 
     @property
     def encoding(self) -> str:
-        return self._found or "utf-8"
+        return public_name(self._converted_from or self._encoding or "utf_8")
 
     def head(self, size: int) -> bytes:
         with self.path.open("rb") as file:
@@ -59,27 +60,5 @@ class Text:
     def to_utf8(self, data: bytes) -> bytes:
         if data.isascii():
             return data
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            if self._found not in (None, "windows-1252") or _UTF8_SIGNS.search(data):
-                raise bad_encoding() from None
-            self._found = "windows-1252"
-        else:
-            if self._found != "windows-1252":
-                self._found = self._found or "utf-8"
-                return data
-            if _UTF8_SIGNS.search(data):
-                raise bad_encoding()
-        try:
-            return data.decode("windows-1252").encode()
-        except UnicodeDecodeError:
-            raise bad_encoding() from None
-
-
-def bad_encoding() -> Invalid:
-    return data_error(
-        "invalid_encoding",
-        "The text is not all in one of UTF-8, UTF-16 and Windows-1252, so one value could be read "
-        "as two. It may be cut short, or joined from different files. Save it again as UTF-8.",
-    )
+        self._encoding = self._encoding or encoding_of(data, NARROW)
+        return to_utf8(data, self._encoding)

@@ -168,3 +168,18 @@ def test_keys_are_made_listed_and_revoked(command):
     assert "revoked" in command("keys", "list")[1]
     assert command("keys", "revoke", "0" * 12)[0] == 1
     assert command("keys", "create", "--project", "a b", "--role", "read")[0] == 1
+
+
+@pytest.mark.parametrize("send", [None, "rows", "tally"])
+def test_flags_name_the_model_and_the_threshold(command, client, tmp_path, send):
+    (tmp_path / "t.csv").write_text("g,label,generic,personalized\nF,1,0.2,0.4\n")
+    (tmp_path / "spec.json").write_text('{"model": {"name": "credit", "version": "1"}}')
+    flags = ["t.csv", "--groups=g", "--threshold=0.3", "--format=json", "--model-version=3"]
+    flags += ["--url", client.base_url, "--send", send] if send else []
+
+    audit = json.loads(command("audit", *flags, "--spec=spec.json")[1])
+    assert audit["model"] == {"name": "credit", "version": "3"}
+    assert audit["result"]["groups"][0]["helped"] == 1
+    assert audit["input"]["format"] == ("tally" if send == "tally" else "csv")
+    assert json.loads(command("audit", *flags, "--model=other")[1])["model"]["name"] == "other"
+    assert command("audit", *flags)[0] == 2

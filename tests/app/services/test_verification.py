@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from app.services.audits import execution
+from app.services.audits import execution, verification
 from app.services.audits.verification import verify
 from tests.support import opened, post, run
 
@@ -88,7 +88,7 @@ def test_erasure_leaves_the_chain_whole(three):
 def test_recomputing_catches_a_result_that_its_tally_does_not_give(serve, monkeypatch):
     client, compute = serve(), execution.compute
     monkeypatch.setattr(
-        execution, "compute", lambda spec, tally: compute(spec.replace("0.95", "0.9"), tally)
+        execution, "compute", lambda spec, *rest: compute(spec.replace("0.95", "0.9"), *rest)
     )
     post(client)
 
@@ -119,3 +119,24 @@ def test_a_backup_of_a_live_database_restores_and_verifies(three, database_url, 
     with opened(database_url=restored) as context:
         found = verify(context, head=verify(three.context).head, recompute=True)
     assert (found.faults, found.recomputed) == ([], 3)
+
+
+def test_an_audit_that_cannot_be_recomputed_is_named_and_the_rest_are_checked(three, monkeypatch):
+    compute, calls = execution.compute, []
+
+    def fails_once(*arguments):
+        calls.append(arguments)
+        return compute(*arguments) if len(calls) != 2 else 1 / 0
+
+    monkeypatch.setattr(verification, "compute", fails_once)
+    [fault] = verify(three.context, recompute=True).faults
+    assert (three.ids[1] in fault, "ZeroDivisionError" in fault, len(calls)) == (True, True, 3)
+
+
+def test_a_result_of_a_newer_method_is_not_judged_by_an_older_one(serve, monkeypatch):
+    client, compute = serve(), execution.compute
+    monkeypatch.setattr(execution, "compute", lambda spec, tally: compute(spec, tally, 99))
+    assert post(client).json()["result"]["method_version"] == 99
+
+    [fault] = verify(client.context, recompute=True).faults
+    assert "method version 99 is newer" in fault

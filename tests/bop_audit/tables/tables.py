@@ -13,7 +13,7 @@ import xlsxwriter
 
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.reading import read_file
+from bop_audit.tables.reading import read_table
 from tests.support import upload
 
 HEADER = ["g", "label", "generic", "personalized"]
@@ -142,7 +142,7 @@ def outcomes(labels, generic, personalized=None):
 def read(folder, data, limits=None, **spec):
     path = folder / "table"
     path.write_bytes(data)
-    return read_file(path, parse_spec({"groups": ["g"], **spec}), limits or InputLimits())
+    return read_table(path, parse_spec({"groups": ["g"], **spec}), limits or InputLimits())
 
 
 MESSY_HEADER = [

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import struct
 
 import msgspec
 import pytest
@@ -8,7 +9,7 @@ import zstandard
 from bop_audit.errors import Invalid, TooLarge
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.reading import load_tally, tally_file, tally_spec
+from bop_audit.tables.reading import count_table, load_tally, tally_in
 from bop_audit.tally.file import MAGIC, decode, encode
 from bop_audit.tally.raw import add
 from tests.bop_audit.tables.tables import (
@@ -45,7 +46,7 @@ DBMSALdAEm1A6cuBO39CuDKIMmER8SY=
 
 def part(folder, data, **spec):
     (folder / "part").write_bytes(data)
-    return tally_file(folder / "part", parse_spec({"groups": ["g"], **spec}), InputLimits())
+    return count_table(folder / "part", parse_spec({"groups": ["g"], **spec}), InputLimits())
 
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
@@ -63,10 +64,12 @@ def test_tallies_of_parts_add_up_to_the_whole(tmp_path, spec):
 @pytest.mark.parametrize("spec", MESSY_SPECS)
 def test_a_tally_names_the_members_that_open_it(tmp_path, spec):
     reading = read(tmp_path, as_csv(messy_rows(3, 50), MESSY_HEADER), **spec)
-    assert tally_spec(tmp_path / "table") is None
+    assert tally_in(tmp_path / "table", InputLimits()) is None
     data = gzip.compress(encode(reading.tally))
     (tmp_path / "tally").write_bytes(data)
-    again = read(tmp_path, data, **{**spec, **tally_spec(tmp_path / "tally")})
+    again = read(
+        tmp_path, data, **{**spec, **tally_in(tmp_path / "tally", InputLimits()).shape.members()}
+    )
     assert flat(again.cleaned) == flat(reading.cleaned)
 
 
@@ -166,3 +169,33 @@ def test_an_uploaded_tally_is_held_to_the_limits(tmp_path):
         read(tmp_path, bomb, InputLimits(max_document_bytes=1_000_000))
     with pytest.raises(Invalid, match="limit of 1 groups"):
         read(tmp_path, encode(part(tmp_path, as_csv())), InputLimits(max_groups=1))
+
+
+def test_a_tally_of_the_first_version_adds_to_a_new_one(tmp_path):
+    spec = {"groups": ["g"], "metric": "squared_error", "threshold": 0.6}
+    new = part(tmp_path, as_csv(outcomes([1], [0.5], [0.9])), **spec)
+    models = load_tally(encode(add([decode(VERSION_1), new])), parse_spec(spec)).models
+    assert models.losses["squared_error"].baseline == pytest.approx([0.625 / 4])
+    assert models.losses["squared_error"].personalized == pytest.approx([0.26 / 4])
+
+
+LOSSES = "sections", "squared_error/generic/negative"
+EDITS_OF_VERSION_2 = {
+    "lost sum": ((*LOSSES, "sums"), {}),
+    "NaN sum": ((*LOSSES, "sums", "gain"), b"\xff" * 8),
+    "negative squares": ((*LOSSES, "sums", "squares"), struct.pack("<d", -1)),
+    "extremes reversed": ((*LOSSES, "sums", "lowest"), struct.pack("<d", 9)),
+    "short sum": ((*LOSSES, "sums", "gain"), b""),
+    "other counts": ((*LOSSES, "count", "data"), b"\2"),
+    "unknown bin": ((*LOSSES, "keys", "gain_bin", "values"), ["5000"]),
+    "lost section": (("sections",), {}),
+    "unknown baseline": (("shape", "losses", 0, "baseline"), "x"),
+    "unknown model": (("shape", "models"), {"x": "generic"}),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS_OF_VERSION_2)
+def test_an_edited_tally_of_the_second_version_is_refused(client, tmp_path, edit):
+    data = encode(part(tmp_path, as_csv(outcomes([1], [0.5], [0.9])), metric="squared_error"))
+    reply = send(client, edited(data, *EDITS_OF_VERSION_2[edit]), metric="squared_error")
+    refused(reply, "corrupt_file", "tally")

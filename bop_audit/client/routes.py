@@ -1,0 +1,248 @@
+"""The client: a method for each route that a portal or a pipeline needs."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal, Self, Unpack
+from urllib.parse import quote
+
+import httpx
+
+from bop_audit.client.connection import Connection, parse
+from bop_audit.client.uploads import Send, file_to_send
+from bop_audit.errors import Conflict, Unavailable
+from bop_audit.keywords import SpecKeywords, takes_spec_keywords
+from bop_audit.library import Tally, local_limits, source_and_spec
+from bop_audit.results import Audit, with_groups
+from bop_audit.schemas import audit as replies
+from bop_audit.schemas.delivery import Delivery
+from bop_audit.schemas.policy import Policy, PolicyList
+from bop_audit.schemas.registry import Check
+from bop_audit.schemas.result_groups import GroupResult
+from bop_audit.tables.table import Progress
+
+_LONGEST_WAIT_SECONDS = 20
+
+
+class Client:
+    """A bop-audit service.
+
+    `key` is an API key; by default, the variable `BOP_API_KEY`. Each call retries passing failures
+    for up to `timeout` seconds. A refusal raises `AuditError`, with the reply's code and detail.
+    """
+
+    def __init__(self, url: str, key: str | None = None, *, timeout: float = 900) -> None:
+        key = os.environ.get("BOP_API_KEY") if key is None else key
+        self._connection = Connection(str(url), key, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @takes_spec_keywords
+    def audit(
+        self,
+        table: Any,
+        *,
+        send: Send = "tally",
+        wait: bool = True,
+        idempotency_key: str | None = None,
+        input_limits: Mapping[str, int] | None = None,
+        progress: Progress | None = None,
+        **spec: Unpack[SpecKeywords],
+    ) -> Audit:
+        """Audit a table on the service, which keeps the result on its record.
+
+        `table` is anything that `bop_audit.audit` takes. It is tallied here, so no row leaves this
+        machine, unless `send` is "rows". The call returns once there is a result, or with
+        `wait=False` as soon as the audit is stored. Its retries share one `idempotency_key`; give
+        your own to make a rerun of the whole program safe too. `progress` is called with the share
+        of the table read so far.
+        """
+        return self.submit(
+            table,
+            spec,
+            send=send,
+            wait=wait,
+            idempotency_key=idempotency_key,
+            input_limits=input_limits,
+            progress=progress,
+        )
+
+    def submit(
+        self,
+        table: Any,
+        spec: Mapping[str, Any],
+        *,
+        send: Send = "tally",
+        wait: bool = True,
+        idempotency_key: str | None = None,
+        input_limits: Mapping[str, int] | None = None,
+        progress: Progress | None = None,
+    ) -> Audit:
+        """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
+        limits = local_limits(input_limits)
+        source, document = source_and_spec(table, spec, limits)
+        with file_to_send(self._connection, source, document, send, limits, progress) as file:
+            deadline = self._connection.deadline()
+            reply = self._connection.request(
+                "POST",
+                "/v1/audits",
+                deadline=deadline,
+                headers={
+                    "Idempotency-Key": idempotency_key or str(uuid.uuid4()),
+                    "Prefer": _wait_until(deadline) if wait else "respond-async",
+                },
+                data={"spec": json.dumps(document)},
+                files={"file": ("table", file)},
+            )
+        audit = self._audit_in(reply)
+        return self._finished(audit, deadline) if wait else audit
+
+    def get(self, audit_id: str) -> Audit:
+        """An audit as it stands now."""
+        return self._audit_in(self._connection.request("GET", _path(audit_id)))
+
+    def wait(self, audit_id: str) -> Audit:
+        """An audit, once it has a result. One that ends without a result raises `AuditError`."""
+        return self._finished(self.get(audit_id), self._connection.deadline())
+
+    def audits(
+        self,
+        *,
+        model: str | None = None,
+        model_version: str | int | None = None,
+        policy: str | None = None,
+        status: str | None = None,
+        verdict: str | None = None,
+        created_after: datetime | str | None = None,
+        created_before: datetime | str | None = None,
+    ) -> Iterator[replies.ListedAudit]:
+        """The project's audits that match, newest first, without their heavy sections."""
+        filters = {
+            "model": model,
+            "model_version": model_version,
+            "policy": policy,
+            "status": status,
+            "verdict": verdict,
+            "created_after": created_after,
+            "created_before": created_before,
+        }
+        items = self._connection.items("/v1/audits", filters)
+        return (parse(replies.ListedAudit, item) for item in items)
+
+    def groups(self, audit_id: str, *, finding: str | None = None) -> Iterator[GroupResult]:
+        """Every group of an audit, or those with one finding, lowest gain first."""
+        items = self._connection.items(_path(audit_id, "groups"), {"finding": finding})
+        return (parse(GroupResult, item) for item in items)
+
+    def report(
+        self,
+        audit_id: str,
+        *,
+        format: Literal["html", "markdown", "csv"] = "html",
+        min_group_size: int = 0,
+    ) -> str:
+        """The report as the service renders it. `min_group_size` hides smaller groups."""
+        part, query = ("groups.csv", {}) if format == "csv" else ("report", {"format": format})
+        params = {**query, "min_group_size": min_group_size}
+        return self._connection.request("GET", _path(audit_id, part), params=params).text
+
+    def tally(self, audit_id: str) -> Tally:
+        """An audit's stored tally, to audit again or add to others."""
+        return Tally.from_bytes(self._connection.request("GET", _path(audit_id, "tally")).content)
+
+    def cancel(self, audit_id: str) -> Audit:
+        """Stop an audit that is queued or running."""
+        return self._audit_in(self._connection.request("POST", _path(audit_id, "cancel")))
+
+    def erase(self, audit_id: str) -> None:
+        """Erase a finished audit's tally and result, leaving its record. It needs an admin key."""
+        self._connection.request("DELETE", _path(audit_id))
+
+    def policies(self) -> list[Policy]:
+        """The policies that the project may use."""
+        return parse(PolicyList, self._connection.request("GET", "/v1/policies")).items
+
+    def deliveries(
+        self, *, audit_id: str | None = None, status: str | None = None
+    ) -> Iterator[Delivery]:
+        """The project's outgoing webhook events, newest first."""
+        filters = {"audit_id": audit_id, "status": status}
+        items = self._connection.items("/v1/webhooks/deliveries", filters)
+        return (parse(Delivery, item) for item in items)
+
+    def resend(self, delivery_id: str) -> Delivery:
+        """Send a webhook event again, under the same id."""
+        path = f"/v1/webhooks/deliveries/{_segment(delivery_id)}/resend"
+        return parse(Delivery, self._connection.request("POST", path))
+
+    def check_version(self, registry: str, model: str, model_version: str | int) -> Check:
+        """Ask for an audit of a version in an MLflow registry that the operator has configured."""
+        body = {"model": model, "model_version": model_version}
+        reply = self._connection.request("POST", _checks(registry), repeatable=False, json=body)
+        return parse(Check, reply)
+
+    def checks(
+        self, registry: str, *, model: str | None = None, model_version: str | int | None = None
+    ) -> Iterator[Check]:
+        """What became of a registry's versions, newest first."""
+        filters = {"model": model, "model_version": model_version}
+        return (parse(Check, item) for item in self._connection.items(_checks(registry), filters))
+
+    def _audit_in(self, reply: httpx.Response) -> Audit:
+        audit = parse(replies.Audit, reply)
+        return with_groups(audit, partial(_all_groups, self._connection, audit))
+
+    def _finished(self, audit: Audit, deadline: float) -> Audit:
+        while audit.status in replies.UNFINISHED:
+            if time.monotonic() >= deadline:
+                raise Unavailable(
+                    "timeout",
+                    f"The audit {audit.id} is stored, but still {audit.status}. Check that a "
+                    "worker is running, or raise the timeout.",
+                )
+            time.sleep(0.1)
+            headers = {"Prefer": _wait_until(deadline)}
+            reply = self._connection.request(
+                "GET", _path(audit.id), deadline=deadline, headers=headers
+            )
+            audit = self._audit_in(reply)
+        if audit.result is None:
+            code = audit.error.code if audit.error else "no_result"
+            cause = audit.error.detail if audit.error else "It was cancelled or erased."
+            raise Conflict(code, f"The audit {audit.id} has no result. {cause}")
+        return audit
+
+
+def _all_groups(connection: Connection, audit: replies.Audit) -> Iterator[dict[str, Any]]:
+    assert audit.result is not None
+    if len(audit.result.groups) == audit.result.data.groups:
+        return (group.model_dump() for group in audit.result.groups)
+    return connection.items(_path(audit.id, "groups"), {})
+
+
+def _wait_until(deadline: float) -> str:
+    return f"wait={max(int(min(_LONGEST_WAIT_SECONDS, deadline - time.monotonic())), 0)}"
+
+
+def _segment(name: str) -> str:
+    """A name as one step of a path. Even `..` or an empty one must not lead to another route."""
+    return quote(name, safe="").replace(".", "%2E") or "%20"
+
+
+def _path(audit_id: str, *parts: str) -> str:
+    return "/".join(["/v1/audits", _segment(audit_id), *parts])
+
+
+def _checks(registry: str) -> str:
+    return f"/v1/integrations/mlflow/{_segment(registry)}/audits"

@@ -1,0 +1,96 @@
+"""The spec's members as keyword arguments, typed and explained for an editor."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from bop_audit.errors import spec_error
+from bop_audit.schemas.spec import Spec
+
+Value = str | bool | int | float
+Members = Mapping[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class SpecKeywords(TypedDict, total=False):
+    groups: str | Sequence[str | Members]
+    """Attribute columns. A number needs bins: `["sex", {"column": "age", "bins": [30, 50]}]`."""
+    columns: Mapping[str, str | None]
+    """The column for each role, where it has another name: `{"label": "y_true"}`."""
+    policy: str | None
+    """The name of a set of spec members that a service's operator has configured."""
+    model: Mapping[str, str | int | None] | None
+    """The model under audit: `{"name": "credit", "version": "3"}`."""
+    metadata: Mapping[str, str]
+    """Your own text pairs, kept with the audit."""
+    metric: str
+    """The loss on which the two models are compared. By default, `error`."""
+    positive_label: Value | None
+    """The positive class. By default 1, true or yes, where the classes are of that kind."""
+    classes: Sequence[Value] | None
+    """All class values, for data where that is ambiguous."""
+    threshold: float | None
+    """Read the model columns as scores: one at or above this predicts `positive_label`."""
+    required_gain: float
+    """What every group must gain. -0.02 asks whether no group loses 2 percentage points."""
+    epsilon: float
+    """The gain that the threshold test and the testing limit are about. By default, 0.01."""
+    confidence: float
+    """The confidence of the verdict and of every bound. By default, 0.95."""
+    guards: Sequence[Members]
+    """Further conditions for a certificate: `[{"metric": "fnr", "required_gain": -0.02}]`."""
+    expected_groups: Sequence[Mapping[str, Value | None]]
+    """Groups that must be covered, each with a value for every attribute."""
+    exclude_groups: Sequence[Mapping[str, Value | None]]
+    """Groups left out, on the record: `[{"sex": "unknown"}]`."""
+    bootstrap: Mapping[str, int]
+    """Settings of the bootstrap: `{"resamples": 999, "seed": 0}`."""
+    entropy: Members
+    """Settings of generalized entropy: `{"alphas": [0, 1, 2], "a": 5, "c": 8}`."""
+    envy: Members | None
+    """Also test envy-freeness: `{"columns": {"as_male": {"sex": "male"}}}`."""
+    tradeoff: Members | None
+    """Also trace error against generalized entropy: `{"score": "probability"}`."""
+    on_missing: Literal["error", "drop"]
+    """Refuse rows with no label or prediction, which is the default, or drop and count them."""
+    spellings: Literal["auto", "merge", "exact"]
+    """What to do with group values that differ only in case or a trailing `.0`."""
+
+
+def spec_document(keywords: Members) -> dict[str, Any]:
+    """The keywords as the JSON that a request would hold, so that one set of checks serves both."""
+    document = {}
+    for name, value in keywords.items():
+        try:
+            document[name] = to_jsonable_python(value, fallback=_listed)
+        except (AttributeError, PydanticSerializationError):
+            detail = f"`{name}` must be made of text, numbers, lists and mappings."
+            raise spec_error(detail, f"/{name}") from None
+    if isinstance(document.get("groups"), str):
+        document["groups"] = [document["groups"]]
+    return document
+
+
+def _listed(value: Any) -> Any:
+    """NumPy's and pandas' arrays and numbers all have `tolist`."""
+    return dict(value) if isinstance(value, Mapping) else value.tolist()
+
+
+def takes_spec_keywords(function: Function) -> Function:
+    """Spell out `**spec` for `help` and for notebooks, which do not read type annotations."""
+    signature = inspect.signature(function)
+    named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    for name, field in Spec.model_fields.items():
+        default = None if field.is_required() else to_jsonable_python(field.default)
+        kind = SpecKeywords.__annotations__[name]
+        named.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
+            )
+        )
+    members = (f"{name}: {field.description}" for name, field in Spec.model_fields.items())
+    function.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *members])
+    return function

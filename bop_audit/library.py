@@ -1,0 +1,180 @@
+"""Audit and tally tables with no server and no database."""
+
+import os
+import sys
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from pydantic import ValidationError
+
+from bop_audit.analysis.audit import analyse
+from bop_audit.errors import Invalid, NotFound, UnknownFormat, spec_error
+from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
+from bop_audit.results import Audit, AuditResult, with_groups
+from bop_audit.schemas import audit as replies
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec import Spec
+from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.reading import count_table, read_table, tally_in
+from bop_audit.tables.table import Progress
+from bop_audit.tally import raw
+from bop_audit.tally.file import decode, encode
+from bop_audit.version import __version__
+
+
+class Tally:
+    """The counts and sums that a table reduces to. It holds no row, and `+` adds two.
+
+    It does show the outcomes of small groups, so guard it like a result.
+    """
+
+    def __init__(self, counted: raw.Tally) -> None:
+        self._counted = counted
+
+    @property
+    def rows(self) -> int:
+        """The people counted, before any are dropped or excluded."""
+        return self._counted.rows
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The spec members that shaped it. An audit of it takes them as given."""
+        return self._counted.shape.members()
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if not isinstance(other, Tally):
+            return NotImplemented
+        return Tally(raw.add([self._counted, other._counted]))
+
+    def __radd__(self, other: int) -> "Tally":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
+
+    def to_bytes(self) -> bytes:
+        return encode(self._counted)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls(decode(data))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_bytes(self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        counted = tally_in(_existing(path), local_limits(None))
+        if counted is None:
+            raise UnknownFormat(
+                "unknown_format", f"{path} is not a tally file: make one with `make_tally`."
+            )
+        return cls(counted)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"Tally(rows={self.rows}, groups={self.spec['groups']!r})"
+
+
+@takes_spec_keywords
+def audit(
+    table: Any, *, input_limits: Mapping[str, int] | None = None, **spec: Unpack[SpecKeywords]
+) -> AuditResult:
+    """Does every group benefit from the personalized model?
+
+    `table` is a pandas, Polars or Arrow table, a mapping of names to arrays or lists, a path, or a
+    tally. It has a row for each person, with the group's attributes and the columns `label`,
+    `generic` and `personalized`. Bad input raises `AuditError`. `input_limits` changes limits on
+    size, such as `{"max_groups": 2_000_000}`. The other keywords are the members of a spec.
+    """
+    limits = local_limits(input_limits)
+    source, document = source_and_spec(table, spec, limits)
+    result = run_audit(source, _without_policy(document), limits).result
+    assert result is not None
+    return result
+
+
+@takes_spec_keywords
+def make_tally(
+    table: Any, *, input_limits: Mapping[str, int] | None = None, **spec: Unpack[SpecKeywords]
+) -> Tally:
+    """Reduce a table, or one part of it, to a tally that can be added, saved and audited.
+
+    It takes the same arguments as `audit`.
+    """
+    limits = local_limits(input_limits)
+    source, document = source_and_spec(table, spec, limits)
+    return Tally(count_table(source, _without_policy(document), limits))
+
+
+def run_audit(
+    source: object, spec: Spec, limits: InputLimits, progress: Progress | None = None
+) -> Audit:
+    started = datetime.now(UTC)
+    reading = read_table(source, spec, limits, progress=progress)
+    analysis = analyse(reading.cleaned, spec)
+    finished = replies.Audit(
+        id=str(uuid.uuid4()),
+        status="succeeded",
+        project=replies.DEFAULT_PROJECT,
+        created_at=started,
+        finished_at=datetime.now(UTC),
+        erased_at=None,
+        model=spec.model,
+        metadata=spec.metadata,
+        policy=spec.policy,
+        submitted_by=None,
+        input=reading.input,
+        error=None,
+        service_version=__version__,
+        record_hash=None,
+        spec=spec,
+        result=analysis.result,
+    )
+    return with_groups(finished, analysis.groups)
+
+
+def source_and_spec(
+    table: Any, keywords: Mapping[str, Any], limits: InputLimits
+) -> tuple[object, dict[str, Any]]:
+    """The table as the readers take it, and the spec, filled in by a tally's own members."""
+    source, document = table, spec_document(keywords)
+    if isinstance(table, Tally):
+        source = table._counted
+    elif isinstance(table, str | os.PathLike):
+        path = _existing(table)
+        source = tally_in(path, limits) or path
+    if isinstance(source, raw.Tally):
+        document = source.shape.members() | document
+    return source, document
+
+
+def local_limits(changes: Mapping[str, int] | None) -> InputLimits:
+    """Nothing is uploaded, so a file may be of any size."""
+    try:
+        return InputLimits.model_validate({"max_upload_bytes": sys.maxsize, **(changes or {})})
+    except ValidationError:
+        names = ", ".join(name for name in InputLimits.model_fields if name.startswith("max_"))
+        detail = f"`input_limits` takes whole numbers above 0 for any of: {names}."
+        raise Invalid("invalid_parameter", detail) from None
+
+
+def _existing(name: str | os.PathLike[str]) -> Path:
+    path = Path(name).expanduser()
+    if not os.path.isfile(path):  # noqa: PTH113  # unlike Path's, it takes a name of any length
+        raise NotFound(
+            "file_not_found", f"There is no file at {str(path)[:200]!r}: check the path."
+        )
+    return path
+
+
+def _without_policy(document: dict[str, Any]) -> Spec:
+    if document.get("policy") is not None:
+        raise spec_error(
+            "A policy lives in a service's settings: use `Client.audit`, or leave `policy` out.",
+            "/policy",
+            "unknown_policy",
+        )
+    return parse_spec(document)
