@@ -32,7 +32,6 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row, record
     }
     values = {
         "audit_id": audit.id,
-        "project": audit.project,
         "event": event,
         "payload": orjson.dumps(payload).decode(),
     }
@@ -40,6 +39,7 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row, record
         delivery_id = f"msg_{uuid.uuid4().hex}"
         deliveries.insert(
             connection,
+            audit.project,
             {**values, "id": delivery_id, "receiver": receiver},
             context.settings.webhook_give_up_seconds,
         )
@@ -47,11 +47,11 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row, record
     return len(receivers)
 
 
-def forget_events(connection: sa.Connection, audit_id: str) -> None:
+def forget_events(connection: sa.Connection, project: str, audit_id: str) -> None:
     """Payloads repeat the result's headline, so they go when it does."""
-    for delivery_id in deliveries.ids_of_audit(connection, audit_id):
-        jobs.withdraw(connection, "webhook", delivery_id)
-        deliveries.delete(connection, delivery_id)
+    for delivery_id in deliveries.ids_of_audit(connection, project, audit_id):
+        jobs.withdraw(connection, project, "webhook", delivery_id)
+        deliveries.delete(connection, project, delivery_id)
 
 
 def deliver(context: Context, lease: Lease) -> None:
@@ -72,7 +72,7 @@ def record_crashes(context: Context, lease: Lease) -> None:
 
 def _leased_delivery(context: Context, lease: Lease) -> Row:
     with context.database.read() as connection:
-        delivery = deliveries.find(connection, lease.subject)
+        delivery = deliveries.find_in_any_project(connection, lease.subject)
     if delivery is None:
         raise LeaseLost
     return delivery
@@ -84,18 +84,22 @@ def _record(context: Context, lease: Lease, delivery: Row, answer: Answer) -> No
             pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)
             pause = min(pause, _LONGEST_PAUSE_SECONDS, delivery.ms_left / 1000)
             jobs.release(connection, lease, pause, tries=0)
-            deliveries.update(connection, delivery.id, failures=delivery.failures + 1)
+            deliveries.update(
+                connection, delivery.project, delivery.id, failures=delivery.failures + 1
+            )
         else:
             jobs.complete(connection, lease)
             status = "failed" if answer.error else "delivered"
-            deliveries.update(connection, delivery.id, status=status)
-        deliveries.add_attempt(connection, delivery.id, answer.http_status, answer.error)
+            deliveries.update(connection, delivery.project, delivery.id, status=status)
+        deliveries.add_attempt_in_any_project(
+            connection, delivery.id, answer.http_status, answer.error
+        )
 
 
-def _owned(connection: sa.Connection, project: str, delivery_id: str) -> Row:
+def _require_delivery(connection: sa.Connection, project: str, delivery_id: str) -> Row:
     well_formed = re.fullmatch(r"msg_[0-9a-f]{32}", delivery_id)
-    row = deliveries.find(connection, delivery_id) if well_formed else None
-    if row is None or row.project != project:
+    row = deliveries.find(connection, project, delivery_id) if well_formed else None
+    if row is None:
         raise NotFound(
             "delivery_not_found",
             "Your project has no delivery with this id: see GET /v1/webhooks/deliveries.",
@@ -103,9 +107,9 @@ def _owned(connection: sa.Connection, project: str, delivery_id: str) -> Row:
     return row
 
 
-def _describe(connection: sa.Connection, rows: list[Row]) -> list[dict[str, Any]]:
+def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[dict[str, Any]]:
     attempts = defaultdict(list)
-    for attempt in deliveries.attempts(connection, [row.id for row in rows]):
+    for attempt in deliveries.attempts(connection, project, [row.id for row in rows]):
         attempts[attempt.delivery_id].append(
             {
                 "at": documents.timestamp(attempt.at),
@@ -128,22 +132,35 @@ def _describe(connection: sa.Connection, rows: list[Row]) -> list[dict[str, Any]
 
 
 def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dict[str, Any]:
-    equal = {"project": project, "audit_id": query.audit_id, "status": query.status}
     with context.database.snapshot() as connection:
         try:
-            last = None if query.cursor is None else _owned(connection, project, query.cursor)
+            last = (
+                None
+                if query.cursor is None
+                else _require_delivery(connection, project, query.cursor)
+            )
         except NotFound:
             raise documents.bad_cursor() from None
-        rows = deliveries.newest(connection, equal, last, query.limit + 1)
-        return documents.page(_describe(connection, rows[: query.limit]), rows)
+        rows = deliveries.newest(
+            connection,
+            project,
+            audit_id=query.audit_id,
+            status=query.status,
+            older_than=last,
+            limit=query.limit + 1,
+        )
+        return documents.page(_describe(connection, project, rows[: query.limit]), rows)
 
 
 def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:
     with context.database.write() as connection:
-        _owned(connection, project, delivery_id)
-        jobs.withdraw(connection, "webhook", delivery_id)
+        _require_delivery(connection, project, delivery_id)
+        jobs.withdraw(connection, project, "webhook", delivery_id)
         jobs.enqueue(connection, "webhook", delivery_id)
-        deliveries.restart(connection, delivery_id, context.settings.webhook_give_up_seconds)
-        [delivery] = _describe(connection, [_owned(connection, project, delivery_id)])
+        deliveries.restart(
+            connection, project, delivery_id, context.settings.webhook_give_up_seconds
+        )
+        restarted = _require_delivery(connection, project, delivery_id)
+        [delivery] = _describe(connection, project, [restarted])
     context.signals.queued("webhook")
     return delivery

@@ -5,77 +5,122 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from app.storage.conditions import optional_filters, owned_by
 from app.storage.database import Now
 from app.storage.schema import Row, audits, group_pages, results, tallies
 
-_WANTED = sa.bindparam("wanted", type_=sa.Text)
+# Every audit runs these statements, and building one costs several times more than running it.
+_HAS_ID = audits.c.id == sa.bindparam("wanted_id", type_=sa.Text)
+_IN_PROJECT = audits.c.project == sa.bindparam("wanted_project", type_=sa.Text)
 _INSERT = audits.insert().values(status="queued", created_at=Now())
 _INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()
-_UPDATE = audits.update().where(audits.c.id == _WANTED)
+_UPDATE_IN_ANY_PROJECT = audits.update().where(_HAS_ID)
+_UPDATE = _UPDATE_IN_ANY_PROJECT.where(_IN_PROJECT)
 _FINISH = _UPDATE.values(finished_at=Now()).returning(audits)
-_FIND = audits.select().where(audits.c.id == _WANTED)
-_FIND_WITH_RESULT = _FIND.add_columns(results.c.result).outerjoin(results)
-_TALLY = sa.select(tallies.c.file).where(tallies.c.audit_id == _WANTED)
+_FIND_IN_ANY_PROJECT = audits.select().where(_HAS_ID)
+_FIND = _FIND_IN_ANY_PROJECT.where(_IN_PROJECT)
+_WITH_RESULT_IN_ANY_PROJECT = _FIND_IN_ANY_PROJECT.add_columns(results.c.result).outerjoin(results)
+_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT)
+_TALLY = sa.select(tallies.c.file).join(audits).where(_HAS_ID, _IN_PROJECT)
+
+
+def _wanted(project: str, audit_id: str) -> dict[str, str]:
+    return {"wanted_project": project, "wanted_id": audit_id}
 
 
 def insert(connection: sa.Connection, values: Mapping[str, Any], tally_file: bytes) -> None:
+    """Store a queued audit with its tally. The database refuses `values` without a project."""
     connection.execute(_INSERT, values)
     connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
 
 
-def update(connection: sa.Connection, audit_id: str, **values: str) -> None:
-    connection.execute(_UPDATE, {"wanted": audit_id, **values})
-
-
 def finish(
-    connection: sa.Connection, audit_id: str, result: str | None, **values: str | None
+    connection: sa.Connection, project: str, audit_id: str, result: str | None, **values: str | None
 ) -> Row:
+    """Store how the audit ended, and return its row. Raises if the project has no such audit."""
+    row = connection.execute(_FINISH, _wanted(project, audit_id) | values).one()
     if result is not None:
         connection.execute(_INSERT_RESULT, {"audit_id": audit_id, "result": result})
-    return connection.execute(_FINISH, {"wanted": audit_id, **values}).one()
+    return row
 
 
-def find(connection: sa.Connection, audit_id: str) -> Row | None:
-    return connection.execute(_FIND, {"wanted": audit_id}).first()
+def set_record_hash(
+    connection: sa.Connection, project: str, audit_id: str, record_hash: str
+) -> None:
+    connection.execute(_UPDATE, _wanted(project, audit_id) | {"record_hash": record_hash})
 
 
-def find_with_result(connection: sa.Connection, audit_id: str) -> Row | None:
-    return connection.execute(_FIND_WITH_RESULT, {"wanted": audit_id}).first()
+def find(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
+    return connection.execute(_FIND, _wanted(project, audit_id)).first()
+
+
+def find_with_result(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
+    return connection.execute(_WITH_RESULT, _wanted(project, audit_id)).first()
 
 
 def newest(
     connection: sa.Connection,
-    equal: Mapping[str, str | None],
+    project: str,
     *,
-    created_after: int | None,
-    created_before: int | None,
-    older_than: Row | None,
     limit: int,
+    model_name: str | None = None,
+    model_version: str | None = None,
+    policy: str | None = None,
+    status: str | None = None,
+    verdict: str | None = None,
+    created_after: int | None = None,
+    created_before: int | None = None,
+    older_than: Row | None = None,
 ) -> list[Row]:
-    query = audits.select().where(
-        *(audits.c[name] == value for name, value in equal.items() if value is not None)
-    )
+    """The project's audits, newest first. `older_than` is the last audit of the page before."""
+    filters = {
+        audits.c.model_name: model_name,
+        audits.c.model_version: model_version,
+        audits.c.policy: policy,
+        audits.c.status: status,
+        audits.c.verdict: verdict,
+    }
+    query = audits.select().where(audits.c.project == project, *optional_filters(filters))
     if created_after is not None:
         query = query.where(audits.c.created_at > created_after)
     if created_before is not None:
         query = query.where(audits.c.created_at < created_before)
     if older_than is not None:
-        place = sa.tuple_(audits.c.created_at, audits.c.serial)
-        query = query.where(place < (older_than.created_at, older_than.serial))
+        sort_key = sa.tuple_(audits.c.created_at, audits.c.serial)
+        query = query.where(sort_key < (older_than.created_at, older_than.serial))
     query = query.order_by(audits.c.created_at.desc(), audits.c.serial.desc())
     return list(connection.execute(query.limit(limit)))
 
 
-def tally_file(connection: sa.Connection, audit_id: str) -> bytes | None:
-    file: bytes | None = connection.scalar(_TALLY, {"wanted": audit_id})
+def tally_file(connection: sa.Connection, project: str, audit_id: str) -> bytes | None:
+    file: bytes | None = connection.scalar(_TALLY, _wanted(project, audit_id))
     return file
 
 
-def erase(connection: sa.Connection, audit_id: str) -> Row | None:
-    """What remains of the audit, or None if it was erased before."""
-    change = audits.update().where(audits.c.id == audit_id, audits.c.erased_at.is_(None))
+def erase(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
+    """Remove the audit's tally, result and groups, and return the row that remains.
+
+    Returns None if the audit was erased before, or the project has no such audit.
+    """
+    change = _UPDATE.where(audits.c.erased_at.is_(None))
     change = change.values(erased_at=Now(), verdict=None, headline=None)
-    row = connection.execute(change.returning(audits)).first()
+    row = connection.execute(change.returning(audits), _wanted(project, audit_id)).first()
     for table in (tallies, results, group_pages):
-        connection.execute(table.delete().where(table.c.audit_id == audit_id))
+        in_project = owned_by(project, audits, table.c.audit_id)
+        connection.execute(table.delete().where(table.c.audit_id == audit_id, in_project))
     return row
+
+
+def find_in_any_project(connection: sa.Connection, audit_id: str) -> Row | None:
+    """For the worker, whose job names only the audit's id."""
+    return connection.execute(_FIND_IN_ANY_PROJECT, {"wanted_id": audit_id}).first()
+
+
+def set_status_in_any_project(connection: sa.Connection, audit_id: str, status: str) -> None:
+    """For the worker, when it takes the audit's job or hands it back."""
+    connection.execute(_UPDATE_IN_ANY_PROJECT, {"wanted_id": audit_id, "status": status})
+
+
+def find_with_result_in_any_project(connection: sa.Connection, audit_id: str) -> Row | None:
+    """For `verify`, which follows the one chain that all projects share."""
+    return connection.execute(_WITH_RESULT_IN_ANY_PROJECT, {"wanted_id": audit_id}).first()

@@ -32,7 +32,7 @@ def append(connection: sa.Connection, audit_id: str, facts: dict[str, Any]) -> s
     return digest
 
 
-def links(connection: sa.Connection) -> Iterator[Row]:
+def links_in_any_project(connection: sa.Connection) -> Iterator[Row]:
     query = chain.select().order_by(chain.c.position).limit(_BATCH)
     batch = connection.execute(query).all()
     while batch:
@@ -40,12 +40,12 @@ def links(connection: sa.Connection) -> Iterator[Row]:
         batch = connection.execute(query.where(chain.c.position > batch[-1].position)).all()
 
 
-def entries_of(connection: sa.Connection, audit_id: str) -> list[str]:
+def entries_of_audit_in_any_project(connection: sa.Connection, audit_id: str) -> list[str]:
     query = sa.select(chain.c.entry).where(chain.c.audit_id == audit_id)
     return list(connection.scalars(query.order_by(chain.c.position)))
 
 
-def unaccounted_audits(connection: sa.Connection) -> list[str]:
+def unaccounted_audits_in_any_project(connection: sa.Connection) -> list[str]:
     """Audits outside the chain, other than those that plainly still wait for their job."""
     chained = sa.exists().where(chain.c.audit_id == audits.c.id)
     waiting = sa.and_(

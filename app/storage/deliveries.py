@@ -5,60 +5,86 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from app.storage.conditions import optional_filters, owned_by
 from app.storage.database import Now, from_now
 from app.storage.schema import Row, deliveries, delivery_attempts
+
+_WITH_TIME_LEFT = sa.select(deliveries, (deliveries.c.give_up_at - Now()).label("ms_left"))
+
+
+def _is_delivery(project: str, delivery_id: str) -> sa.ColumnElement[bool]:
+    return sa.and_(deliveries.c.project == project, deliveries.c.id == delivery_id)
 
 
 def _pending(give_up_seconds: float) -> dict[str, Any]:
     return {"status": "pending", "failures": 0, "give_up_at": from_now(give_up_seconds)}
 
 
-def insert(connection: sa.Connection, values: Mapping[str, str], give_up_seconds: float) -> None:
+def insert(
+    connection: sa.Connection, project: str, values: Mapping[str, str], give_up_seconds: float
+) -> None:
     statement = deliveries.insert().values(created_at=Now(), **_pending(give_up_seconds))
-    connection.execute(statement, values)
+    connection.execute(statement, {**values, "project": project})
 
 
-def restart(connection: sa.Connection, delivery_id: str, give_up_seconds: float) -> None:
-    update(connection, delivery_id, **_pending(give_up_seconds))
+def restart(
+    connection: sa.Connection, project: str, delivery_id: str, give_up_seconds: float
+) -> None:
+    update(connection, project, delivery_id, **_pending(give_up_seconds))
 
 
-def update(connection: sa.Connection, delivery_id: str, **values: Any) -> None:
-    connection.execute(deliveries.update().where(deliveries.c.id == delivery_id).values(values))
+def update(connection: sa.Connection, project: str, delivery_id: str, **values: Any) -> None:
+    connection.execute(deliveries.update().where(_is_delivery(project, delivery_id)).values(values))
 
 
-def find(connection: sa.Connection, delivery_id: str) -> Row | None:
-    time_left = (deliveries.c.give_up_at - Now()).label("ms_left")
-    query = sa.select(deliveries, time_left).where(deliveries.c.id == delivery_id)
-    return connection.execute(query).first()
+def find(connection: sa.Connection, project: str, delivery_id: str) -> Row | None:
+    return connection.execute(_WITH_TIME_LEFT.where(_is_delivery(project, delivery_id))).first()
 
 
 def newest(
-    connection: sa.Connection, equal: Mapping[str, str | None], older_than: Row | None, limit: int
+    connection: sa.Connection,
+    project: str,
+    *,
+    limit: int,
+    audit_id: str | None = None,
+    status: str | None = None,
+    older_than: Row | None = None,
 ) -> list[Row]:
-    query = deliveries.select().where(
-        *(deliveries.c[name] == value for name, value in equal.items() if value is not None)
-    )
+    """The project's deliveries, newest first. `older_than` is the last one of the page before."""
+    filters = {deliveries.c.audit_id: audit_id, deliveries.c.status: status}
+    query = deliveries.select().where(deliveries.c.project == project, *optional_filters(filters))
     if older_than is not None:
         query = query.where(deliveries.c.serial < older_than.serial)
     return list(connection.execute(query.order_by(deliveries.c.serial.desc()).limit(limit)))
 
 
-def ids_of_audit(connection: sa.Connection, audit_id: str) -> list[str]:
-    query = sa.select(deliveries.c.id).where(deliveries.c.audit_id == audit_id)
+def ids_of_audit(connection: sa.Connection, project: str, audit_id: str) -> list[str]:
+    query = sa.select(deliveries.c.id).where(
+        deliveries.c.project == project, deliveries.c.audit_id == audit_id
+    )
     return list(connection.scalars(query))
 
 
-def delete(connection: sa.Connection, delivery_id: str) -> None:
-    connection.execute(deliveries.delete().where(deliveries.c.id == delivery_id))
+def delete(connection: sa.Connection, project: str, delivery_id: str) -> None:
+    connection.execute(deliveries.delete().where(_is_delivery(project, delivery_id)))
 
 
-def add_attempt(
+def attempts(connection: sa.Connection, project: str, delivery_ids: Sequence[str]) -> list[Row]:
+    delivery_id = delivery_attempts.c.delivery_id
+    query = delivery_attempts.select().where(
+        delivery_id.in_(delivery_ids), owned_by(project, deliveries, delivery_id)
+    )
+    return list(connection.execute(query.order_by(delivery_attempts.c.serial)))
+
+
+def find_in_any_project(connection: sa.Connection, delivery_id: str) -> Row | None:
+    """For the worker, whose job names only the delivery's id."""
+    return connection.execute(_WITH_TIME_LEFT.where(deliveries.c.id == delivery_id)).first()
+
+
+def add_attempt_in_any_project(
     connection: sa.Connection, delivery_id: str, http_status: int | None, error: str | None
 ) -> None:
+    """For the worker, after it has tried to send the event."""
     values = {"delivery_id": delivery_id, "http_status": http_status, "error": error}
     connection.execute(delivery_attempts.insert().values(at=Now(), **values))
-
-
-def attempts(connection: sa.Connection, delivery_ids: Sequence[str]) -> list[Row]:
-    query = delivery_attempts.select().where(delivery_attempts.c.delivery_id.in_(delivery_ids))
-    return list(connection.execute(query.order_by(delivery_attempts.c.serial)))

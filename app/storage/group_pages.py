@@ -13,7 +13,8 @@ import orjson
 import sqlalchemy as sa
 import zstandard
 
-from app.storage.schema import group_pages
+from app.storage.conditions import owned_by
+from app.storage.schema import audits, group_pages
 
 _NO_FINDING = "none"
 FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
@@ -64,25 +65,29 @@ def unpack(
 
 
 def insert(connection: sa.Connection, audit_id: str, pages: Sequence[Page]) -> None:
+    """Store the groups of an audit that `audits.finish` has found in this transaction."""
     if pages:
         rows = [{"audit_id": audit_id, **page._asdict()} for page in pages]
         connection.execute(group_pages.insert(), rows)
 
 
-def _pages(audit_id: str) -> sa.Select[Any, Any, Any]:
+def _pages(project: str, audit_id: str) -> sa.Select[Any, Any, Any]:
     columns = group_pages.c
     query = sa.select(columns.finding, columns.last_position, columns.lines)
-    return query.where(columns.audit_id == audit_id).order_by(columns.last_position)
+    query = query.where(columns.audit_id == audit_id, owned_by(project, audits, columns.audit_id))
+    return query.order_by(columns.last_position)
 
 
-def page_with(connection: sa.Connection, audit_id: str, finding: str, position: int) -> Page | None:
+def page_with(
+    connection: sa.Connection, project: str, audit_id: str, finding: str, position: int
+) -> Page | None:
     """The first page of this finding that reaches `position`."""
-    query = _pages(audit_id).where(
+    query = _pages(project, audit_id).where(
         group_pages.c.finding == finding, group_pages.c.last_position >= position
     )
     row = connection.execute(query.limit(1)).first()
     return Page(*row) if row else None
 
 
-def all_pages(connection: sa.Connection, audit_id: str) -> list[Page]:
-    return [Page(*row) for row in connection.execute(_pages(audit_id))]
+def all_pages(connection: sa.Connection, project: str, audit_id: str) -> list[Page]:
+    return [Page(*row) for row in connection.execute(_pages(project, audit_id))]

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from app.storage.conditions import owned_by
 from app.storage.database import Now, upsert
-from app.storage.schema import Row, jobs
+from app.storage.schema import Row, audits, deliveries, jobs
 
 Kind = Literal["audit", "webhook", "registry"]
 
@@ -91,9 +92,14 @@ def _fenced(
         raise LeaseLost
 
 
-def withdraw(connection: sa.Connection, kind: Kind, subject: str) -> bool:
-    """Remove a job, whoever holds it. False if there is none."""
-    removal = jobs.delete().where(jobs.c.kind == kind, jobs.c.subject == subject)
+def withdraw(
+    connection: sa.Connection, project: str, kind: Literal["audit", "webhook"], subject: str
+) -> bool:
+    """Remove the job of a project's audit or delivery, whoever holds it. False if there is none."""
+    subjects = audits if kind == "audit" else deliveries
+    removal = jobs.delete().where(
+        jobs.c.kind == kind, jobs.c.subject == subject, owned_by(project, subjects, jobs.c.subject)
+    )
     return connection.execute(removal).rowcount > 0
 
 

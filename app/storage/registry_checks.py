@@ -1,48 +1,75 @@
-"""Checks of a registry's versions: one row for each event, sweep find or request."""
+"""Checks of a registry's versions. Each event, request or version found by a sweep adds one."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
+from app.storage.conditions import optional_filters
 from app.storage.database import Now, upsert
 from app.storage.schema import Row
 from app.storage.schema import registry_checks as checks
 from bop_audit.schemas.registry import OPEN
 
+_WITH_AGE = sa.select(checks, (Now() - checks.c.created_at).label("age_ms"))
 
-def insert(connection: sa.Connection, **values: Any) -> Row | None:
-    """None if its cause has been seen before."""
+
+def insert(connection: sa.Connection, project: str, **values: Any) -> Row | None:
+    """The new check, or None if the same cause, such as one event, has added a check before."""
     statement = upsert(connection.dialect.name, checks).values(
-        status="queued", created_at=Now(), **values
+        project=project, status="queued", created_at=Now(), **values
     )
     return connection.execute(statement.on_conflict_do_nothing().returning(checks)).first()
 
 
-def update(connection: sa.Connection, check_id: str, **values: Any) -> None:
-    connection.execute(checks.update().where(checks.c.id == check_id).values(values))
+def update(connection: sa.Connection, project: str, check_id: str, **values: Any) -> None:
+    change = checks.update().where(checks.c.project == project, checks.c.id == check_id)
+    connection.execute(change.values(values))
 
 
-def _matching(equal: Mapping[str, object]) -> sa.Select[*tuple[Any, ...]]:
-    age = (Now() - checks.c.created_at).label("age_ms")
-    return sa.select(checks, age).where(
-        *(checks.c[name] == value for name, value in equal.items() if value is not None)
-    )
+def _of_registry(project: str, registry: str) -> sa.Select[*tuple[Any, ...]]:
+    return _WITH_AGE.where(checks.c.project == project, checks.c.registry == registry)
+
+
+def find(connection: sa.Connection, project: str, registry: str, check_id: str) -> Row | None:
+    query = _of_registry(project, registry).where(checks.c.id == check_id)
+    return connection.execute(query).first()
 
 
 def newest(
     connection: sa.Connection,
-    equal: Mapping[str, object],
+    project: str,
+    registry: str,
     *,
+    limit: int,
+    model: str | None = None,
+    version: str | None = None,
     older_than: Row | None = None,
-    limit: int | None = None,
 ) -> list[Row]:
-    query = _matching(equal).order_by(checks.c.serial.desc()).limit(limit)
+    """The project's checks, newest first. `older_than` is the last check of the page before."""
+    filters = {checks.c.model: model, checks.c.version: version}
+    query = _of_registry(project, registry).where(*optional_filters(filters))
     if older_than is not None:
         query = query.where(checks.c.serial < older_than.serial)
+    return list(connection.execute(query.order_by(checks.c.serial.desc()).limit(limit)))
+
+
+# The operator may move a registry to another project. Its earlier checks stay with the old
+# project, and the worker must still finish them and must not repeat them.
+
+
+def of_version_in_any_project(
+    connection: sa.Connection, registry: str, model: str, version: str
+) -> list[Row]:
+    """For the worker: every check of one version of a model."""
+    query = _WITH_AGE.where(
+        checks.c.registry == registry, checks.c.model == model, checks.c.version == version
+    )
     return list(connection.execute(query))
 
 
-def still_open(connection: sa.Connection, registry: str, model: str) -> list[Row]:
-    query = _matching({"registry": registry, "model": model}).where(checks.c.status.in_(OPEN))
+def still_open_in_any_project(connection: sa.Connection, registry: str, model: str) -> list[Row]:
+    """For the worker: a model's unfinished checks, oldest first."""
+    query = _WITH_AGE.where(
+        checks.c.registry == registry, checks.c.model == model, checks.c.status.in_(OPEN)
+    )
     return list(connection.execute(query.order_by(checks.c.serial)))

@@ -12,6 +12,7 @@ from app.services.context import Context
 from app.services.runtime.logs import log
 from app.storage import audits, chain, group_pages, job_totals, jobs
 from app.storage.jobs import Lease
+from app.storage.schema import Row
 from bop_audit.analysis.audit import analyse
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
@@ -50,12 +51,10 @@ def compute(spec_text: str, tally_file: bytes, method_version: int = METHOD_VERS
 
 def run_audit(context: Context, lease: Lease) -> None:
     started = time.monotonic()
-    with context.database.read() as connection:
-        row = audits.find(connection, lease.subject)
-        tally_file = audits.tally_file(connection, lease.subject)
-    if row is None or tally_file is None:
+    audit, tally_file = _leased_audit(context, lease)
+    if tally_file is None:
         raise LookupError("the audit has no tally")
-    _commit(context, lease, compute(row.spec, tally_file), tally_file, started)
+    _commit(context, lease, audit.project, compute(audit.spec, tally_file), tally_file, started)
 
 
 def fail_audit(context: Context, lease: Lease) -> None:
@@ -66,19 +65,32 @@ def fail_audit(context: Context, lease: Lease) -> None:
         "verdict. The operator will find the cause in the worker's log, under this audit's id; "
         "then submit its tally again.",
     )
-    with context.database.read() as connection:
-        tally_file = audits.tally_file(connection, lease.subject)
+    audit, tally_file = _leased_audit(context, lease)
     outcome = Outcome("failed", error=failure.model_dump_json())
-    _commit(context, lease, outcome, tally_file, time.monotonic())
+    _commit(context, lease, audit.project, outcome, tally_file, time.monotonic())
+
+
+def _leased_audit(context: Context, lease: Lease) -> tuple[Row, bytes | None]:
+    """The audit that a job names, and its tally file unless that was erased."""
+    with context.database.read() as connection:
+        audit = audits.find_in_any_project(connection, lease.subject)
+        if audit is None:
+            raise LookupError("the job has no audit")
+        return audit, audits.tally_file(connection, audit.project, audit.id)
 
 
 def _commit(
-    context: Context, lease: Lease, outcome: Outcome, tally_file: bytes | None, started: float
+    context: Context,
+    lease: Lease,
+    project: str,
+    outcome: Outcome,
+    tally_file: bytes | None,
+    started: float,
 ) -> None:
     content = outcome.content_hashes(tally_file)  # slow for large audits, so before any lock
     with context.database.write() as connection:
         jobs.complete(connection, lease)
-        events = finish(context, connection, lease.subject, outcome, content)
+        events = finish(context, connection, project, lease.subject, outcome, content)
         counted_as = "failed" if outcome.error else outcome.verdict or "none"
         job_totals.add(connection, counted_as, time.monotonic() - started)
     context.signals.finished(lease.subject)
@@ -90,6 +102,7 @@ def _commit(
 def finish(
     context: Context,
     connection: sa.Connection,
+    project: str,
     audit_id: str,
     outcome: Outcome,
     content: dict[str, str | None],
@@ -98,9 +111,9 @@ def finish(
 
     The caller must have removed the audit's job in this transaction: only one can.
     """
-    group_pages.insert(connection, audit_id, outcome.pages)
     row = audits.finish(
         connection,
+        project,
         audit_id,
         outcome.result,
         status=outcome.status,
@@ -109,6 +122,7 @@ def finish(
         verdict=outcome.verdict,
         headline=outcome.headline,
     )
+    group_pages.insert(connection, audit_id, outcome.pages)
     link = chain.append(connection, audit_id, records.finished_entry(row, content))
-    audits.update(connection, audit_id, record_hash=link)
+    audits.set_record_hash(connection, project, audit_id, link)
     return webhooks.queue_events(context, connection, row, link)

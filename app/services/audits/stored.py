@@ -21,12 +21,12 @@ from bop_audit.errors import Conflict, NotFound
 from bop_audit.schemas.audit import ID_PATTERN, UNFINISHED
 
 
-def _owned(
+def _require_audit(
     connection: sa.Connection, project: str, audit_id: str, *, with_result: bool = False
 ) -> Row:
     find = audits.find_with_result if with_result else audits.find
-    row = find(connection, audit_id) if re.fullmatch(ID_PATTERN, audit_id) else None
-    if row is None or row.project != project:
+    row = find(connection, project, audit_id) if re.fullmatch(ID_PATTERN, audit_id) else None
+    if row is None:
         raise NotFound(
             "audit_not_found", "Your project has no audit with this id: see GET /v1/audits."
         )
@@ -41,7 +41,7 @@ def _erased() -> NotFound:
 
 def get_audit(context: Context, project: str, audit_id: str) -> Row:
     with context.database.read() as connection:
-        return _owned(connection, project, audit_id, with_result=True)
+        return _require_audit(connection, project, audit_id, with_result=True)
 
 
 def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
@@ -56,16 +56,22 @@ def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
 
 
 def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, Any]:
-    equal = query.model_dump(include={"model_version", "policy", "status", "verdict"})
     after, before = query.created_after, query.created_before
     with context.database.read() as connection:
         try:
-            last = None if query.cursor is None else _owned(connection, project, query.cursor)
+            last = (
+                None if query.cursor is None else _require_audit(connection, project, query.cursor)
+            )
         except NotFound:
             raise documents.bad_cursor() from None
         rows = audits.newest(
             connection,
-            {**equal, "model_name": query.model, "project": project},
+            project,
+            model_name=query.model,
+            model_version=query.model_version,
+            policy=query.policy,
+            status=query.status,
+            verdict=query.verdict,
             created_after=math.floor(documents.to_milliseconds(after)) if after else None,
             created_before=math.ceil(documents.to_milliseconds(before)) if before else None,
             older_than=last,
@@ -80,9 +86,9 @@ def _stored_groups(
     def next_page(finding: str, position: int) -> group_pages.Page | None:
         # A connection for each page, so that a slow reader holds none.
         with context.database.read() as connection:
-            page = group_pages.page_with(connection, audit_id, finding, position)
+            page = group_pages.page_with(connection, project, audit_id, finding, position)
             # Erasure half-way must not pass for the end of the list.
-            if page is None and _owned(connection, project, audit_id).erased_at is not None:
+            if page is None and _require_audit(connection, project, audit_id).erased_at is not None:
                 raise _erased()
             return page
 
@@ -107,8 +113,8 @@ def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery
 
 def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
     with context.database.read() as connection:
-        _owned(connection, project, audit_id)
-        tally_file = audits.tally_file(connection, audit_id)
+        _require_audit(connection, project, audit_id)
+        tally_file = audits.tally_file(connection, project, audit_id)
     if tally_file is None:
         raise _erased()
     return tally_file
@@ -116,12 +122,12 @@ def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
 
 def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
     with context.database.write() as connection:
-        _owned(connection, project, audit_id)
-        if jobs.withdraw(connection, "audit", audit_id):
+        _require_audit(connection, project, audit_id)
+        if jobs.withdraw(connection, project, "audit", audit_id):
             outcome = Outcome("cancelled")
-            content = outcome.content_hashes(audits.tally_file(connection, audit_id))
-            finish(context, connection, audit_id, outcome, content)
-        row = _owned(connection, project, audit_id, with_result=True)
+            content = outcome.content_hashes(audits.tally_file(connection, project, audit_id))
+            finish(context, connection, project, audit_id, outcome, content)
+        row = _require_audit(connection, project, audit_id, with_result=True)
     if row.status != "cancelled":
         raise Conflict(
             "already_finished",
@@ -134,8 +140,8 @@ def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
 
 def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
     with context.database.write() as connection:
-        if _owned(connection, caller.project, audit_id).status in UNFINISHED:
+        if _require_audit(connection, caller.project, audit_id).status in UNFINISHED:
             raise Conflict("not_finished", "This audit has not finished. Cancel it, then erase it.")
-        if row := audits.erase(connection, audit_id):
-            webhooks.forget_events(connection, audit_id)
+        if row := audits.erase(connection, caller.project, audit_id):
+            webhooks.forget_events(connection, caller.project, audit_id)
             chain.append(connection, audit_id, records.erased_entry(row, caller.name))

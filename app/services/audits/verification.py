@@ -31,7 +31,7 @@ def verify(context: Context, *, head: str | None = None, recompute: bool = False
     head_seen = head in (None, chain.GENESIS)
     position = 0
     with context.database.snapshot() as connection:
-        for link in chain.links(connection):
+        for link in chain.links_in_any_project(connection):
             faults = _link_faults(link, position + 1, found.head)
             if not faults:
                 faults = _audit_faults(connection, link, found, recompute)
@@ -41,7 +41,7 @@ def verify(context: Context, *, head: str | None = None, recompute: bool = False
             head_seen = head_seen or link.hash == head
         found.faults += [
             f"Audit {audit_id} has neither a chain entry nor a job that will give it one."
-            for audit_id in chain.unaccounted_audits(connection)
+            for audit_id in chain.unaccounted_audits_in_any_project(connection)
         ]
     if not head_seen:
         found.faults.append("The saved head is not in the chain: its tail was cut or rewritten.")
@@ -71,7 +71,7 @@ def _audit_faults(
     connection: sa.Connection, link: Row, found: Verification, recompute: bool
 ) -> list[str]:
     entry = _parse(link.entry)
-    row = audits.find_with_result(connection, link.audit_id)
+    row = audits.find_with_result_in_any_project(connection, link.audit_id)
     if row is None:
         return ["the audit was deleted."]
     if entry.get("event") == "erased":
@@ -79,10 +79,11 @@ def _audit_faults(
     faults = []
     if records.record_hash(row) != entry.get("record") or row.record_hash != link.hash:
         faults.append("its record was edited.")
-    tally_file = audits.tally_file(connection, row.id)
-    pages = group_pages.all_pages(connection, row.id)
+    tally_file = audits.tally_file(connection, row.project, row.id)
+    pages = group_pages.all_pages(connection, row.project, row.id)
     content = records.content_hashes(tally_file, row.verdict, row.headline, row.result, pages)
-    erased = any(_parse(e).get("event") == "erased" for e in chain.entries_of(connection, row.id))
+    history = chain.entries_of_audit_in_any_project(connection, row.id)
+    erased = any(_parse(text).get("event") == "erased" for text in history)
     if row.erased_at is not None and not erased:
         faults.append("it is marked as erased, but the chain records no erasure.")
     for part, digest in content.items():

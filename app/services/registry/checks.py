@@ -25,14 +25,23 @@ from bop_audit.schemas.registry import OPEN, CheckRequest, Receipt
 from bop_audit.schemas.spec_checks import explain
 
 
-def find_registry(context: Context, name: str, project: str | None = None) -> Registry:
-    registry = context.settings.mlflow.get(name)
-    if registry is None or project not in (None, registry.project):
-        raise NotFound(
-            "registry_not_found",
-            "There is no registry of this name. The operator adds one under [mlflow.NAME].",
-        )
-    return registry
+def _no_registry() -> NotFound:
+    return NotFound(
+        "registry_not_found",
+        "There is no registry of this name. The operator adds one under [mlflow.NAME].",
+    )
+
+
+def _registry_in_any_project(context: Context, name: str) -> Registry:
+    """For events, which carry the registry's signature and no project's key."""
+    if name not in context.settings.mlflow:
+        raise _no_registry()
+    return context.settings.mlflow[name]
+
+
+def _require_registry(context: Context, project: str, name: str) -> None:
+    if _registry_in_any_project(context, name).project != project:
+        raise _no_registry()
 
 
 def _parse_request(document: object) -> CheckRequest:
@@ -50,9 +59,9 @@ def _add_check(
     with context.database.write() as connection:
         check = registry_checks.insert(
             connection,
+            context.settings.mlflow[name].project,
             id=str(uuid.uuid4()),
             registry=name,
-            project=context.settings.mlflow[name].project,
             cause=cause,
             cause_id=hashlib.sha256(cause_id).hexdigest(),
             model=wanted.model,
@@ -66,7 +75,7 @@ def _add_check(
 
 
 def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
-    secret = find_registry(context, name).webhook_secret.get_secret_value()
+    secret = _registry_in_any_project(context, name).webhook_secret.get_secret_value()
     delivery_id = mlflow_events.verify(secret, headers, body, time.time())
     data = mlflow_events.created_version(body)
     if data is None:
@@ -82,7 +91,7 @@ def receive_event(context: Context, name: str, headers: Mapping[str, str], body:
 
 
 def request_check(context: Context, project: str, name: str, document: object) -> dict[str, Any]:
-    find_registry(context, name, project)
+    _require_registry(context, project, name)
     check = _add_check(context, name, _parse_request(document), "request", uuid.uuid4().bytes)
     assert check is not None  # its cause is new
     return _describe(check)
@@ -96,12 +105,15 @@ def sweep(context: Context, name: str) -> None:
         newest = mlflow_client.newest_versions(client)
         recent = list(takewhile(lambda version: version.created_at >= since, newest))
     for version in reversed(recent):
-        same = {"registry": name, "model": version.name, "version": version.number}
         with context.database.read() as connection:
-            known = registry_checks.newest(connection, same)
+            known = registry_checks.of_version_in_any_project(
+                connection, name, version.name, version.number
+            )
         if not any(c.status in OPEN or c.version_created_at == version.created_at for c in known):
             wanted = CheckRequest(model=version.name, model_version=version.number)
-            _add_check(context, name, wanted, "sweep", orjson.dumps([same, version.created_at]))
+            # Every worker derives the same id from the version, so only one adds the check.
+            identity = {"registry": name, "model": version.name, "version": version.number}
+            _add_check(context, name, wanted, "sweep", orjson.dumps([identity, version.created_at]))
 
 
 def _describe(check: Row) -> dict[str, Any]:
@@ -117,28 +129,34 @@ def _describe(check: Row) -> dict[str, Any]:
     }
 
 
-def _find(connection: sa.Connection, scope: dict[str, str], check_id: str) -> Row | None:
+def _find(connection: sa.Connection, project: str, name: str, check_id: str) -> Row | None:
     if not re.fullmatch(ID_PATTERN, check_id):
         return None
-    return next(iter(registry_checks.newest(connection, {**scope, "id": check_id})), None)
+    return registry_checks.find(connection, project, name, check_id)
 
 
 def get_check(context: Context, project: str, name: str, check_id: str) -> dict[str, Any]:
-    find_registry(context, name, project)
+    _require_registry(context, project, name)
     with context.database.read() as connection:
-        check = _find(connection, {"registry": name, "project": project}, check_id)
+        check = _find(connection, project, name, check_id)
     if check is None:
         raise NotFound("check_not_found", "This registry has no check with this id: see its list.")
     return _describe(check)
 
 
 def list_checks(context: Context, project: str, name: str, query: CheckQuery) -> dict[str, Any]:
-    find_registry(context, name, project)
-    scope = {"registry": name, "project": project}
-    equal = {**scope, "model": query.model, "version": query.model_version}
+    _require_registry(context, project, name)
     with context.database.read() as connection:
-        last = None if query.cursor is None else _find(connection, scope, query.cursor)
+        last = None if query.cursor is None else _find(connection, project, name, query.cursor)
         if query.cursor is not None and last is None:
             raise documents.bad_cursor()
-        rows = registry_checks.newest(connection, equal, older_than=last, limit=query.limit + 1)
+        rows = registry_checks.newest(
+            connection,
+            project,
+            name,
+            model=query.model,
+            version=query.model_version,
+            older_than=last,
+            limit=query.limit + 1,
+        )
     return documents.page([_describe(row) for row in rows[: query.limit]], rows)

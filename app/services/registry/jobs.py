@@ -33,19 +33,23 @@ _LONGEST_PAUSE_SECONDS = 30
 
 def _open_checks(context: Context, lease: Lease) -> list[Row]:
     with context.database.read() as connection:
-        return registry_checks.still_open(connection, *orjson.loads(lease.subject))
+        return registry_checks.still_open_in_any_project(connection, *orjson.loads(lease.subject))
 
 
 def _save(context: Context, lease: Lease, check: Row, status: str, **values: Any) -> None:
     with context.database.write() as connection:
         jobs.renew(connection, lease, context.settings.lease_seconds)
-        registry_checks.update(connection, check.id, status=status, **{"detail": None, **values})
+        registry_checks.update(
+            connection, check.project, check.id, status=status, **{"detail": None, **values}
+        )
 
 
 def _reschedule(context: Context, lease: Lease) -> None:
     with context.database.write() as connection:
         jobs.renew(connection, lease, context.settings.lease_seconds)  # locks out new checks
-        if left := registry_checks.still_open(connection, *orjson.loads(lease.subject)):
+        if left := registry_checks.still_open_in_any_project(
+            connection, *orjson.loads(lease.subject)
+        ):
             # Uploads fire no event, so look often at first and then less and less.
             pause = max(min(check.age_ms for check in left) / 5000, context.settings.poll_seconds)
             jobs.release(connection, lease, min(pause, _LONGEST_PAUSE_SECONDS), tries=0)
@@ -118,11 +122,11 @@ class _Steps:
     def _is_redundant(self, check: Row, version: Version) -> bool:
         if check.version_created_at not in (None, version.created_at):
             return True
-        same = {"registry": check.registry, "model": check.model, "version": check.version}
         with self.context.database.read() as connection:
-            begun = registry_checks.newest(
-                connection, {**same, "version_created_at": version.created_at}
+            checks = registry_checks.of_version_in_any_project(
+                connection, check.registry, check.model, check.version
             )
+        begun = [other for other in checks if other.version_created_at == version.created_at]
         if check.status == "queued" and check.cause != "request":
             return bool(begun)  # an event and a sweep both found it
         return any(other.serial > check.serial for other in begun)
@@ -163,7 +167,12 @@ class _Steps:
             jobs.renew(connection, self.lease, self.context.settings.lease_seconds)
             insert_audit(self.context, connection, caller, submission, audit_id)
             registry_checks.update(
-                connection, check.id, status="auditing", audit_id=audit_id, detail=None
+                connection,
+                check.project,
+                check.id,
+                status="auditing",
+                audit_id=audit_id,
+                detail=None,
             )
         self.context.signals.queued("audit")
 

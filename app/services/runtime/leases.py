@@ -9,7 +9,7 @@ def claim(context: Context, kind: Kind) -> Lease | None:
     with context.database.write() as connection:
         lease = jobs.claim(connection, kind, context.settings.lease_seconds)
         if lease and kind == "audit":
-            audits.update(connection, lease.subject, status="running")
+            audits.set_status_in_any_project(connection, lease.subject, "running")
     return lease
 
 
@@ -24,4 +24,4 @@ def hand_back(context: Context, lease: Lease, *, at_fault: bool) -> None:
     with context.database.write() as connection:
         jobs.release(connection, lease, pause, tries=lease.tries - (not at_fault))
         if lease.kind == "audit":
-            audits.update(connection, lease.subject, status="queued")
+            audits.set_status_in_any_project(connection, lease.subject, "queued")
