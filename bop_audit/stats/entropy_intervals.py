@@ -10,7 +10,14 @@ from bop_audit.stats.randomness import stable_random
 
 
 def benefit_counts(confusion: Counts) -> Counts:
-    """From `[..., label, prediction]`, with 1 the favourable outcome, to `[3, ...]`."""
+    """Count the wrongly denied, the right and the wrongly granted, on a new first axis.
+
+    Args:
+        confusion: Counts by `[..., label, prediction]`, where 1 is the favourable outcome.
+
+    >>> benefit_counts(np.array([[50, 7], [3, 40]])).tolist()
+    [3, 90, 7]
+    """
     right = confusion[..., 0, 0] + confusion[..., 1, 1]
     return np.array([confusion[..., 1, 0], right, confusion[..., 0, 1]])
 
@@ -18,14 +25,30 @@ def benefit_counts(confusion: Counts) -> Counts:
 def intervals(
     index: entropy.Index, pooled: Counts, *, level: float, resamples: int, seed: int
 ) -> Floats:
-    """`[generic | personalized | change, α, lower | upper]` from `[label, generic, personalized]`.
+    """Two-sided intervals for each model's index, and for personalized less generic.
 
-    NaN where some resample has no index, or there are too few resamples to reach the tails.
+    Args:
+        index: The orders of the index and the scale of benefits.
+        pooled: Counts of all people by `[label, generic prediction, personalized prediction]`.
+        level: The chance that an interval may miss, such as 0.05.
+        resamples: The number of resamples to draw.
+        seed: Fixes the draws, so that a stored result can be computed again.
+
+    Returns:
+        `[generic | personalized | change, α, lower | upper]`. An interval is NaN if some resample
+        has no index, or if there are too few resamples to reach the tails.
+
+    The personalized model mends half of the generic model's errors, so inequality falls:
+
+    >>> index = entropy.Index(np.array([2.0]), a=1, c=1)
+    >>> pooled = np.array([[[400, 0], [50, 50]], [[50, 50], [0, 400]]])
+    >>> intervals(index, pooled, level=0.05, resamples=999, seed=1)[:, 0].round(2).tolist()
+    [[0.09, 0.11], [0.04, 0.06], [-0.06, -0.04]]
     """
-    found = np.full((3, len(index.alphas), 2), np.nan)
-    rank = math.floor(round((resamples + 1) * level / 2, 9))
-    if rank < 1:
-        return found
+    ends = np.full((3, len(index.alphas), 2), np.nan)
+    tail_rank = math.floor(round((resamples + 1) * level / 2, 9))
+    if tail_rank < 1:
+        return ends
     cells = pooled.ravel()
     # Only cells that occur are drawn, so that rounding can never put anyone in an empty one.
     draws = np.zeros((resamples, 8), dtype=np.int64)
@@ -35,7 +58,9 @@ def intervals(
     joint = draws.reshape(-1, 2, 2, 2)
     generic = entropy.total(index, benefit_counts(joint[..., 0] + joint[..., 1]))
     personalized = entropy.total(index, benefit_counts(joint[:, :, 0] + joint[:, :, 1]))
-    for place, values in enumerate((generic, personalized, personalized - generic)):
+    for series, values in enumerate((generic, personalized, personalized - generic)):
         values.sort(axis=1)
-        found[place] = np.where(np.isnan(values[:, -1:]), np.nan, values[:, [rank - 1, -rank]])
-    return found
+        ends[series] = np.where(
+            np.isnan(values[:, -1:]), np.nan, values[:, [tail_rank - 1, -tail_rank]]
+        )
+    return ends

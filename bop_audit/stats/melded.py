@@ -16,138 +16,236 @@ from bop_audit.stats import melded_quadrature as quadrature
 from bop_audit.stats import melded_saddlepoint as saddlepoint
 from bop_audit.stats.bounds import Bounds, on_tested_side
 
-# Groups at a time: the working arrays then stay in the processor's cache.
-_BLOCK = 2048
-# Roots are sought in atanh t, which straightens F near ±1. tanh of this is just short of 1.
-_EDGE = 18.0
+# With this many groups at a time, the working arrays stay in the processor's cache.
+_GROUPS_AT_ONCE = 2048
+# Roots are sought on the scale atanh(t), which straightens F near ±1. This is the end of that
+# scale: its tanh is just short of 1.
+_ATANH_LIMIT = 18.0
 _NEAR_ZERO = 1e-30
-# Below this, far beyond any level in use, the approximation's few per cent of error are harmless.
+# A p-value under this is far below any level in use, so an error of a few per cent is harmless.
 _FAR_TAIL = 1e-18
 
 
 def bounds(
     helped: Counts, hurt: Counts, rows: Counts, *, required: float, level: float, upper_level: float
 ) -> Bounds:
-    """One-sided bounds, and the p-value against `required`, for groups with at least one row."""
-    place, chosen = distinct([helped, hurt, rows])
+    """One-sided bounds on each group's gain, and its p-value against `required`.
+
+    Args:
+        helped: Each group's rows on which only the personalized model is right.
+        hurt: Each group's rows on which only the generic model is right.
+        rows: Each group's number of rows, which must not be 0.
+        required: The gain that a group must exceed.
+        level: The chance that a lower bound may lie above the true gain.
+        upper_level: The chance that an upper bound may lie below the true gain.
+
+    A group of 1,000 has 60 rows helped and 20 hurt, which is a gain of 0.04:
+
+    >>> counts = np.array([60]), np.array([20]), np.array([1000])
+    >>> found = bounds(*counts, required=0.02, level=0.05, upper_level=0.05)
+    >>> np.concatenate([found.lower, found.upper, found.p_value]).round(3).tolist()
+    [0.024, 0.056, 0.016]
+    """
+    # Groups with equal counts have equal bounds, so each distinct set of counts is solved once.
+    of_group, examples = distinct([helped, hurt, rows])
+    counts = np.array([helped, hurt, rows], dtype=float)[:, examples]
     # An upper bound is a lower bound with the two models swapped, so both are found at once.
-    h, u, n = np.array(
-        [[helped[chosen], hurt[chosen]], [hurt[chosen], helped[chosen]], [rows[chosen]] * 2],
-        dtype=float,
-    ).reshape(3, -1)
-    levels = np.repeat([level, upper_level], len(chosen))
-    at_zero = mcnemar(h, u)
-    marks = np.repeat([required, -required], len(chosen))
-    p_values = (at_zero if required == 0 else cdf(h, u, n, marks)).reshape(2, -1)
-    found = _in_blocks(_quantile, h, u, n, levels, at_zero).reshape(2, -1)
-    lower = on_tested_side(found[0], p_values[0] < level, required)
-    upper = -on_tested_side(found[1], p_values[1] < upper_level, -required)
-    return Bounds(lower[place] + 0.0, upper[place] + 0.0, p_values[0][place])
+    wins, losses, sizes = np.concatenate([counts, counts[[1, 0, 2]]], axis=1)
+    levels = np.repeat([level, upper_level], len(examples))
+    p_at_zero = mcnemar(wins, losses)
+    required_gains = np.repeat([required, -required], len(examples))
+    p_values = p_at_zero if required == 0 else cdf(wins, losses, sizes, required_gains)
+    p_values = p_values.reshape(2, -1)
+    quantiles = _in_blocks(_quantile, wins, losses, sizes, levels, p_at_zero).reshape(2, -1)
+    lower = on_tested_side(quantiles[0], p_values[0] < level, required)
+    upper = -on_tested_side(quantiles[1], p_values[1] < upper_level, -required)
+    # Adding 0.0 turns -0.0 into 0.0.
+    return Bounds(lower[of_group] + 0.0, upper[of_group] + 0.0, p_values[0][of_group])
 
 
 def mcnemar(helped: Floats, hurt: Floats) -> Floats:
-    """F(0): the one-sided exact McNemar p-value."""
-    # SciPy's time grows with the counts, and from here on the two agree to seven digits.
+    """F(0), which is the one-sided p-value of the exact McNemar test.
+
+    Args:
+        helped: Each group's rows on which only the personalized model is right.
+        hurt: Each group's rows on which only the generic model is right.
+
+    Five rows helped and none hurt are as likely by chance as five heads in a row:
+
+    >>> mcnemar(np.array([5.0]), np.array([0.0])).round(5).tolist()
+    [0.03125]
+    """
+    # SciPy's time grows with the counts. From 10,000 on, the saddlepoint agrees to seven digits.
     huge = np.minimum(helped, hurt) >= 10_000
     p_value = np.ones(len(helped))
     exact = (helped > 0) & ~huge
     p_value[exact] = special.betainc(helped[exact], hurt[exact] + 1, 0.5)
     if huge.any():
-        h, u = helped[huge], hurt[huge]
-        zero = np.zeros(len(h))
-        p_value[huge] = special.ndtr(saddlepoint.normal_score(h, u, h + u, zero > 0, zero)[0])
+        helped, hurt = helped[huge], hurt[huge]
+        zero = np.zeros(len(helped))
+        score, _ = saddlepoint.normal_score(helped, hurt, helped + hurt, zero > 0, zero)
+        p_value[huge] = special.ndtr(score)
     return p_value
 
 
 def cdf(helped: Floats, hurt: Floats, rows: Floats, t: Floats | float) -> Floats:
-    """F(t), for −1 < t < 1."""
-    marks = np.broadcast_to(t, helped.shape)
-    # A mark this close to 0 is 0 for any count that a float can hold.
-    if (np.abs(marks) < _NEAR_ZERO).all():
+    """F(t), which is each group's p-value against a gain of at most t.
+
+    Args:
+        helped, hurt, rows: Each group's counts, as in `bounds`.
+        t: The gain to test, strictly between −1 and 1. Give one for all groups or one for each.
+
+    >>> cdf(np.array([60.0]), np.array([20.0]), np.array([1000.0]), 0.02).round(3).tolist()
+    [0.016]
+    """
+    gains = np.broadcast_to(t, helped.shape)
+    # A gain this close to 0 acts as 0 for any count that a float can hold.
+    if (np.abs(gains) < _NEAR_ZERO).all():
         return mcnemar(helped, hurt)
-    return _in_blocks(_cdf, helped, hurt, rows, marks)
+    return _in_blocks(_cdf, helped, hurt, rows, gains)
 
 
-def _cdf(h: Floats, u: Floats, n: Floats, t: Floats) -> Floats:
-    values = np.ones(len(h))
-    live = np.flatnonzero((h > 0) | ((t < 0) & (u < n)))
-    h, u, n, t = h[live], u[live], n[live], t[live]
-    found = special.ndtr(saddlepoint.normal_score(h, u, n, t > 0, t)[0])
-    small = _is_small(h, u, n) & (found > _FAR_TAIL)
+def _cdf(helped: Floats, hurt: Floats, rows: Floats, t: Floats) -> Floats:
+    """F(t) for one block of groups: by the saddlepoint, and by integration for small counts.
+
+    Args:
+        helped, hurt, rows: Each group's counts, as in `bounds`.
+        t: The gain to test in each group.
+    """
+    values = np.ones(len(helped))
+    below_one = np.flatnonzero((helped > 0) | ((t < 0) & (hurt < rows)))
+    helped, hurt, rows, t = helped[below_one], hurt[below_one], rows[below_one], t[below_one]
+    chances = special.ndtr(saddlepoint.normal_score(helped, hurt, rows, t > 0, t)[0])
+    small = _is_small(helped, hurt, rows) & (chances > _FAR_TAIL)
     if small.any():
-        size = np.minimum(found[small], 0.05)
-        found[small] = quadrature.cdf_and_density(h[small], u[small], n[small], t[small], size)[0]
-    values[live] = found
+        rough = np.minimum(chances[small], 0.05)
+        chances[small] = quadrature.cdf_and_density(
+            helped[small], hurt[small], rows[small], t[small], rough
+        )[0]
+    values[below_one] = chances
     return values
 
 
-def _quantile(h: Floats, u: Floats, n: Floats, level: Floats, at_zero: Floats) -> Floats:
-    values = np.full(len(h), -1.0)
-    live = np.flatnonzero(u < n)
-    h, u, n, level = h[live], u[live], n[live], level[live]
-    above = at_zero[live] < level
+def _quantile(
+    helped: Floats, hurt: Floats, rows: Floats, level: Floats, p_at_zero: Floats
+) -> Floats:
+    """The lower bounds of one block of groups: each is the t at which F(t) equals `level`.
+
+    Args:
+        helped, hurt, rows: Each group's counts, as in `bounds`.
+        level: The chance that each bound may lie above the true gain.
+        p_at_zero: Each group's F(0), which tells on which side of 0 its bound lies.
+    """
+    values = np.full(len(helped), -1.0)
+    not_all_hurt = np.flatnonzero(hurt < rows)
+    helped, hurt, rows, level = (column[not_all_hurt] for column in (helped, hurt, rows, level))
+    above_zero = p_at_zero[not_all_hurt] < level
     target = special.ndtri(level)
 
-    def approximate(at: Indices, t: Floats) -> tuple[Floats, Floats]:
-        return saddlepoint.normal_score(h[at], u[at], n[at], above[at], t)
+    def approximate(groups: Indices, t: Floats) -> tuple[Floats, Floats]:
+        """Φ⁻¹(F(t)) and its slope, by the saddlepoint.
 
-    def integrate(at: Indices, t: Floats) -> tuple[Floats, Floats]:
-        p, density = quadrature.cdf_and_density(h[at], u[at], n[at], t, level[at])
-        z = special.ndtri(np.minimum(np.maximum(p, 1e-300), 1 - 1e-16))
-        return z, density * np.sqrt(2 * np.pi) * np.exp(z * z / 2)
+        Args:
+            groups: The positions of the groups to evaluate.
+            t: A gain for each of them.
+        """
+        return saddlepoint.normal_score(
+            helped[groups], hurt[groups], rows[groups], above_zero[groups], t
+        )
+
+    def integrate(groups: Indices, t: Floats) -> tuple[Floats, Floats]:
+        """Φ⁻¹(F(t)) and its slope, by integration.
+
+        Args:
+            groups: The positions of the groups to evaluate.
+            t: A gain for each of them.
+        """
+        chance, density = quadrature.cdf_and_density(
+            helped[groups], hurt[groups], rows[groups], t, level[groups]
+        )
+        score = special.ndtri(np.minimum(np.maximum(chance, 1e-300), 1 - 1e-16))
+        return score, density * np.sqrt(2 * np.pi) * np.exp(score * score / 2)
 
     # In atanh t the distribution is close to normal, which gives the first guess.
-    gains, losses = n + h - u + 0.5, n - h + u + 1.5
-    variance = ((h + u + 1) * (n - h - u + 1) + 4 * (h + 0.25) * (u + 1)) * (n + 1)
-    roots = np.log(gains / losses) / 2 + target * np.sqrt(variance) / (gains * losses)
-    small = _is_small(h, u, n)
-    ends = np.where(above, _NEAR_ZERO, -_EDGE), np.where(above, _EDGE, -_NEAR_ZERO)
-    roots = np.minimum(np.maximum(roots, ends[0]), ends[1])
-    _solve(approximate, np.arange(len(h)), roots, target, ends, np.where(small, 0.1, 1e-5))
-    _solve(integrate, np.flatnonzero(small), roots, target, ends, np.full(len(h), 5e-3))
-    values[live] = np.tanh(roots)
+    upside, downside = rows + helped - hurt + 0.5, rows - helped + hurt + 1.5
+    agreement_term = (helped + hurt + 1) * (rows - helped - hurt + 1)
+    variance = (agreement_term + 4 * (helped + 0.25) * (hurt + 1)) * (rows + 1)
+    roots = np.log(upside / downside) / 2 + target * np.sqrt(variance) / (upside * downside)
+    small = _is_small(helped, hurt, rows)
+    bracket = (
+        np.where(above_zero, _NEAR_ZERO, -_ATANH_LIMIT),
+        np.where(above_zero, _ATANH_LIMIT, -_NEAR_ZERO),
+    )
+    roots = np.minimum(np.maximum(roots, bracket[0]), bracket[1])
+    _solve(approximate, np.arange(len(helped)), roots, target, bracket, np.where(small, 0.1, 1e-5))
+    _solve(integrate, np.flatnonzero(small), roots, target, bracket, np.full(len(helped), 5e-3))
+    values[not_all_hurt] = np.tanh(roots)
     return values
 
 
-def _is_small(h: Floats, u: Floats, n: Floats) -> Flags:
-    """Where the saddlepoint approximation could be off by more than a part in 1,000."""
-    fewer = np.minimum(h, u)
-    middle = np.maximum(fewer, np.minimum(np.maximum(h, u), n - h - u))
-    small: Flags = (fewer < 40) & (middle < 2000)
+def _is_small(helped: Floats, hurt: Floats, rows: Floats) -> Flags:
+    """Whether the saddlepoint approximation could be off by more than a part in 1,000.
+
+    Args:
+        helped, hurt, rows: Each group's counts, as in `bounds`.
+
+    >>> _is_small(np.array([60.0, 60]), np.array([20.0, 50]), np.array([1000.0, 1000])).tolist()
+    [True, False]
+    """
+    fewer = np.minimum(helped, hurt)
+    middle_count = np.maximum(fewer, np.minimum(np.maximum(helped, hurt), rows - helped - hurt))
+    small: Flags = (fewer < 40) & (middle_count < 2000)
     return small
 
 
 def _solve(
     score: Callable[[Indices, Floats], tuple[Floats, Floats]],
-    at: Indices,
+    unsolved: Indices,
     roots: Floats,
     target: Floats,
-    ends: tuple[Floats, Floats],
+    bracket: tuple[Floats, Floats],
     tolerance: Floats,
 ) -> None:
-    """Move `roots[at]` to where the score meets its target: Newton's method inside a bracket.
+    """Move roots to where their scores meet the target, by Newton's method inside a bracket.
 
-    SciPy's vectorised root finder takes no slope, and costs more to start than a small audit.
+    SciPy's vectorised root finder takes no slope, and starting it costs more than a small audit.
+
+    Args:
+        score: Takes groups' positions and a gain t for each, and gives Φ⁻¹(F(t)) and its slope.
+        unsolved: The positions of the groups to solve.
+        roots: Every group's first guess, as atanh(t). The answers are written into this array.
+        target: The score that each group must reach.
+        bracket: The lowest and the highest possible root of each group.
+        tolerance: A group takes its last step once its score is this close to the target.
     """
-    low, high = ends[0][at], ends[1][at]
+    low, high = bracket[0][unsolved], bracket[1][unsolved]
     for _ in range(120):
-        if not len(at):
+        if not len(unsolved):
             return
-        now = roots[at]
-        z, slope = score(at, np.tanh(now))
-        gap = target[at] - z
-        low, high = np.where(gap > 0, now, low), np.where(gap > 0, high, now)
-        step = now + gap * np.cosh(now) ** 2 / np.maximum(slope, 1e-200)
-        inside = (low <= step) & (step <= high)
-        roots[at] = np.where(inside, step, (low + high) / 2)
-        close = inside & (np.abs(gap) < tolerance[at])
-        moving = ~close & (np.tanh(high) - np.tanh(low) > 4e-16 * np.abs(np.tanh(now)))
-        at, low, high = at[moving], low[moving], high[moving]
+        current = roots[unsolved]
+        value, slope = score(unsolved, np.tanh(current))
+        gap = target[unsolved] - value
+        low, high = np.where(gap > 0, current, low), np.where(gap > 0, high, current)
+        proposed = current + gap * np.cosh(current) ** 2 / np.maximum(slope, 1e-200)
+        inside = (low <= proposed) & (proposed <= high)
+        roots[unsolved] = np.where(inside, proposed, (low + high) / 2)
+        close = inside & (np.abs(gap) < tolerance[unsolved])
+        moving = ~close & (np.tanh(high) - np.tanh(low) > 4e-16 * np.abs(np.tanh(current)))
+        unsolved, low, high = unsolved[moving], low[moving], high[moving]
 
 
 def _in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:
+    """Apply a function to `_GROUPS_AT_ONCE` groups at a time, and join the results.
+
+    Args:
+        function: Takes a slice of each column, and gives one value for each group in it.
+        columns: Arrays that each have one value for each group.
+
+    >>> _in_blocks(np.add, np.array([1.0, 2.0]), np.array([10.0, 20.0])).tolist()
+    [11.0, 22.0]
+    """
     values = np.empty(len(columns[0]))
-    for start in range(0, len(values), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for start in range(0, len(values), _GROUPS_AT_ONCE):
+        block = slice(start, start + _GROUPS_AT_ONCE)
         values[block] = function(*(column[block] for column in columns))
     return values

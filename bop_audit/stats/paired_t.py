@@ -7,7 +7,7 @@ from bop_audit.arrays import Counts, Floats
 from bop_audit.stats.bounds import Bounds, on_tested_side
 
 MIN_ROWS = 30
-# A loss on a rare class is ruled by a few rows, and a sample that lacks them looks precise.
+# A few rows of a rare class can carry most of a loss, and a sample that lacks them looks precise.
 MIN_ROWS_OF_A_CLASS = 10
 
 
@@ -20,19 +20,35 @@ def bounds(
     level: float,
     upper_level: float,
 ) -> Bounds:
-    """From each group's count, mean difference and (positive) centred sum of squares."""
-    freedom = rows - 1.0
-    error = np.sqrt(squares) / np.sqrt(freedom * rows)
+    """One-sided bounds on each group's gain, and its p-value against `required`.
+
+    Args:
+        rows: Each group's number of rows, at least 2.
+        gain: Each group's mean of the generic model's loss less the personalized model's.
+        squares: Each group's sum of squared deviations from that mean, which must be positive.
+        required: The gain that a group must exceed.
+        level: The chance that a lower bound may lie above the true gain.
+        upper_level: The chance that an upper bound may lie below the true gain.
+
+    A group of 100 gains 0.2 on average, with a standard deviation of 1:
+
+    >>> group = np.array([100]), np.array([0.2]), np.array([99.0])
+    >>> found = bounds(*group, required=0, level=0.05, upper_level=0.05)
+    >>> np.concatenate([found.lower, found.upper, found.p_value]).round(3).tolist()
+    [0.034, 0.366, 0.024]
+    """
+    degrees_of_freedom = rows - 1.0
+    standard_error = np.sqrt(squares) / np.sqrt(degrees_of_freedom * rows)
     with np.errstate(over="ignore"):
-        statistic = (gain - required) / error
-    p_value = np.asarray(special.stdtr(freedom, -statistic))
-    sizes, place = np.unique(freedom, return_inverse=True)
-    lower = gain + error * special.stdtrit(sizes, level)[place]
-    upper = gain - error * special.stdtrit(sizes, upper_level)[place]
-    short = special.stdtr(freedom, statistic) < upper_level
+        statistic = (gain - required) / standard_error
+    p_value = np.asarray(special.stdtr(degrees_of_freedom, -statistic))
+    distinct_degrees, of_group = np.unique(degrees_of_freedom, return_inverse=True)
+    lower = gain + standard_error * special.stdtrit(distinct_degrees, level)[of_group]
+    upper = gain - standard_error * special.stdtrit(distinct_degrees, upper_level)[of_group]
+    falls_short = special.stdtr(degrees_of_freedom, statistic) < upper_level
     return Bounds(
         on_tested_side(lower, p_value < level, required),
-        -on_tested_side(-upper, short, -required),
+        -on_tested_side(-upper, falls_short, -required),
         p_value,
     )
 
@@ -40,9 +56,26 @@ def bounds(
 def rows_needed(
     rows: Counts, gain: Floats, squares: Floats, *, required: float, level: float, power: float
 ) -> Floats:
-    """The normal sample size, with Guenther's (1981) allowance for estimating the variance."""
+    """The rows that each group needs to pass, if its observed gain and variance are the true ones.
+
+    This is the normal sample size, with Guenther's (1981) allowance for estimating the variance.
+
+    Args:
+        rows: Each group's number of rows, at least 2.
+        gain: Each group's mean of the generic model's loss less the personalized model's.
+        squares: Each group's sum of squared deviations from that mean, which must be positive.
+        required: The gain that a group must exceed.
+        level: The test's chance of passing a group that gains no more than `required`.
+        power: The wanted chance of passing.
+
+    >>> group = np.array([100]), np.array([0.2]), np.array([99.0])
+    >>> rows_needed(*group, required=0, level=0.05, power=0.8).tolist()
+    [156.0]
+    """
     critical = -special.ndtri(level)
     with np.errstate(over="ignore"):
-        noise = (np.sqrt(squares / (rows - 1)) / (gain - required)) ** 2
-        needed: Floats = np.ceil(noise * (critical + special.ndtri(power)) ** 2 + critical**2 / 2)
+        noise_to_signal = (np.sqrt(squares / (rows - 1)) / (gain - required)) ** 2
+        needed: Floats = np.ceil(
+            noise_to_signal * (critical + special.ndtri(power)) ** 2 + critical**2 / 2
+        )
     return needed

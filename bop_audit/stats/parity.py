@@ -21,26 +21,54 @@ class Gaps:
 
 
 def rates(confusion: Counts, level: float) -> Floats:
-    """From `[group, label, prediction]` to `[estimate | lower | upper, RATES, group]`."""
-    (true_out, false_in), (false_out, true_in) = confusion.transpose(1, 2, 0)
-    selected, positives, negatives = true_in + false_in, true_in + false_out, false_in + true_out
-    hits = np.array([selected, true_in, false_in, true_in])
+    """Each group's `RATES` with their intervals, as `[estimate | lower | upper, rate, group]`.
+
+    Args:
+        confusion: Counts by `[group, label, prediction]`, where 1 is the positive class.
+        level: The chance that an interval may miss, such as 0.05.
+
+    >>> estimates, lower, upper = rates(np.array([[[40, 10], [20, 30]]]), 0.05)
+    >>> estimates[:, 0].tolist()
+    [0.4, 0.6, 0.2, 0.75]
+    """
+    true_negatives, false_positives = confusion[:, 0].T
+    false_negatives, true_positives = confusion[:, 1].T
+    selected = true_positives + false_positives
+    positives, negatives = true_positives + false_negatives, false_positives + true_negatives
+    hits = np.array([selected, true_positives, false_positives, true_positives])
     trials = np.array([positives + negatives, positives, negatives, selected])
     return wilson(hits, trials, level)
 
 
 def wilson(hits: Counts, trials: Counts, level: float) -> Floats:
-    """The share and its two-sided interval, stacked on a new first axis."""
+    """A share and the ends of its two-sided interval, stacked on a new first axis.
+
+    Args:
+        hits: The number of successes.
+        trials: The number of trials. Where it is 0, all three figures are NaN.
+        level: The chance that an interval may miss, such as 0.05.
+
+    >>> wilson(np.array([30]), np.array([100]), 0.05).round(3).ravel().tolist()
+    [0.3, 0.219, 0.396]
+    """
     z = -special.ndtri(level / 2)
     share = ratio(hits, trials)
-    reach = z * np.sqrt(share * (trials - hits) + z * z / 4)
-    lower, upper = (hits + z * z / 2 + np.array([-reach, reach])) / (trials + z * z)
+    half_width = z * np.sqrt(share * (trials - hits) + z * z / 4)
+    lower, upper = (hits + z * z / 2 + np.array([-half_width, half_width])) / (trials + z * z)
     # The ends are exact at shares of 0 and 1, where rounding could leave them a hair off.
     return np.array([share, np.clip(lower, 0, share), np.clip(upper, share, 1)])
 
 
 def gaps(estimates: Floats) -> Gaps:
-    """From the estimates `[RATES, group]`."""
+    """How far apart the groups with the highest and the lowest rates are.
+
+    Args:
+        estimates: `[rate, group]`, with the rates in the order of `RATES`. NaN is left out.
+
+    >>> found = gaps(np.array([[0.25, 0.5], [0.5, 0.625], [0.125, 0.5], [0.75, 0.5]]))
+    >>> found.demographic_parity_ratio, found.equalized_odds_difference
+    (0.5, 0.375)
+    """
     highest, lowest = np.fmax.reduce(estimates, axis=1), np.fmin.reduce(estimates, axis=1)
     selection, true_positive, false_positive, _ = (highest - lowest).tolist()
     return Gaps(

@@ -8,7 +8,10 @@ def stable_random(seed: int) -> np.random.RandomState:
 
     NumPy has frozen the draws of `RandomState`. Those of `Generator` change between versions.
 
-    >>> stable_random(7).binomial(1000, 0.5) == stable_random(7).binomial(1000, 0.5)
-    True
+    Args:
+        seed: Any whole number that is not negative.
+
+    >>> stable_random(7).binomial(1000, 0.5, size=3).tolist()
+    [500, 488, 486]
     """
     return np.random.RandomState(np.random.PCG64(seed))
