@@ -44,7 +44,7 @@ def breaking_changes(old, new):
             if kept != was["default"]:
                 yield f"{place}: the default changed"
         was, now = branches(was, old), branches(now, new)
-        # A request must take all that it took, and a reply must give only what it gave.
+        # A request must take all that it took, and a reply must give only the types that it gave.
         for kind in (was.keys() - now.keys()) if sent else (now.keys() - was.keys()):
             yield f"{place}: the type {kind} is {'refused' if sent else 'new'}"
         for kind in was.keys() & now.keys():
@@ -52,8 +52,9 @@ def breaking_changes(old, new):
 
     def compare_alike(was, now, place, sent):
         narrow, wide = (was, now) if sent else (now, was)
-        if "enum" in wide and not set(narrow.get("enum", [None])) <= set(wide["enum"]):
-            yield f"{place}: its values changed"
+        # Enums in replies are open, so only a request's enum can break a client.
+        if sent and "enum" in now and not set(was.get("enum", [None])) <= set(now["enum"]):
+            yield f"{place}: a value is now refused"
         for name in set(wide.get("required", [])) - set(narrow.get("required", [])):
             yield f"{place}.{name}: is now {'required' if sent else 'optional'}"
         for bound in (*_CEILINGS, *_FLOORS, "pattern") if sent else ():

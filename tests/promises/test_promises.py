@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import sqlite3
 from contextlib import closing
 
@@ -9,11 +10,12 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from app.services.audits.verification import _agree, verify
+from app.services.audits.verification import verify
 from app.storage.database import Database
 from app.storage.migrations import alembic_config
 from tests.promises.interface import breaking_changes, flags_and_settings
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC
+from tests.promises.results import differences
 from tests.support import upload
 
 
@@ -42,7 +44,10 @@ def test_no_command_flag_or_setting_is_gone(release):
         (lambda paths, _: paths["/v1/audits"]["get"]["parameters"].pop(), True),
         (lambda _, models: models["GroupResult"]["properties"].pop("gain"), True),
         (lambda _, models: models["DataSummary"]["properties"]["rows"].update(type="string"), True),
-        (lambda _, models: models["Audit"]["properties"]["status"]["enum"].append("new"), True),
+        (lambda _, models: models["Audit"]["properties"]["status"]["enum"].append("new"), False),
+        (lambda _, models: models["Spec"]["properties"]["metric"]["enum"].append("new"), False),
+        (lambda _, models: models["Spec"]["properties"]["metric"]["enum"].remove("fpr"), True),
+        (lambda _, models: models["Spec"]["properties"]["epsilon"].update(enum=[0.01]), True),
         (lambda _, models: models["Spec"]["required"].append("metric"), True),
         (lambda _, models: models["Spec"]["properties"]["confidence"].update(default=0.9), True),
         (lambda _, models: models["Spec"]["properties"]["epsilon"].update(maximum=0.1), True),
@@ -60,7 +65,41 @@ def test_the_comparison_tells_breaks_from_additions(client, change, breaks):
 @pytest.mark.parametrize(("name", "spec"), [("plain", SPEC), ("rich", RICH_SPEC)])
 def test_a_released_tally_file_gives_its_result(client, release, name, spec):
     audit = upload(client, (release / f"{name}.tally").read_bytes(), **spec).json()
-    assert _agree(load(release, "expected")[name]["result"], audit["result"])
+    assert list(differences(load(release, "expected")[name]["result"], audit["result"])) == []
+
+
+def scale_gain(result, factor):
+    result["groups"][0]["gain"] *= factor
+
+
+@pytest.mark.parametrize(
+    ("change", "places"),
+    [
+        (lambda result: scale_gain(result, 1 + 1e-8), ["result.groups[0].gain"]),
+        (lambda result: scale_gain(result, math.nan), ["result.groups[0].gain"]),
+        (lambda result: result["bop"].update(lower=None), ["result.bop.lower"]),
+        (lambda result: result["bop"].pop("upper"), ["result.bop.upper"]),
+        (lambda result: result.pop("envy"), ["result.envy"]),  # it was recorded as null
+        (lambda result: result.update(bop=None), ["result.bop"]),
+        (lambda result: result["data"].update(rows=4001), ["result.data.rows"]),
+        (lambda result: result.update(verdict="certified"), ["result.verdict"]),
+        (lambda result: result["groups"].pop(), ["result.groups"]),
+        (lambda result: result["warnings"].pop(), ["result.warnings"]),
+        (lambda result: result["warnings"].clear(), ["result.warnings"] * 2),
+        (lambda result: result.update(summary=" "), ["result.summary"]),
+        (lambda result: result.update(summary=None), ["result.summary"]),
+        (lambda result: scale_gain(result, 1 + 1e-10), []),
+        (lambda result: result.update(summary="Other words."), []),
+        (lambda result: result["warnings"][0].update(detail="Other words."), []),
+        (lambda result: result["warnings"].insert(0, {"code": "new", "detail": "New."}), []),
+        (lambda result: result["groups"][0].update(new=1), []),
+    ],
+)
+def test_the_comparison_of_results_tells_changes_from_additions(change, places):
+    recorded = load(RELEASES / "0.1.0", "expected")["plain"]["result"]
+    today = copy.deepcopy(recorded)
+    change(today)
+    assert [found.partition(":")[0] for found in differences(recorded, today)] == places
 
 
 def restore(dump, file, url):
@@ -100,6 +139,6 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     )
     assert client.get("/v1/webhooks/deliveries").json()["items"][0]["audit_id"] == plain["id"]
     resumed = client.get(expected["queued"], headers={"Prefer": "wait=60"}).json()
-    assert _agree(plain["result"], resumed["result"])
+    assert list(differences(plain["result"], resumed["result"])) == []
     found = verify(client.context, head=expected["head"], recompute=True)
     assert (found.faults, found.entries, found.recomputed) == ([], 5, 2)
