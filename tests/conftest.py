@@ -2,6 +2,7 @@ import os
 import uuid
 from contextlib import ExitStack
 
+import hypothesis
 import pytest
 
 from app.services.runtime.logs import configure_logs
@@ -11,6 +12,10 @@ from tests.support import ROOT, running_service
 # A developer's own settings must not point the tests at a real database.
 for name in [name for name in os.environ if name.startswith("BOP_")]:
     del os.environ[name]
+
+# Examples come from a fixed seed and none is kept for the next run, so a failure can be repeated.
+hypothesis.settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")
