@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from app.config import Registry, Settings
+from app.config import Project, Receiver, Registry, Settings
 from app.services.context import Context
 from tests.support import ROOT
 
@@ -33,11 +33,60 @@ def shell(script, client, folder):
 
 
 def is_part_of(shown, whole):
+    """A shown reply may leave out fields and round to four places, but its lists are whole."""
     if isinstance(shown, dict):
-        return all(is_part_of(value, whole[key]) for key, value in shown.items())
+        return isinstance(whole, dict) and all(
+            key in whole and is_part_of(value, whole[key]) for key, value in shown.items()
+        )
     if isinstance(shown, list):
-        return all(map(is_part_of, shown, whole))
+        same_length = isinstance(whole, list) and len(shown) == len(whole)
+        return same_length and all(map(is_part_of, shown, whole))
     return shown == (round(whole, 4) if isinstance(whole, float) else whole)
+
+
+def blocks_not_printed(shown_blocks, printed):
+    """Each block must be a run of whole lines, after the block before. Only spacing may differ."""
+
+    def lines(text):
+        return [line.split() for line in text.splitlines() if line.strip()]
+
+    rest, missing = lines(printed), []
+    for block in shown_blocks:
+        shown = lines(block)
+        starts = [start for start in range(len(rest)) if rest[start : start + len(shown)] == shown]
+        if starts:
+            rest = rest[starts[0] + len(shown) :]
+        else:
+            missing.append(block)
+    return missing
+
+
+@pytest.mark.parametrize(
+    ("shown", "matches"),
+    [
+        ({"gains": [0.1235, 2]}, True),
+        ({"gains": [0.1235]}, False),
+        ({"gains": [0.1235, 2, 3]}, False),
+        ({"gains": [0.12, 2]}, False),
+        ({"absent": None}, False),
+    ],
+)
+def test_a_shown_reply_must_match_whole_lists(shown, matches):
+    assert is_part_of(shown, {"gains": [0.123456, 2], "rows": 10}) == matches
+
+
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [
+        (["a 1\nb 2", "c 3"], []),
+        (["a"], ["a"]),
+        (["a 1\nc 3"], ["a 1\nc 3"]),
+        (["b 2", "a 1"], ["a 1"]),
+        (["a 1", "a 1"], ["a 1"]),
+    ],
+)
+def test_shown_output_must_match_whole_lines_in_order(shown, missing):
+    assert blocks_not_printed(shown, " a   1\nb 2\nc 3\n") == missing
 
 
 def test_the_example_is_what_its_generator_prints():
@@ -57,8 +106,9 @@ def test_the_tutorial_runs_and_prints_what_it_shows(serve, tmp_path):
     # Its first block installs and starts the service, as this test's fixtures have.
     printed = shell("\n".join(blocks("docs/tutorial.md", "sh")[1:]), serve(), tmp_path)
 
-    for shown in blocks("docs/tutorial.md", "text"):
-        assert " ".join(shown.split()) in " ".join(printed.split())
+    shown = blocks("docs/tutorial.md", "text")
+    assert shown
+    assert blocks_not_printed(shown, printed) == []
     assert (tmp_path / "report.html").read_text().startswith("<!doctype html>")
 
 
@@ -73,12 +123,29 @@ def test_the_portal_recipe_runs(client, monkeypatch):
     assert audit["result"]["verdict"] == "violated"
 
 
-def test_the_settings_in_the_docs_are_complete_and_valid(tmp_path):
+def test_each_setting_has_a_table_row_of_its_own():
     text = (ROOT / "docs" / "operations.md").read_text()
-    assert [name for name in Settings.model_fields if f"`{name}`" not in text] == []
-    text = (ROOT / "docs" / "integrations.md").read_text()
-    assert [name for name in Registry.model_fields if name not in text] == []
+    [section] = re.findall(r"^## Settings\n(.*?)^## ", text, re.M | re.S)
+    rows = re.findall(r"^\| `(\w+)` \| [^|]+ \| [^|]+ \|$", section, re.M)
+    assert sorted(rows) == sorted(Settings.model_fields)
 
+
+def test_each_setting_of_a_registry_project_or_receiver_is_a_key_in_an_example():
+    examples = [tomllib.loads(block) for page in PAGES for block in blocks(page, "toml")]
+
+    def tables_under(name, parents):
+        return [table for parent in parents for table in parent.get(name, {}).values()]
+
+    projects = tables_under("projects", examples)
+    for section, tables in [
+        (Registry, tables_under("mlflow", examples)),
+        (Project, projects),
+        (Receiver, tables_under("webhooks", projects)),
+    ]:
+        assert {key for table in tables for key in table} == set(section.model_fields)
+
+
+def test_the_settings_in_the_docs_are_valid():
     files = [(ROOT / "examples" / "bop-audit.toml").read_text()]
     files += [block for page in PAGES for block in blocks(page, "toml")]
     for file in files:
