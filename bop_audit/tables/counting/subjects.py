@@ -1,4 +1,7 @@
-"""Refuse repeated ids. Their hashes wait on disk, so memory stays level however many there are."""
+"""Refuse a table in which a person's id appears twice.
+
+The ids' hashes are kept in a temporary file, so memory does not grow with the number of rows.
+"""
 
 import tempfile
 from typing import IO
@@ -16,53 +19,63 @@ from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
 _SORTED_AT_ONCE = 2**22
-_SUSPECTS = 2**20
+_MOST_SUSPECTS = 2**20
 
 
 class Subjects:
+    """Collects the ids of each batch. It does nothing if the spec names no column of ids."""
+
     def __init__(self, shape: Shape, limits: InputLimits) -> None:
         self._column = shape.subject or ""
-        self._spill: IO[bytes] | None = None
+        self._hash_file: IO[bytes] | None = None
         if shape.subject is not None:
-            self._spill = tempfile.TemporaryFile(dir=limits.temp_dir)  # noqa: SIM115
-        self._runs = [0]
-        self._empty = 0
+            self._hash_file = tempfile.TemporaryFile(dir=limits.temp_dir)  # noqa: SIM115
+        self._run_ends = [0]
+        self._rows_without_id = 0
 
     def close(self) -> None:
-        if self._spill:
-            self._spill.close()
+        if self._hash_file:
+            self._hash_file.close()
 
     def add(self, frame: pl.DataFrame) -> None:
-        if self._spill:
+        """Append the batch's hashes to the file, as one sorted run."""
+        if self._hash_file:
             ids = ids_of(frame, self._column).drop_nulls()
-            self._empty += frame.height - len(ids)
-            self._spill.write(np.sort(ids.hash().to_numpy()).tobytes())
-            self._runs.append(self._runs[-1] + len(ids))
+            self._rows_without_id += frame.height - len(ids)
+            self._hash_file.write(np.sort(ids.hash().to_numpy()).tobytes())
+            self._run_ends.append(self._run_ends[-1] + len(ids))
 
     def check(self, table: Table) -> list[Notice]:
         repeats, suspects = self._repeated_hashes()
-        if repeats and (rows := self._confirm(table, suspects)):
+        if repeats and (rows := self._rows_that_repeat(table, suspects)):
             raise repeated_subjects(self._column, repeats, rows)
-        return unnamed_subjects(self._column, self._empty)
+        return unnamed_subjects(self._column, self._rows_without_id)
 
     def _repeated_hashes(self) -> tuple[int, NDArray[np.uint64]]:
+        """How many hashes repeat an earlier one, and up to `_MOST_SUSPECTS` of those hashes."""
         repeats, suspects = 0, np.empty(0, dtype=np.uint64)
-        if not self._spill or not self._runs[-1]:
+        if not self._hash_file or not self._run_ends[-1]:
             return repeats, suspects
-        self._spill.flush()
-        runs = np.split(np.memmap(self._spill, dtype=np.uint64, mode="r"), self._runs[1:-1])
-        ranges = self._runs[-1] // _SORTED_AT_ONCE + 1
-        edges = np.array([2**64 * step // ranges for step in range(1, ranges)], dtype=np.uint64)
+        self._hash_file.flush()
+        runs = np.split(np.memmap(self._hash_file, dtype=np.uint64, mode="r"), self._run_ends[1:-1])
+        # Equal hashes fall in the same range of values, so each range can be checked by itself.
+        range_count = self._run_ends[-1] // _SORTED_AT_ONCE + 1
+        edges = np.array(
+            [2**64 * step // range_count for step in range(1, range_count)], dtype=np.uint64
+        )
         for pieces in zip(*(np.split(run, run.searchsorted(edges)) for run in runs), strict=True):
             hashes = np.concatenate(pieces)
             hashes.sort()
-            again = hashes[1:][hashes[1:] == hashes[:-1]]
-            repeats += len(again)
-            suspects = np.concatenate([suspects, again[: _SUSPECTS - len(suspects)]])
+            repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+            repeats += len(repeated)
+            suspects = np.concatenate([suspects, repeated[: _MOST_SUSPECTS - len(suspects)]])
         return repeats, suspects
 
-    def _confirm(self, table: Table, suspects: NDArray[np.uint64]) -> list[int]:
-        """Rows whose id came before. Different ids can share a hash, so the ids decide."""
+    def _rows_that_repeat(self, table: Table, suspects: NDArray[np.uint64]) -> list[int]:
+        """The numbers of the first few rows whose id came before.
+
+        Different ids can share a hash, so this reads the table again and compares the ids.
+        """
         seen: set[str] = set()
         rows: list[int] = []
         rows_before = 0

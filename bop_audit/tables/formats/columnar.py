@@ -26,20 +26,25 @@ def open_arrow_file(path: Path, shape: Shape) -> Table:
 
 def open_arrow_stream(path: Path, shape: Shape) -> Table:
     stream = path.read_bytes()
-    # Cut between two batches, a stream would pass for a shorter one.
+    # A stream that was cut off between two batches would otherwise be read as a shorter table.
     if not stream.endswith(_END_OF_STREAM):
         raise corrupt("Arrow stream")
-    # A stream starts with a mark, a length, and then bytes that depend only on its writer.
+    # A stream starts with a 4-byte marker, a 4-byte length, and then bytes that depend only on its
+    # writer. An end marker followed by such a start means that a second stream follows.
     _refuse_joined(path, re.escape(_END_OF_STREAM + stream[:4]) + b"...." + re.escape(stream[8:24]))
     return open_frame("arrow", pl.read_ipc_stream(stream).lazy(), shape)
 
 
-def _refuse_joined(path: Path, seam: bytes) -> None:
-    """Of files joined end to end, a reader would see just one."""
+def _refuse_joined(path: Path, seam_pattern: bytes) -> None:
+    """Refuse files that were joined end to end, since Polars would read only one of them.
+
+    `seam_pattern` matches the last bytes of one file followed by the first bytes of the next.
+    """
     with path.open("rb") as file:
         tail = b""
-        while block := file.read(2**20):  # in blocks, since a search holds the interpreter's lock
-            if re.search(seam, tail + block, re.DOTALL):
+        # A search holds the interpreter's lock, so each one covers only a block.
+        while block := file.read(2**20):
+            if re.search(seam_pattern, tail + block, re.DOTALL):
                 raise data_error(
                     "joined_files",
                     "This is several files joined end to end, which the format does not allow. "
@@ -52,7 +57,7 @@ def open_frame(format: str, frame: pl.LazyFrame, shape: Shape) -> Table:
     names = frame.collect_schema().names()
     positions = match_columns(names, shape)
     height = frame.select(pl.len()).collect().item()
-    # By position, since Polars takes names such as `*` and `^a.*$` for patterns.
-    chosen = frame.select(pl.nth(at).alias(role) for role, at in positions.items())
-    notices = unused_counts(names, (names[at] for at in positions.values()))
+    # Columns are chosen by position, because Polars reads names like `*` and `^a.*$` as patterns.
+    chosen = frame.select(pl.nth(position).alias(role) for role, position in positions.items())
+    notices = unused_counts(names, (names[position] for position in positions.values()))
     return Table(format, lambda: slices(chosen, height, shape), notices)

@@ -1,6 +1,7 @@
 """Check that every line of a block of CSV has the right number of fields, at memory speed.
 
-Each kind of byte becomes one bit a byte, in 64-bit words, so that all later steps are short.
+Line feeds, separators and quotes each get a mask with one bit for each byte of the block. The masks
+are held in 64-bit words, so every later step handles 64 bytes at once.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 Bits = NDArray[np.uint64]
 _ONE = np.uint64(1)
-_CACHED = 2**18  # bytes whose flags stay in the processor's cache
+_BYTES_AT_ONCE = 2**18  # so few that their flags stay in the processor's cache
 
 
 def count_regular_lines(block: bytes, separator: str, width: int) -> int:
@@ -17,61 +18,74 @@ def count_regular_lines(block: bytes, separator: str, width: int) -> int:
     The block ends in a line feed.
     """
     data = np.frombuffer(block, dtype=np.uint8)
-    feeds, separators = _marks(data, "\n"), _marks(data, separator)
-    edges = feeds | separators
+    line_feeds, separators = _mask_of(data, "\n"), _mask_of(data, separator)
+    field_edges = line_feeds | separators
     if b"\r" in block:
-        returns = _marks(data, "\r")
-        if (_next(returns) & ~feeds).any():
+        returns = _mask_of(data, "\r")
+        if (_following(returns) & ~line_feeds).any():
             return 0
-        edges |= returns
+        field_edges |= returns
     if b'"' in block:
-        quotes = _marks(data, '"')
-        quoted = _between(quotes)
-        edges |= quotes
-        may_open = _next(edges)
+        quotes = _mask_of(data, '"')
+        quoted = _inside_quotes(quotes)
+        field_edges |= quotes
+        # A quote may open only at the start of a field, and close only at the end of one.
+        may_open = _following(field_edges)
         may_open[0] |= _ONE
-        stray = (quotes & quoted & ~may_open) | (_next(quotes & ~quoted) & ~edges)
-        if stray.any() or quoted[-1] >> np.uint64(63):
+        stray_quotes = (quotes & quoted & ~may_open) | (_following(quotes & ~quoted) & ~field_edges)
+        left_open = quoted[-1] >> np.uint64(63)
+        if stray_quotes.any() or left_open:
             return 0
-        if (feeds & quoted).any() and _evenly_spread(feeds, separators, width - 1):
-            return 0  # the quoted lines look like rows, which the strict reader will say
-        feeds, separators = feeds & ~quoted, separators & ~quoted
-    return int(np.bitwise_count(feeds).sum()) if _evenly_spread(feeds, separators, width - 1) else 0
+        if (line_feeds & quoted).any() and _separators_match(line_feeds, separators, width - 1):
+            # The lines inside the quotes look like rows, so the strict reader must judge them.
+            return 0
+        line_feeds, separators = line_feeds & ~quoted, separators & ~quoted
+    if not _separators_match(line_feeds, separators, width - 1):
+        return 0
+    return int(np.bitwise_count(line_feeds).sum())
 
 
-def _evenly_spread(feeds: Bits, separators: Bits, each: int) -> bool:
+def _separators_match(line_feeds: Bits, separators: Bits, per_line: int) -> bool:
     """Whether the n-th line feed always has n × `each` separators before it."""
-    change = np.bitwise_count(separators) - each * np.bitwise_count(feeds).astype(np.int64)
-    surplus = np.cumsum(change) - change  # at the start of each word
-    while len(words := np.flatnonzero(feeds != 0)):  # one round for each feed within a word
-        feeds, separators, surplus = feeds[words], separators[words], surplus[words] - each
-        below = feeds - _ONE
-        if (surplus + np.bitwise_count(separators & below & ~feeds)).any():
+    change = np.bitwise_count(separators) - per_line * np.bitwise_count(line_feeds).astype(np.int64)
+    # At the start of each word: the separators so far, less those that the lines so far need.
+    surplus = np.cumsum(change) - change
+    # Each round checks the first line feed that is left in each word, and then clears its bit.
+    while len(words := np.flatnonzero(line_feeds != 0)):
+        line_feeds, separators = line_feeds[words], separators[words]
+        surplus = surplus[words] - per_line
+        minus_one = line_feeds - _ONE
+        before_first_feed = minus_one & ~line_feeds
+        if (surplus + np.bitwise_count(separators & before_first_feed)).any():
             return False
-        feeds &= below
+        line_feeds &= minus_one
     return True
 
 
-def _marks(data: NDArray[np.uint8], character: str) -> Bits:
+def _mask_of(data: NDArray[np.uint8], character: str) -> Bits:
+    """One bit for each byte, set where the byte is `character`, padded to whole words."""
     packed = np.zeros(-(-len(data) // 64) * 8, dtype=np.uint8)
-    for start in range(0, len(data), _CACHED):
-        bits = np.packbits(data[start : start + _CACHED] == ord(character), bitorder="little")
+    for start in range(0, len(data), _BYTES_AT_ONCE):
+        bits = np.packbits(
+            data[start : start + _BYTES_AT_ONCE] == ord(character), bitorder="little"
+        )
         packed[start // 8 : start // 8 + len(bits)] = bits
     return packed.view("<u8")
 
 
-def _next(bits: Bits) -> Bits:
+def _following(bits: Bits) -> Bits:
     """The bytes that follow the marked ones."""
     moved = bits << _ONE
     moved[1:] |= bits[:-1] >> np.uint64(63)
     return moved
 
 
-def _between(quotes: Bits) -> Bits:
+def _inside_quotes(quotes: Bits) -> Bits:
     """The bytes with an odd number of quotes up to and including them."""
-    odd = quotes.copy()
+    inside = quotes.copy()
     for shift in (1, 2, 4, 8, 16, 32):
-        odd ^= odd << np.uint64(shift)
-    carried = np.bitwise_xor.accumulate(odd >> np.uint64(63))
-    odd[1:] ^= -carried[:-1]
-    return odd
+        inside ^= inside << np.uint64(shift)
+    # A word that starts inside quotes has all its bits flipped. Negating 1 gives a word of ones.
+    word_ends_inside = np.bitwise_xor.accumulate(inside >> np.uint64(63))
+    inside[1:] ^= -word_ends_inside[:-1]
+    return inside

@@ -1,4 +1,4 @@
-"""Find the header of a table that people may have put a title on, and its separator."""
+"""Find a table's header and separator. The header may have lines of titles above it."""
 
 import csv
 import re
@@ -12,9 +12,10 @@ from bop_audit.tally.shape import Shape
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 100
-_DECLARED = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\r?\n?', re.IGNORECASE)
-_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a]")
-_DIGITS = re.compile(r"\s*[+-]?[0-9.,]+\s*")
+# Excel lets a file name its separator in a line such as `sep=;`.
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\r?\n?', re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
+_NUMBER = re.compile(r"\s*[+-]?[0-9.,]+\s*")
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,14 @@ class Header:
     names: list[str]
     separator: str
     first_line: int
-    end_line: int
+    end_line: int  # the line after the header, which spans several if a name has a line break
 
 
 def find_header(lines: Sequence[str], shape: Shape) -> Header:
-    """The first line that names the spec's columns, or else the likeliest, to complain about."""
+    """The first line that names all of the spec's columns.
+
+    If there is none, the closest line is returned, so that the error can say what it lacks.
+    """
     candidates = []
     for candidate in _candidates(lines):
         if has_all(candidate.names, shape):
@@ -35,8 +39,10 @@ def find_header(lines: Sequence[str], shape: Shape) -> Header:
     if not candidates:
         raise no_rows()
     best = max(candidates, key=lambda header: (count_found(header.names, shape), len(header.names)))
-    binary = any(_BINARY.search(line) for line in lines)
-    if (binary or len(best.names) < 2) and count_found(best.names, shape) <= binary:
+    looks_binary = any(_CONTROL_CHARACTER.search(line) for line in lines)
+    found = count_found(best.names, shape)
+    # Binary data can hold one of the spec's names by chance, so one name is not enough there.
+    if (looks_binary and found < 2) or (len(best.names) < 2 and found == 0):
         raise unknown_format("The file is in no known format")
     return best
 
@@ -59,9 +65,17 @@ def split_fields(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
 
 
 def refuse_rows_above(above: Sequence[Sequence[str]], width: int, used: Sequence[int]) -> None:
-    """Titles are skipped, but rows must not be: sorting a file moves its header down."""
-    full = [row for row in above if len(row) == width and all(row[at].strip() for at in used)]
-    if len(full) > 1 or any(_DIGITS.fullmatch(row[at]) for row in full for at in used):
+    """Refuse lines above the header that look like data, as they do after a file was sorted.
+
+    Titles are skipped, but rows must not be. `width` is the header's number of fields, and `used`
+    holds the positions of the spec's columns.
+    """
+    complete = [
+        row for row in above if len(row) == width and all(row[column].strip() for column in used)
+    ]
+    if len(complete) > 1 or any(
+        _NUMBER.fullmatch(row[column]) for row in complete for column in used
+    ):
         raise data_error(
             "rows_above_header",
             "Lines above the header look like data. Move the header to the top, or delete them.",
@@ -69,7 +83,7 @@ def refuse_rows_above(above: Sequence[Sequence[str]], width: int, used: Sequence
 
 
 def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
-    """Whether a line is empty or repeats the header, given in its loose form."""
+    """Whether a line is empty or repeats the header. `header` holds the names after `loose`."""
     if not "".join(fields).strip():
         return True
     if len(fields) != len(header) or loose(fields[-1]) not in header:
@@ -87,11 +101,12 @@ def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
 
 
 def _candidates(lines: Sequence[str]) -> Iterator[Header]:
+    """Each of the first lines, split by each separator that the file might use."""
     separators = SEPARATORS
-    for at, line in enumerate(lines[:TITLE_LINES]):
-        if declared := _DECLARED.fullmatch(line):
+    for start, line in enumerate(lines[:TITLE_LINES]):
+        if declared := _SEPARATOR_LINE.fullmatch(line):
             separators = declared[1]
         elif line.strip():
             for separator in separators:
-                names, length = split_fields(lines[at : at + TITLE_LINES], separator)
-                yield Header(names, separator, at, at + length)
+                names, line_count = split_fields(lines[start : start + TITLE_LINES], separator)
+                yield Header(names, separator, start, start + line_count)

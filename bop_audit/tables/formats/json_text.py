@@ -16,10 +16,10 @@ from bop_audit.tables.faults import quote, row_error
 
 PIECE_BYTES = 2**20  # parsing holds the interpreter's lock, so it is done in short calls
 _MOST_KEYS = 100_000
-_OBJECT = re.compile(rb"\s*\{")
-_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
-_STEP = np.zeros(256, dtype=np.int8)
-_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_OBJECT_START = re.compile(rb"\s*\{")
+_ALL_BUT_QUOTES_AND_BRACKETS = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+_DEPTH_CHANGE = np.zeros(256, dtype=np.int8)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 MALFORMED = (msgspec.DecodeError, UnicodeError, json.JSONDecodeError, RecursionError)
 
 
@@ -50,7 +50,7 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
     body = body.removeprefix(codecs.BOM_UTF8)
     check_depth(body, limits)
     try:
-        if not _OBJECT.match(body):
+        if not _OBJECT_START.match(body):
             msgspec.json.decode(body, type=msgspec.Raw)
             raise spec_error("The body must be a JSON object with `groups` and `data`.", "")
         members = split_object(body)
@@ -70,7 +70,7 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
 
 
 def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
-    """An object's members, each checked for syntax but not built."""
+    """An object's members. Their values are checked for syntax, and left as raw JSON."""
     names: set[str] = set()
 
     def key(_: type, name: str) -> _Key:
@@ -88,9 +88,13 @@ def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
 
 
 def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes]]:
-    """A JSON array's items, some at a time, with their text. Items usually end in `ending`."""
+    """Parse a JSON array about `PIECE_BYTES` at a time, giving each piece's items and its text.
+
+    `ending` is what an item usually ends in, such as `}` for records. A piece is cut at the first
+    comma after such an ending, and is made longer if it then fails to parse.
+    """
     start, stop = array.index(b"[") + 1, array.rindex(b"]")
-    size, misses = PIECE_BYTES, 0
+    size, bad_cuts = PIECE_BYTES, 0
     while True:
         cut = array.find(ending, start + size, stop)
         cut = -1 if cut < 0 else array.find(b",", cut, stop)
@@ -101,33 +105,36 @@ def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes
             if cut < 0 or isinstance(error, msgspec.ValidationError):
                 raise
             # The comma was inside an item. Try the next few, then take longer strides.
-            misses += 1
-            size = (cut + 1 - start) * (1 if misses < 5 else 2)
+            bad_cuts += 1
+            size = (cut + 1 - start) * (1 if bad_cuts < 5 else 2)
             continue
         yield items, text
         if cut < 0:
             return
-        start, size, misses = cut + 1, PIECE_BYTES, 0
+        start, size, bad_cuts = cut + 1, PIECE_BYTES, 0
 
 
 def check_depth(text: bytes, limits: InputLimits) -> None:
-    if b"\\" in text:
+    """Refuse JSON that is nested too deeply, by counting brackets before any parser sees it."""
+    if b"\\" in text:  # escaped quotes are dropped, so that each quote left opens or ends a string
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    depth, quotes = 0, 0
+    depth, quotes_before = 0, 0
     for start in range(0, len(text), PIECE_BYTES):
         piece = text[start : start + PIECE_BYTES]
         if not any(bracket in piece for bracket in (b"[", b"]", b"{", b"}")):
-            quotes += int(np.count_nonzero(np.frombuffer(piece, dtype=np.uint8) == ord('"')))
+            is_quote = np.frombuffer(piece, dtype=np.uint8) == ord('"')
+            quotes_before += int(np.count_nonzero(is_quote))
             continue
-        marks = np.frombuffer(piece.translate(None, _NOT_STRUCTURE), dtype=np.uint8)
-        seen = quotes + np.cumsum(marks == ord('"'))
-        depths = depth + np.cumsum(_STEP[marks] * (seen & 1 == 0))
+        symbols = np.frombuffer(piece.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), dtype=np.uint8)
+        quotes_so_far = quotes_before + np.cumsum(symbols == ord('"'))
+        outside_strings = quotes_so_far & 1 == 0
+        depths = depth + np.cumsum(_DEPTH_CHANGE[symbols] * outside_strings)
         if depths.max() > limits.max_json_depth:
             raise data_error(
                 "json_too_deep",
                 f"The JSON is nested more than {limits.max_json_depth} levels deep: flatten it.",
             )
-        depth, quotes = depths[-1], seen[-1]
+        depth, quotes_before = depths[-1], quotes_so_far[-1]
 
 
 def refuse_repeated_keys(text: bytes) -> None:
@@ -135,6 +142,7 @@ def refuse_repeated_keys(text: bytes) -> None:
         if len(dict(pairs)) < len(pairs):
             raise repeated_key(Counter(name for name, _ in pairs).most_common(1)[0][0])
 
+    # Only the keys matter here, so `len` stands in for the slower parsing of numbers.
     json.loads(text.decode(), object_pairs_hook=check, parse_int=len, parse_float=len)
 
 
@@ -144,7 +152,7 @@ def repeated_key(name: str) -> Invalid:
 
 
 def describe_syntax(error: Exception) -> str:
-    # msgspec's message gives a position, and quotes nothing.
+    # msgspec's message is safe to show: it gives a position, and quotes none of the data.
     cause = str(error) if isinstance(error, msgspec.DecodeError) else "it is not UTF-8 text"
     fix = "Put text in double quotes, write NaN as null, and check that nothing is cut off."
     return f"{cause.removeprefix('JSON is malformed: ')[:200]}. {fix}"

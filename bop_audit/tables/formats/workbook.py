@@ -23,14 +23,21 @@ from bop_audit.tables.values import as_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
-_EXPANSION = 10  # about what a sheet's XML shrinks by
+_EXPANSION = 10  # a sheet's XML is about this many times larger than its compressed form
 _MOST_CELLS = 2**24
-_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
-_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
-_STRINGS = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
-_MERGED = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
-_TO_COMPUTE = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+_COLUMN_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
+_ROW_NUMBER = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
+_STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
+_MERGED_ROWS = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
+_COMPUTE_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
+_ERRORS_OF_A_DAMAGED_FILE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OSError,
+)
 
 
 def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
@@ -47,17 +54,21 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
         text = sheet.to_polars()
         if text.is_empty():
             raise no_rows()
-        top = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
-        at = _header_row(top, shape)
-        positions = match_columns(top[at], shape)
-        refuse_rows_above(top[:at], text.width, list(positions.values()))
+        first_rows = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
+        header_row = _header_row(first_rows, shape)
+        names = first_rows[header_row]
+        positions = match_columns(names, shape)
+        refuse_rows_above(first_rows[:header_row], text.width, list(positions.values()))
         numbers = book.load_sheet(0, header_row=None, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, *_DAMAGE):
+    except (fastexcel.FastExcelError, *_ERRORS_OF_A_DAMAGED_FILE):
         raise corrupt("workbook") from None
     frame = pl.DataFrame(
-        {role: _exact(text.to_series(i), numbers.to_series(i)) for role, i in positions.items()}
+        {
+            role: _exact_text(text.to_series(column), numbers.to_series(column))
+            for role, column in positions.items()
+        }
     )
-    frame = frame.slice(at + 1).filter(_data_rows(text.slice(at + 1), top[at]))
+    frame = frame.slice(header_row + 1).filter(_data_rows(text.slice(header_row + 1), names))
     for role in positions if rows_merged else ():
         if frame[role].has_nulls():
             raise row_error(
@@ -76,68 +87,78 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
                 "program, or write values in their place.",
                 shape.columns[role],
             )
-    notices = unused_counts(top[at], (top[at][i] for i in positions.values()))
+    notices = unused_counts(names, (names[column] for column in positions.values()))
     if len(book.sheet_names) > 1:
         detail = f"Only the first sheet, {quote(book.sheet_names[0])}, was read."
         notices.append(Notice("first_sheet_only", detail))
     return Table("xlsx", lambda: slices(frame, frame.height, shape), notices)
 
 
-def _header_row(top: list[list[str]], shape: Shape) -> int:
-    def fit(at: int) -> tuple[int, int]:
-        return count_found(top[at], shape), sum(map(bool, top[at]))
+def _header_row(first_rows: list[list[str]], shape: Shape) -> int:
+    """The position of the first row that names all of the spec's columns, or of the closest."""
 
-    full = (at for at, row in enumerate(top) if has_all(row, shape))
-    return next(full, max(range(len(top)), key=fit))
+    def likeness(position: int) -> tuple[int, int]:
+        return count_found(first_rows[position], shape), sum(map(bool, first_rows[position]))
+
+    complete = (position for position, row in enumerate(first_rows) if has_all(row, shape))
+    return next(complete, max(range(len(first_rows)), key=likeness))
 
 
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, a number comes rounded to nine decimals; as a number, the text `01` comes as 1."""
+def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """A column's cells as text, given the column read once as text and once as numbers.
+
+    Read as text, a number is rounded to nine decimals. Read as a number, the text `01` becomes 1.
+    So the text is kept, except where rounding has changed its value.
+    """
     rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return as_text(numbers, "").zip_with(rounded & numbers.is_finite(), text)
 
 
 def _data_rows(cells: pl.DataFrame, names: list[str]) -> pl.Series:
+    """Which rows hold data, as opposed to being empty or repeating the header `names`."""
     header = [loose(name) for name in names]
-    plain = pl.all().fill_null("").str.strip_chars().str.to_lowercase()
-    known = {"", *header, *(name.strip().lower() for name in names)}
-    keep = ~cells.select(pl.all_horizontal(plain.is_in(known))).to_series()
+    normalized = pl.all().fill_null("").str.strip_chars().str.to_lowercase()
+    # Polars finds the few rows that could be fillers, and only those are checked one by one.
+    filler_values = {"", *header, *(name.strip().lower() for name in names)}
+    keep = ~cells.select(pl.all_horizontal(normalized.is_in(filler_values))).to_series()
     doubtful = (~keep).arg_true().to_list()
-    rows, fillers = [], 0
-    for at, row in zip(doubtful, cells.filter(~keep).iter_rows(), strict=True):
-        if is_filler([cell or "" for cell in row], header, at + 1 - fillers):
+    data_after_all, fillers = [], 0
+    for position, row in zip(doubtful, cells.filter(~keep).iter_rows(), strict=True):
+        if is_filler([cell or "" for cell in row], header, position + 1 - fillers):
             fillers += 1
         else:
-            rows.append(at)
-    return keep.scatter(rows, True) if rows else keep
+            data_after_all.append(position)
+    return keep.scatter(data_after_all, True) if data_after_all else keep
 
 
 def _inspect_archive(path: Path, limits: InputLimits) -> tuple[bool, bool]:
-    """Refuse what would fill memory; tell if rows are merged, and if formulas lack their values.
+    """Refuse a workbook that would fill the memory, before the parser opens it.
 
-    The parser lays a sheet out in full, so one far cell costs as much as a full sheet.
+    The parser lays a sheet out in full, so one far cell costs as much as a full sheet. Returns
+    whether any cells are merged across rows, and whether formulas lack their values.
     """
     rows_merged = has_formulas = never_computed = False
-    most = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
+    most_bytes = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise unknown_format("The file is a zip archive but no xlsx workbook; unpack it")
-        if sum(member.file_size for member in archive.infolist()) > most:
-            raise too_large("Once expanded, the workbook", most)
+        if sum(member.file_size for member in archive.infolist()) > most_bytes:
+            raise too_large("Once expanded, the workbook", most_bytes)
         for member in archive.infolist():
             width = height = 1
             with archive.open(member) as file:
                 tail = b""
                 while chunk := file.read(2**20):
+                    # Chunks overlap, so that a tag which lies across two of them is still found.
                     chunk, tail = tail + chunk, chunk[-100:]
-                    width = max([width, *map(_column_number, set(_COLUMN.findall(chunk)))])
-                    height = max([height, *map(int, set(_ROW.findall(chunk)))])
-                    strings = max(map(int, _STRINGS.findall(chunk)), default=0)
-                    rows_merged |= any(top != end for top, end in _MERGED.findall(chunk))
+                    width = max([width, *map(_column_number, set(_COLUMN_LETTERS.findall(chunk)))])
+                    height = max([height, *map(int, set(_ROW_NUMBER.findall(chunk)))])
+                    string_count = max(map(int, _STRING_COUNT.findall(chunk)), default=0)
+                    rows_merged |= any(top != end for top, end in _MERGED_ROWS.findall(chunk))
                     has_formulas |= b"</f>" in chunk
                     # Libraries that write formulas leave them empty or 0, and set this flag.
-                    never_computed |= _TO_COMPUTE.search(chunk) is not None
-                    if max(width * height, strings) > _MOST_CELLS:
+                    never_computed |= _COMPUTE_ON_LOAD.search(chunk) is not None
+                    if max(width * height, string_count) > _MOST_CELLS:
                         raise TooLarge(
                             "too_large",
                             f"A sheet spans over {_MOST_CELLS:,} cells. Delete stray cells far "
