@@ -42,11 +42,15 @@ def is_loopback(host: str | None) -> bool:
 
 
 def is_open(context: Context) -> bool:
+    """Whether the service accepts requests without a key."""
     return is_loopback(context.settings.host) and not keys.any_key_made(context)
 
 
 def _comes_from_this_machine(request: Request) -> bool:
-    """A web page or a proxy can reach loopback on a stranger's behalf; these headers show it."""
+    """Whether a request is truly local.
+
+    A web page or a proxy can reach loopback on a stranger's behalf, which shows in the headers.
+    """
     headers = request.headers
     host = headers.get("host", "")
     try:
@@ -65,7 +69,7 @@ def _comes_from_this_machine(request: Request) -> bool:
     )
 
 
-def _needs(role: Role) -> Callable[..., Caller]:
+def _caller_with_role(role: Role) -> Callable[..., Caller]:
     def identify(
         request: Request,
         context: Service,
@@ -93,6 +97,6 @@ def _needs(role: Role) -> Callable[..., Caller]:
     return identify
 
 
-Reader = Annotated[Caller, Depends(_needs(Role.READ))]
-Writer = Annotated[Caller, Depends(_needs(Role.WRITE))]
-Admin = Annotated[Caller, Depends(_needs(Role.ADMIN))]
+Reader = Annotated[Caller, Depends(_caller_with_role(Role.READ))]
+Writer = Annotated[Caller, Depends(_caller_with_role(Role.WRITE))]
+Admin = Annotated[Caller, Depends(_caller_with_role(Role.ADMIN))]

@@ -17,9 +17,11 @@ from app.config import Settings
 from bop_audit.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
 from bop_audit.schemas.input_limits import MIB
 
-_WORKBOOK = b"PK\x03\x04"
-_FRAMING_BYTES = 64 * 1024
-_FORM = 'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
+_WORKBOOK_START = b"PK\x03\x04"
+_FRAMING_BYTES = 64 * 1024  # room for a form's boundaries and the headers of its parts
+_HOW_TO_SEND = (
+    'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
+)
 
 
 @dataclass(frozen=True)
@@ -34,27 +36,28 @@ class Body:
 
 
 async def _blocks(
-    request: Request, limit: int, error: TooLarge, idle: float
+    request: Request, limit: int, error: TooLarge, idle_seconds: float
 ) -> AsyncIterator[bytes]:
-    """The body in blocks large enough to be worth a trip to another thread."""
+    """The body in blocks of about 1 MiB, since each block is handed to a thread to be written."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise error
-    stream, received, handed, chunks = request.stream(), 0, 0, []
+    stream, received, yielded, chunks = request.stream(), 0, 0, []
     try:
         while True:
-            async with asyncio.timeout(idle):
+            async with asyncio.timeout(idle_seconds):
                 if not (chunk := await anext(stream)):
                     break
             received += len(chunk)
             if received > limit:
                 raise error
             chunks.append(chunk)
-            if received - handed >= MIB:
+            if received - yielded >= MIB:
                 yield b"".join(chunks)
-                handed, chunks = received, []
+                yielded, chunks = received, []
     except (ClientDisconnect, TimeoutError):
         raise Unparsable(
-            "body_incomplete", f"The body broke off, or paused for over {idle:g} s. Send it again."
+            "body_incomplete",
+            f"The body broke off, or paused for over {idle_seconds:g} s. Send it again.",
         ) from None
     yield b"".join(chunks)
 
@@ -74,7 +77,7 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Body:
         )
     path = folder / "body"
 
-    async def pour(write: Callable[[bytes], object], limit: int, error: TooLarge) -> None:
+    async def copy_body(write: Callable[[bytes], object], limit: int, error: TooLarge) -> None:
         async for block in _blocks(request, limit, error, settings.upload_idle_seconds):
             try:
                 await to_thread.run_sync(write, block)
@@ -85,24 +88,26 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Body:
     with path.open("wb") as file:
         if media_type == b"application/json":
             limit = min(settings.max_document_bytes, settings.max_upload_bytes)
-            await pour(file.write, limit, too_large("The JSON document", limit))
+            await copy_body(file.write, limit, too_large("The JSON document", limit))
             return Body(path, None)
         if media_type != b"multipart/form-data":
             raise UnknownFormat(
                 "unsupported_media_type",
-                f"Content-Type must be application/json or multipart/form-data. {_FORM}",
+                f"Content-Type must be application/json or multipart/form-data. {_HOW_TO_SEND}",
             )
         try:
             form = _Form(options.get(b"boundary", b""), file, settings)
             limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
-            await pour(form.write, limit, too_large("The file", settings.max_upload_bytes))
+            await copy_body(form.write, limit, too_large("The file", settings.max_upload_bytes))
         except FormParserError:
             raise _broken_form() from None
         return Body(path, form.finish())
 
 
 def _broken_form() -> Unparsable:
-    return Unparsable("malformed_form", f"The multipart body is broken or cut short. {_FORM}")
+    return Unparsable(
+        "malformed_form", f"The multipart body is broken or cut short. {_HOW_TO_SEND}"
+    )
 
 
 class _Form:
@@ -113,8 +118,8 @@ class _Form:
             raise _broken_form()
         self._file, self._settings = file, settings
         self._header, self._spec, self._first_bytes = bytearray(), bytearray(), bytearray()
-        self._name: bytes | None = None
-        self._seen: set[bytes | None] = set()
+        self._part_name: bytes | None = None
+        self._parts_seen: set[bytes | None] = set()
         self._ended = False
         self.write = MultipartParser(
             boundary,
@@ -130,31 +135,31 @@ class _Form:
         ).write
 
     def _begin_part(self) -> None:
-        self._name = None
+        self._part_name = None
 
     def _add_to_header(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
 
     def _end_header(self) -> None:
         if self._header.lower().startswith(b"content-disposition"):
-            self._name = parse_options_header(bytes(self._header))[1].get(b"name")
+            self._part_name = parse_options_header(bytes(self._header))[1].get(b"name")
         self._header.clear()
 
     def _check_name(self) -> None:
-        if self._name not in (b"spec", b"file") or self._name in self._seen:
-            name = (self._name or b"").decode(errors="replace")[:100]
-            cause = "comes twice" if self._name in self._seen else "is unknown"
-            raise Invalid("unexpected_part", f"The part `{name}` {cause}. {_FORM}")
-        self._seen.add(self._name)
+        if self._part_name not in (b"spec", b"file") or self._part_name in self._parts_seen:
+            name = (self._part_name or b"").decode(errors="replace")[:100]
+            cause = "comes twice" if self._part_name in self._parts_seen else "is unknown"
+            raise Invalid("unexpected_part", f"The part `{name}` {cause}. {_HOW_TO_SEND}")
+        self._parts_seen.add(self._part_name)
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
-        if self._name == b"file":
+        if self._part_name == b"file":
             part = memoryview(data)[start:end]
-            self._first_bytes += part[: len(_WORKBOOK) - len(self._first_bytes)]
+            self._first_bytes += part[: len(_WORKBOOK_START) - len(self._first_bytes)]
             self._file.write(part)
-            most = self._settings.max_document_bytes
-            if self._first_bytes == _WORKBOOK and self._file.tell() > most:
-                raise too_large("The workbook", most)
+            workbook_limit = self._settings.max_document_bytes
+            if self._first_bytes == _WORKBOOK_START and self._file.tell() > workbook_limit:
+                raise too_large("The workbook", workbook_limit)
             if self._file.tell() > self._settings.max_upload_bytes:
                 raise too_large("The file", self._settings.max_upload_bytes)
         else:
@@ -171,6 +176,6 @@ class _Form:
         if not self._ended:
             raise _broken_form()
         for name in ("spec", "file"):
-            if name.encode() not in self._seen:
-                raise Invalid("missing_part", f"The part `{name}` is missing. {_FORM}")
+            if name.encode() not in self._parts_seen:
+                raise Invalid("missing_part", f"The part `{name}` is missing. {_HOW_TO_SEND}")
         return bytes(self._spec)

@@ -18,56 +18,58 @@ from bop_audit.errors import Unavailable
 from bop_audit.schemas.input_limits import MIB
 from bop_audit.tables.reading import parse_json
 
-_BURST_SECONDS = 1
+_WAIT_FOR_SLOT_SECONDS = 1
 
 
 class Intake:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._slots = asyncio.Semaphore(context.settings.max_concurrent_uploads)
+        self._upload_slots = asyncio.Semaphore(context.settings.max_concurrent_uploads)
         # Polars uses every core for one table, so more at once would add only memory. Small
-        # bodies have their own turns, so that they never queue behind large ones.
-        self._large, self._small = CapacityLimiter(2), CapacityLimiter(2)
+        # bodies have a limit of their own, so that they never queue behind large ones.
+        self._large_tallies, self._small_tallies = CapacityLimiter(2), CapacityLimiter(2)
 
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
-        async with self._slot(), self._reservation(caller.project, key) as first:
+        async with self._slot(), self._reservation(caller.project, key) as earlier_use:
             with scratch_folder(self._context.settings) as folder:
                 body = await receive(request, self._context.settings, folder)
-                turns = self._large if body.file.stat().st_size > MIB else self._small
+                is_large = body.file.stat().st_size > MIB
+                tally_limiter = self._large_tallies if is_large else self._small_tallies
                 return await to_thread.run_sync(
-                    self._submit, caller, body, key, first, limiter=turns
+                    self._submit, caller, body, key, earlier_use, limiter=tally_limiter
                 )
 
     def _submit(
-        self, caller: Caller, body: Body, key: str | None, first: Row | None
+        self, caller: Caller, body: Body, key: str | None, earlier_use: Row | None
     ) -> tuple[str, bool]:
         settings = self._context.settings
         try:
-            once = IdempotencyKey(key, body.fingerprint()) if key else None
-            if once and first:
-                return submission.replay(first, once), True
+            idempotency_key = IdempotencyKey(key, body.fingerprint()) if key else None
+            if idempotency_key and earlier_use:
+                return submission.replay(earlier_use, idempotency_key), True
             if body.spec is None:
                 tallied = submission.tally_json(settings, caller.project, body.file.read_bytes())
             else:
                 document = parse_json(body.spec, settings)
                 tallied = submission.tally_upload(settings, caller.project, document, body.file)
         finally:
-            body.file.unlink()  # slow for gigabytes, so not left to the event loop
-        return submission.submit(self._context, caller, tallied, once)
+            # Deleting gigabytes is slow, so it is done in this thread and not in the event loop.
+            body.file.unlink()
+        return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager
     async def _slot(self) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(_BURST_SECONDS):
-                await self._slots.acquire()
+            async with asyncio.timeout(_WAIT_FOR_SLOT_SECONDS):
+                await self._upload_slots.acquire()
         except TimeoutError:
             detail = "This process is receiving as many uploads as it may. Try again shortly."
             raise Unavailable("too_many_uploads", detail) from None
         try:
             yield
         finally:
-            self._slots.release()
+            self._upload_slots.release()
 
     @asynccontextmanager
     async def _reservation(self, project: str, key: str | None) -> AsyncIterator[Row | None]:
@@ -75,12 +77,12 @@ class Intake:
         if key is None:
             yield None
             return
-        first = await to_thread.run_sync(submission.reserve_key, self._context, project, key)
+        earlier_use = await to_thread.run_sync(submission.reserve_key, self._context, project, key)
         renewal = asyncio.create_task(self._keep_reserved(project, key))
         try:
-            yield first
+            yield earlier_use
         except Exception:
-            with suppress(Unavailable):  # it lapses by itself
+            with suppress(Unavailable):  # if this fails, the reservation lapses by itself
                 await to_thread.run_sync(submission.release_key, self._context, project, key)
             raise
         finally:

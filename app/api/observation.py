@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.problems import problem
 from app.services.runtime.logs import log
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_SAFE_REQUEST_ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
 
@@ -30,8 +30,8 @@ class Observe:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        given = Headers(scope=scope).get("x-request-id", "")
-        request_id = given if _PLAIN_ID.fullmatch(given) else uuid.uuid4().hex
+        callers_id = Headers(scope=scope).get("x-request-id", "")
+        request_id = callers_id if _SAFE_REQUEST_ID.fullmatch(callers_id) else uuid.uuid4().hex
         started, status = time.monotonic(), 0
 
         async def send_with_headers(message: Message) -> None:
@@ -50,20 +50,26 @@ class Observe:
             except Exception as error:
                 log.error("request_failed", exc_info=error)
                 if status:
-                    raise  # the connection must break, or half a reply would pass for a whole one
+                    # The reply has begun. Breaking the connection tells the client it is cut short.
+                    raise
                 detail = f"The service has a fault. Give its operator the request id {request_id}."
                 await problem(500, "internal_error", detail)(scope, receive, send_with_headers)
             finally:
                 self._record(scope, status, time.monotonic() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        # The route's template, never the path or query: those hold users' text.
+        # Only the route's template is recorded, because the path and query hold users' text.
         route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "OTHER"
         self._requests.labels(method, route, status).inc()
         self._seconds.labels(method, route).observe(seconds)
-        write = log.debug if route in _PROBES and status == 200 else log.info
-        noted = scope.get("state", {})
-        write(
-            "request", method=method, route=route, status=status, ms=round(seconds * 1e3), **noted
+        write_log = log.debug if route in _PROBES and status == 200 else log.info
+        fields_from_route = scope.get("state", {})
+        write_log(
+            "request",
+            method=method,
+            route=route,
+            status=status,
+            ms=round(seconds * 1e3),
+            **fields_from_route,
         )

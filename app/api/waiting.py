@@ -14,12 +14,13 @@ from app.services.context import Context
 from app.storage.schema import Row
 from bop_audit.schemas.audit import UNFINISHED
 
-_LONGEST_WAIT = 60
-_MEANING = "`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
+_LONGEST_WAIT_SECONDS = 60
+_DESCRIPTION = "`wait=N` waits up to N seconds, 60 at most. `respond-async` does not wait."
 
 
 async def _preferences(
-    request: Request, _: Annotated[str | None, Header(alias="Prefer", description=_MEANING)] = None
+    request: Request,
+    _: Annotated[str | None, Header(alias="Prefer", description=_DESCRIPTION)] = None,
 ) -> str:
     # The header may repeat, but generated clients cannot send one that is declared as a list.
     return ",".join(request.headers.getlist("prefer"))
@@ -33,7 +34,7 @@ def wait_seconds(prefer: str, default: int) -> int:
     tokens = [token.split(";")[0].strip().lower() for token in prefer.split(",")]
     for token in tokens:
         if wait := re.fullmatch(r'wait\s*=\s*"?([0-9]{1,18})"?', token):
-            return min(int(wait[1]), _LONGEST_WAIT)
+            return min(int(wait[1]), _LONGEST_WAIT_SECONDS)
     return 0 if "respond-async" in tokens else default
 
 
@@ -41,14 +42,19 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
     """The audit once it has finished, or as it stands when the time is up."""
     deadline = time.monotonic() + seconds
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
-    pause = 0.5 if context.signals.has_peer else 0.05  # our own worker says when it is done
+    # This process's own worker signals when it is done. Without one, polling must start quickly.
+    pause = 0.5 if context.signals.has_peer else 0.05
     with context.signals.watch(audit_id, lambda: loop.call_soon_threadsafe(finished.set)):
         while True:
             finished.clear()
             row = await to_thread.run_sync(stored.get_audit, context, project, audit_id)
-            left = deadline - time.monotonic()
-            if row.status not in UNFINISHED or left <= 0 or context.signals.stopping.is_set():
+            seconds_left = deadline - time.monotonic()
+            if (
+                row.status not in UNFINISHED
+                or seconds_left <= 0
+                or context.signals.stopping.is_set()
+            ):
                 return row
             with suppress(TimeoutError):
-                await asyncio.wait_for(finished.wait(), min(pause, left))
+                await asyncio.wait_for(finished.wait(), min(pause, seconds_left))
             pause = min(1.5 * pause, 0.5)

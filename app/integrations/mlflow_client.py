@@ -33,12 +33,12 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Tree:
-    """A run's files, or a logged model's: they are kept apart."""
+class ArtifactTree:
+    """How to reach a run's files or a logged model's, for which MLflow has different routes."""
 
-    listing: str
+    list_route: str
     folder_parameter: str
-    download: str
+    download_route: str
     query: dict[str, str]
 
 
@@ -64,12 +64,12 @@ def connect(registry: Registry) -> Iterator[httpx.Client]:
 
 
 @contextmanager
-def _reply(
+def _request(
     client: httpx.Client, method: str, path: str, **options: Any
 ) -> Iterator[httpx.Response]:
     try:
         with client.stream(method, path, **options) as response:
-            # A proxy's 404 must not be taken for MLflow's word that a thing is gone.
+            # A proxy can answer 404 too. Only MLflow's own error code shows that a thing is gone.
             if response.status_code == 404 and b"RESOURCE_DOES_NOT_EXIST" in response.read():
                 raise NotFound("not_in_registry", "MLflow has no such version, run or file.")
             if not response.is_success:
@@ -88,7 +88,7 @@ def _reply(
 
 def _call(client: httpx.Client, method: str, path: str, /, **arguments: object) -> Any:
     options = {"params" if method == "GET" else "json": arguments}
-    with _reply(client, method, _API + path, **options) as response:
+    with _request(client, method, _API + path, **options) as response:
         response.read()
         return response.json()
 
@@ -130,8 +130,8 @@ def newest_versions(client: httpx.Client) -> Iterator[Version]:
         query["page_token"] = page["next_page_token"]
 
 
-def trees(client: httpx.Client, version: Version) -> Iterator[Tree]:
-    """The logged model comes first: a run may hold several models."""
+def trees(client: httpx.Client, version: Version) -> Iterator[ArtifactTree]:
+    """Where the version's files may be. Its logged model comes first: a run may hold several."""
     model_id = re.fullmatch(f"models:/{_MODEL_ID}", version.source)
     if not model_id and version.source.startswith("models:/"):
         # A copy's source is the version that it came from.
@@ -139,29 +139,34 @@ def trees(client: httpx.Client, version: Version) -> Iterator[Tree]:
         model_id = re.search(f"/models/{_MODEL_ID}/artifacts$", stored["artifact_uri"])
     if model_id:
         listing = f"/logged-models/{model_id[1]}/artifacts/directories"
-        yield Tree(listing, "artifact_directory_path", "/model-versions/get-artifact", version.key)
+        yield ArtifactTree(
+            listing, "artifact_directory_path", "/model-versions/get-artifact", version.key
+        )
     if version.run_id:
-        yield Tree("/artifacts/list", "path", "/get-artifact", {"run_id": version.run_id})
+        yield ArtifactTree("/artifacts/list", "path", "/get-artifact", {"run_id": version.run_id})
 
 
-def _listing(client: httpx.Client, tree: Tree, folder: str) -> dict[str, Any]:
+def _listing(client: httpx.Client, tree: ArtifactTree, folder: str) -> dict[str, Any]:
     try:
         return dict(
-            _call(client, "GET", tree.listing, **tree.query, **{tree.folder_parameter: folder})
+            _call(client, "GET", tree.list_route, **tree.query, **{tree.folder_parameter: folder})
         )
     except NotFound:
         return {}
 
 
-def file_sizes(client: httpx.Client, tree: Tree, folder: str) -> dict[str, int]:
+def file_sizes(client: httpx.Client, tree: ArtifactTree, folder: str) -> dict[str, int]:
     files = _listing(client, tree, folder).get("files", [])
     return {f["path"]: int(f.get("file_size", 0)) for f in files if not f.get("is_dir")}
 
 
-def download(client: httpx.Client, tree: Tree, path: str, target: Path, limit: int) -> int:
-    """The number of bytes written."""
+def download(client: httpx.Client, tree: ArtifactTree, path: str, target: Path, limit: int) -> int:
+    """Save a file of at most `limit` bytes to `target`, and return its size."""
     query = {**tree.query, "path": path}
-    with _reply(client, "GET", tree.download, params=query) as response, target.open("wb") as file:
+    with (
+        _request(client, "GET", tree.download_route, params=query) as response,
+        target.open("wb") as file,
+    ):
         for block in response.iter_bytes():
             if file.tell() + len(block) > limit:
                 raise too_large(path, limit)
@@ -169,14 +174,17 @@ def download(client: httpx.Client, tree: Tree, path: str, target: Path, limit: i
         return file.tell()
 
 
-def upload(client: httpx.Client, tree: Tree, path: str, content: bytes) -> bool:
-    """False where MLflow does not proxy the store: the service never goes to one itself."""
+def upload(client: httpx.Client, tree: ArtifactTree, path: str, content: bytes) -> bool:
+    """Store a file through MLflow. False if MLflow does not proxy the artifact store.
+
+    The service calls only addresses from its settings, so it never writes to a store directly.
+    """
     root = _listing(client, tree, path.partition("/")[0]).get("root_uri", "")
     proxied = re.fullmatch(r"mlflow-artifacts:/([^/].*)", root)
     if not proxied or {".", ".."} & set(proxied[1].split("/")):
         return False
     target = quote(f"/api/2.0/mlflow-artifacts/artifacts/{proxied[1]}/{path}")
-    with _reply(client, "PUT", target, content=content):
+    with _request(client, "PUT", target, content=content):
         return True
 
 

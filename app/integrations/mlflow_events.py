@@ -14,7 +14,7 @@ TOLERANCE_SECONDS = 300
 
 
 def check_headers(headers: Mapping[str, str], now: float) -> None:
-    """What can be refused before the body is read."""
+    """Refuse an unsigned or stale event. This can be done before the body is read."""
     if not all(headers.get(f"x-mlflow-{name}") for name in ("signature", "delivery-id")):
         raise Unauthenticated(
             "unsigned_event",
@@ -29,7 +29,10 @@ def check_headers(headers: Mapping[str, str], now: float) -> None:
 
 
 def verify(secret: str, headers: Mapping[str, str], body: bytes, now: float) -> str:
-    """The delivery's id. Unlike Standard Webhooks, MLflow signs with the secret's own bytes."""
+    """Check the event's signature, and return its delivery id.
+
+    MLflow signs with the secret's own bytes, whereas Standard Webhooks decodes it from base64.
+    """
     check_headers(headers, now)
     delivery_id = headers["x-mlflow-delivery-id"]
     signed = f"{delivery_id}.{headers['x-mlflow-timestamp']}.".encode() + body

@@ -41,7 +41,8 @@ def send(receiver: Receiver, event_id: str, payload: str, timeout: float) -> Ans
 
 
 async def _post(url: str, headers: dict[str, str], payload: str, timeout: float) -> int:
-    # httpx times each read alone; only cancelling bounds a receiver that drips its answer.
+    # httpx's timeout applies to each read, so a receiver that answers byte by byte would never
+    # reach it. asyncio's timeout covers the whole call.
     async with (
         asyncio.timeout(timeout),
         httpx.AsyncClient(timeout=None, follow_redirects=False) as client,

@@ -52,14 +52,14 @@ def listed_audit(row: Row) -> dict[str, Any]:
 
 
 def whole_audit(row: Row) -> bytes:
-    """`row` must come with its result."""
+    """The audit as a reply, with its spec and result. `row` must have been read with its result."""
     return orjson.dumps(
         {**_record(row), "spec": _verbatim(row.spec), "result": _verbatim(row.result)}
     )
 
 
 def page(items: list[dict[str, Any]], fetched: list[Row]) -> dict[str, Any]:
-    """`fetched` has one row more than `items` where another page follows."""
+    """One page of a list. Callers fetch one row more than they show, to learn if more follow."""
     return {"items": items, "next_cursor": items[-1]["id"] if len(fetched) > len(items) else None}
 
 

@@ -14,7 +14,7 @@ from bop_audit.errors import Forbidden, Invalid, NotFound
 
 
 class Role(StrEnum):
-    """Each includes those before it."""
+    """Each role may do everything that the roles before it may."""
 
     READ = "read"
     WRITE = "write"
@@ -58,7 +58,7 @@ def create_key(context: Context, *, project: str, role: Role) -> str:
 
 def list_keys(context: Context) -> list[Row]:
     with context.database.read() as connection:
-        return api_keys.every(connection)
+        return api_keys.list_all(connection)
 
 
 def revoke_key(context: Context, id_or_key: str) -> None:
@@ -70,7 +70,7 @@ def revoke_key(context: Context, id_or_key: str) -> None:
 
 def caller_with(context: Context, key: str) -> Caller | None:
     with context.database.read() as connection:
-        row = api_keys.live(connection, _digest(key))
+        row = api_keys.find_unrevoked(connection, _digest(key))
     return Caller(row.project, Role(row.role), row.id) if row else None
 
 

@@ -1,4 +1,7 @@
-"""Tell each project's receivers of finished audits: at least once, under one id."""
+"""Tell each project's receivers when an audit finishes.
+
+An event may be sent more than once. It keeps its id, so that a receiver can ignore a repeat.
+"""
 
 import re
 import uuid
@@ -48,7 +51,7 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row, record
 
 
 def forget_events(connection: sa.Connection, project: str, audit_id: str) -> None:
-    """Payloads repeat the result's headline, so they go when it does."""
+    """Delete an erased audit's deliveries, because their payloads repeat its result's headline."""
     for delivery_id in deliveries.ids_of_audit(connection, project, audit_id):
         jobs.withdraw(connection, project, "webhook", delivery_id)
         deliveries.delete(connection, project, delivery_id)
@@ -61,13 +64,13 @@ def deliver(context: Context, lease: Lease) -> None:
         answer = send(receiver, delivery.id, delivery.payload, settings.webhook_timeout_seconds)
     else:
         answer = Answer(None, "The receiver is no longer in the operator's settings.")
-    _record(context, lease, delivery, answer)
+    _record_attempt(context, lease, delivery, answer)
 
 
 def record_crashes(context: Context, lease: Lease) -> None:
-    """Lost workers count as one failed attempt; the delivery keeps the rest of its day."""
+    """Count repeated crashes of the worker as one failed attempt. The usual retries continue."""
     answer = Answer(None, "The worker broke off while sending. See its log.")
-    _record(context, lease, _leased_delivery(context, lease), answer)
+    _record_attempt(context, lease, _leased_delivery(context, lease), answer)
 
 
 def _leased_delivery(context: Context, lease: Lease) -> Row:
@@ -78,7 +81,7 @@ def _leased_delivery(context: Context, lease: Lease) -> Row:
     return delivery
 
 
-def _record(context: Context, lease: Lease, delivery: Row, answer: Answer) -> None:
+def _record_attempt(context: Context, lease: Lease, delivery: Row, answer: Answer) -> None:
     with context.database.write() as connection:
         if answer.error and delivery.ms_left > 0:
             pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)

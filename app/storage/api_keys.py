@@ -1,4 +1,8 @@
-"""API keys, as hashes. A revoked key keeps its row, so the service never falls open again."""
+"""API keys, stored as hashes.
+
+A service on loopback needs no key until the first is made. A revoked key keeps its row, so that
+revoking the last one does not open the service again.
+"""
 
 import sqlalchemy as sa
 
@@ -11,7 +15,7 @@ def insert(connection: sa.Connection, key_id: str, digest: str, project: str, ro
     connection.execute(api_keys.insert().values(created_at=Now(), **values))
 
 
-def live(connection: sa.Connection, digest: str) -> Row | None:
+def find_unrevoked(connection: sa.Connection, digest: str) -> Row | None:
     query = api_keys.select().where(api_keys.c.hash == digest, api_keys.c.revoked_at.is_(None))
     return connection.execute(query).first()
 
@@ -20,11 +24,11 @@ def any_made(connection: sa.Connection) -> bool:
     return connection.execute(sa.select(api_keys.c.id).limit(1)).first() is not None
 
 
-def every(connection: sa.Connection) -> list[Row]:
+def list_all(connection: sa.Connection) -> list[Row]:
     return list(connection.execute(api_keys.select().order_by(api_keys.c.created_at)))
 
 
 def revoke(connection: sa.Connection, key_id: str) -> bool:
     change = api_keys.update().where(api_keys.c.id == key_id)
-    when = sa.func.coalesce(api_keys.c.revoked_at, Now())
-    return connection.execute(change.values(revoked_at=when)).rowcount > 0
+    first_revoked_at = sa.func.coalesce(api_keys.c.revoked_at, Now())
+    return connection.execute(change.values(revoked_at=first_revoked_at)).rowcount > 0

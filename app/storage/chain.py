@@ -20,6 +20,7 @@ def entry_hash(entry: str) -> str:
 
 
 def append(connection: sa.Connection, audit_id: str, facts: dict[str, Any]) -> str:
+    """Add an entry about an audit to the end of the chain, and return the entry's hash."""
     hold(connection, Lock.CHAIN)
     last = connection.execute(_LAST).first()
     position, previous = (last.position + 1, last.hash) if last else (1, GENESIS)
@@ -46,7 +47,7 @@ def entries_of_audit_in_any_project(connection: sa.Connection, audit_id: str) ->
 
 
 def unaccounted_audits_in_any_project(connection: sa.Connection) -> list[str]:
-    """Audits outside the chain, other than those that plainly still wait for their job."""
+    """The ids of audits that have no chain entry, and no job that will give them one."""
     chained = sa.exists().where(chain.c.audit_id == audits.c.id)
     waiting = sa.and_(
         audits.c.status.in_(["queued", "running"]),

@@ -46,7 +46,7 @@ class Lock(IntEnum):
 
 
 def hold(connection: sa.Connection, lock: Lock) -> None:
-    """Hold a lock until the transaction ends. A writer on SQLite is alone already."""
+    """Hold a lock until the transaction ends. SQLite needs none: it has one writer at a time."""
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int(lock))))
 
@@ -59,8 +59,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
-        # SQLite makes waiting writers sleep and retry; a lock hands over at once.
-        self._writer: AbstractContextManager[Any] = (
+        # SQLite makes a waiting writer sleep and retry. With this lock, it starts without delay.
+        self._write_lock: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
 
@@ -71,8 +71,8 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except sa.exc.SQLAlchemyError as error:
-            away = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
-            if isinstance(error, away) or getattr(error, "connection_invalidated", False):
+            outages = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+            if isinstance(error, outages) or getattr(error, "connection_invalidated", False):
                 raise Unavailable(
                     "database_unavailable",
                     "The database cannot be reached, or is busy or full. Try again shortly; if "
@@ -82,7 +82,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        with self._writer, self.read() as connection, connection.begin():
+        with self._write_lock, self.read() as connection, connection.begin():
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -137,7 +137,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
             connection.execute("PRAGMA journal_mode = WAL")
             break
         except sqlite3.OperationalError as error:
-            # The switch does not wait its turn when several processes open a new file at once.
+            # If several processes open a new file at once, this fails without using the timeout.
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)

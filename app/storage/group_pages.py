@@ -28,22 +28,23 @@ class Page(NamedTuple):
 
 
 def pack(groups: Iterable[dict[str, Any]]) -> list[Page]:
+    """Split groups into pages by finding. Each line keeps its group's overall position."""
     compressor = zstandard.ZstdCompressor(level=1)
     pages: list[Page] = []
-    waiting: dict[str, list[bytes]] = defaultdict(list)
+    open_pages: dict[str, list[bytes]] = defaultdict(list)
 
-    def close(finding: str) -> None:
-        lines = waiting.pop(finding)
+    def close_page(finding: str) -> None:
+        lines = open_pages.pop(finding)
         last = int(lines[-1].partition(b" ")[0])
         pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
 
     for position, group in enumerate(groups):
         finding = group["finding"] or _NO_FINDING
-        waiting[finding].append(b"%d %b" % (position, orjson.dumps(group)))
-        if len(waiting[finding]) == PAGE_SIZE:
-            close(finding)
-    for finding in list(waiting):
-        close(finding)
+        open_pages[finding].append(b"%d %b" % (position, orjson.dumps(group)))
+        if len(open_pages[finding]) == PAGE_SIZE:
+            close_page(finding)
+    for finding in list(open_pages):
+        close_page(finding)
     return pages
 
 

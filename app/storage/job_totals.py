@@ -8,11 +8,11 @@ from app.storage.database import upsert
 from app.storage.schema import Row, job_totals
 
 BUCKETS_MS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
-_BEYOND = 2**62
+_OVERFLOW_BUCKET_MS = 2**62
 
 
 @cache
-def _add(dialect: str) -> sa.Insert:
+def _add_statement(dialect: str) -> sa.Insert:
     insert = upsert(dialect, job_totals)
     sums = {name: job_totals.c[name] + insert.excluded[name] for name in ("jobs", "total_ms")}
     return insert.on_conflict_do_update(index_elements=["outcome", "bucket_ms"], set_=sums)
@@ -20,9 +20,9 @@ def _add(dialect: str) -> sa.Insert:
 
 def add(connection: sa.Connection, outcome: str, seconds: float) -> None:
     elapsed = round(seconds * 1000)
-    bucket = next((edge for edge in BUCKETS_MS if elapsed <= edge), _BEYOND)
+    bucket = next((edge for edge in BUCKETS_MS if elapsed <= edge), _OVERFLOW_BUCKET_MS)
     values = {"outcome": outcome, "bucket_ms": bucket, "jobs": 1, "total_ms": elapsed}
-    connection.execute(_add(connection.dialect.name), values)
+    connection.execute(_add_statement(connection.dialect.name), values)
 
 
 def read(connection: sa.Connection) -> list[Row]:

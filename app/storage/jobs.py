@@ -1,4 +1,8 @@
-"""The queue: leased rows. Every write by a lease's holder is fenced by its attempt number."""
+"""The queue of jobs. A worker leases a job's row for a time, and renews the lease as it works.
+
+Each claim raises the job's attempt number, and each write by a worker names the number that it was
+given. So a worker whose job has passed to another changes nothing, and gets `LeaseLost`.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -17,9 +21,9 @@ Kind = Literal["audit", "webhook", "registry"]
 class Lease:
     job_id: int
     kind: Kind
-    subject: str
-    attempt: int
-    tries: int
+    subject: str  # an audit's id, a delivery's id, or a registry and a model as a JSON list
+    attempt: int  # how often the job has been claimed
+    tries: int  # the claims that count towards `max_attempts`
 
 
 class LeaseLost(Exception):
@@ -28,7 +32,7 @@ class LeaseLost(Exception):
 
 # Every audit runs these, and building a statement costs several times more than running it.
 _OF_KIND = jobs.c.kind == sa.bindparam("of_kind")
-_LATER = Now() + sa.bindparam("ms", type_=sa.BigInteger)
+_MS_FROM_NOW = Now() + sa.bindparam("ms", type_=sa.BigInteger)
 _OLDEST_DUE = (
     sa.select(jobs.c.id)
     .where(_OF_KIND, jobs.c.due_at <= Now())
@@ -40,17 +44,21 @@ _OLDEST_DUE = (
 _CLAIM = (
     jobs.update()
     .where(jobs.c.id == _OLDEST_DUE)
-    .values(due_at=_LATER, leased=True, attempt=jobs.c.attempt + 1, tries=jobs.c.tries + 1)
+    .values(due_at=_MS_FROM_NOW, leased=True, attempt=jobs.c.attempt + 1, tries=jobs.c.tries + 1)
     .returning(jobs.c.id, jobs.c.subject, jobs.c.attempt, jobs.c.tries)
 )
-_HELD = (jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("fence"), jobs.c.leased)
-_POSTPONE = jobs.update().where(*_HELD).values(due_at=_LATER)
-_COMPLETE = jobs.delete().where(*_HELD)
+_STILL_HELD = (
+    jobs.c.id == sa.bindparam("job"),
+    jobs.c.attempt == sa.bindparam("held_attempt"),
+    jobs.c.leased,
+)
+_POSTPONE = jobs.update().where(*_STILL_HELD).values(due_at=_MS_FROM_NOW)
+_COMPLETE = jobs.delete().where(*_STILL_HELD)
 _DEPTH = sa.select(sa.func.count()).where(_OF_KIND)
 
 
 @cache
-def _enqueue(dialect: str) -> sa.Insert:
+def _enqueue_statement(dialect: str) -> sa.Insert:
     new = {"created_at": Now(), "due_at": Now(), "leased": False, "attempt": 0, "tries": 0}
     due = {"due_at": sa.case((jobs.c.leased, jobs.c.due_at), else_=Now())}
     insert = upsert(dialect, jobs).values(new)
@@ -62,7 +70,9 @@ def enqueue(connection: sa.Connection, kind: Kind, subject: str) -> None:
 
     A running job's row stays locked until this commits, so its worker sees what was added.
     """
-    connection.execute(_enqueue(connection.dialect.name), {"kind": kind, "subject": subject})
+    connection.execute(
+        _enqueue_statement(connection.dialect.name), {"kind": kind, "subject": subject}
+    )
 
 
 def claim(connection: sa.Connection, kind: Kind, seconds: float) -> Lease | None:
@@ -72,23 +82,23 @@ def claim(connection: sa.Connection, kind: Kind, seconds: float) -> Lease | None
 
 
 def renew(connection: sa.Connection, lease: Lease, seconds: float) -> None:
-    _fenced(connection, lease, _POSTPONE, ms=round(seconds * 1000))
+    _change_if_held(connection, lease, _POSTPONE, ms=round(seconds * 1000))
 
 
 def release(connection: sa.Connection, lease: Lease, delay: float, *, tries: int) -> None:
     """Hand the job back, due after `delay`, with `tries` counted towards its cap."""
-    _fenced(connection, lease, _POSTPONE, ms=round(delay * 1000), leased=False, tries=tries)
+    _change_if_held(connection, lease, _POSTPONE, ms=round(delay * 1000), leased=False, tries=tries)
 
 
 def complete(connection: sa.Connection, lease: Lease) -> None:
-    _fenced(connection, lease, _COMPLETE)
+    _change_if_held(connection, lease, _COMPLETE)
 
 
-def _fenced(
+def _change_if_held(
     connection: sa.Connection, lease: Lease, change: sa.Update | sa.Delete, **values: int
 ) -> None:
-    fence = {"job": lease.job_id, "fence": lease.attempt}
-    if connection.execute(change, fence | values).rowcount == 0:
+    held = {"job": lease.job_id, "held_attempt": lease.attempt}
+    if connection.execute(change, held | values).rowcount == 0:
         raise LeaseLost
 
 
@@ -104,6 +114,7 @@ def withdraw(
 
 
 def depth(connection: sa.Connection, kind: Kind) -> int:
+    """The number of jobs of this kind that are waiting or running, over all projects."""
     return connection.execute(_DEPTH, {"of_kind": kind}).scalar_one()
 
 

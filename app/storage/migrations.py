@@ -25,7 +25,7 @@ def alembic_config(connection: sa.Connection | None = None) -> Config:
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first."""
+    """The ids of the schema's revisions, newest first."""
     scripts = ScriptDirectory.from_config(alembic_config())
     return [script.revision for script in scripts.walk_revisions()]
 
@@ -35,7 +35,7 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def migrate(database: Database) -> None:
-    """One transaction under one lock, so that any number of processes may start at once."""
+    """Migrate in one transaction under a lock, so that many processes may start at once."""
     with database.write() as connection:
         hold(connection, Lock.MIGRATION)
         found = MigrationContext.configure(connection).get_current_revision()

@@ -28,7 +28,8 @@ class UserText(sa.TypeDecorator[str]):
             text = str(orjson.loads(value))
             if self.process_bind_param(text, dialect) == value:
                 return text
-        # Filters compare the stored form, so `verify` must see any change to it.
+        # This code never writes such a value. Filters compare the stored form, so even another
+        # spelling of the same text is an edit, and the prefix makes `verify` report it.
         return f"(edited) {value}"
 
 
@@ -110,11 +111,11 @@ jobs = sa.Table(
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("due_at", sa.BigInteger, nullable=False),  # while leased, the lease's end
     sa.Column("leased", sa.Boolean, nullable=False),
-    sa.Column("attempt", sa.Integer, nullable=False),  # only ever rises: it fences writes
+    sa.Column("attempt", sa.Integer, nullable=False),  # only rises, so a stale lease never matches
     sa.Column("tries", sa.Integer, nullable=False),  # attempts that count towards the cap
     sa.UniqueConstraint("kind", "subject", name="jobs_one_per_subject"),
     sa.Index("jobs_by_due", "kind", "due_at"),
-    sqlite_autoincrement=True,  # a reused id would let a stale lease through the fence
+    sqlite_autoincrement=True,  # if ids were reused, a stale lease could match a new job
 )
 
 job_totals = sa.Table(

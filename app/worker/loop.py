@@ -28,7 +28,7 @@ class Lane:
     kind: Kind
     threads: int
     run: Step
-    give_up: Step
+    give_up: Step  # runs in place of `run` once a job has used up `max_attempts`
 
 
 def _lanes(context: Context) -> Iterator[Lane]:
@@ -44,8 +44,8 @@ class Worker:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._stopping = context.signals.stopping
-        self._stopped = threading.Event()
-        self._held: set[Lease] = set()
+        self._threads_joined = threading.Event()
+        self._leases_held: set[Lease] = set()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -57,21 +57,21 @@ class Worker:
             for name, registry in self._context.settings.mlflow.items()
             if registry.sweep_seconds
         ]
-        heartbeat = threading.Thread(target=self._beat, daemon=True)
+        heartbeat = threading.Thread(target=self._renew_leases, daemon=True)
         for thread in (*threads, heartbeat):
             thread.start()
         try:
             yield
         finally:
             self._stopping.set()
-            for lane in lanes:
+            for lane in lanes:  # wake the idle threads, so that they see the stop
                 self._context.signals.queued(lane.kind)
             deadline = time.monotonic() + self._context.settings.shutdown_seconds
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
-            self._stopped.set()
+            self._threads_joined.set()
             heartbeat.join()
-            for lease in self._held.copy():
+            for lease in self._leases_held.copy():
                 self._hand_back(lease, at_fault=False)
 
     def _work(self, lane: Lane) -> None:
@@ -90,18 +90,18 @@ class Worker:
 
     def _run(self, lane: Lane, lease: Lease) -> None:
         exhausted = lease.tries > self._context.settings.max_attempts
-        self._held.add(lease)
+        self._leases_held.add(lease)
         with structlog.contextvars.bound_contextvars(job=lease.subject, attempt=lease.attempt):
             try:
                 (lane.give_up if exhausted else lane.run)(self._context, lease)
             except LeaseLost:
                 log.info("lease_lost")
-            except BaseException as error:  # a panic in Polars is no Exception
+            except BaseException as error:  # a panic in Polars does not derive from Exception
                 log.error("job_failed", exc_info=error)
                 self._hand_back(lease, at_fault=not isinstance(error, Unavailable))
                 self._stopping.wait(self._context.settings.poll_seconds)
             finally:
-                self._held.discard(lease)
+                self._leases_held.discard(lease)
 
     def _sweep(self, registry: str) -> None:
         while not self._stopping.is_set():
@@ -112,18 +112,18 @@ class Worker:
             self._stopping.wait(self._context.settings.mlflow[registry].sweep_seconds)
 
     def _hand_back(self, lease: Lease, *, at_fault: bool) -> None:
-        with _or_let_it_lapse():
+        with _tolerating_lease_errors():
             leases.hand_back(self._context, lease, at_fault=at_fault)
 
-    def _beat(self) -> None:
-        while not self._stopped.wait(self._context.settings.lease_seconds / 4):
-            for lease in self._held.copy():
-                with _or_let_it_lapse():
+    def _renew_leases(self) -> None:
+        while not self._threads_joined.wait(self._context.settings.lease_seconds / 4):
+            for lease in self._leases_held.copy():
+                with _tolerating_lease_errors():
                     leases.renew(self._context, lease)
 
 
 @contextmanager
-def _or_let_it_lapse() -> Iterator[None]:
+def _tolerating_lease_errors() -> Iterator[None]:
     """Nothing is lost if a lease cannot be updated: it runs out, and the job is taken again."""
     try:
         with suppress(LeaseLost):

@@ -87,14 +87,15 @@ def _commit(
     tally_file: bytes | None,
     started: float,
 ) -> None:
-    content = outcome.content_hashes(tally_file)  # slow for large audits, so before any lock
+    # Hashing a large audit is slow, so it is done before the transaction takes any lock.
+    content_hashes = outcome.content_hashes(tally_file)
     with context.database.write() as connection:
         jobs.complete(connection, lease)
-        events = finish(context, connection, project, lease.subject, outcome, content)
+        event_count = finish(context, connection, project, lease.subject, outcome, content_hashes)
         counted_as = "failed" if outcome.error else outcome.verdict or "none"
         job_totals.add(connection, counted_as, time.monotonic() - started)
     context.signals.finished(lease.subject)
-    for _ in range(events):
+    for _ in range(event_count):
         context.signals.queued("webhook")
     log.info("audit_finished", audit_id=lease.subject, status=outcome.status)
 
@@ -105,11 +106,12 @@ def finish(
     project: str,
     audit_id: str,
     outcome: Outcome,
-    content: dict[str, str | None],
+    content_hashes: dict[str, str | None],
 ) -> int:
-    """Store the outcome, chain it and queue its events, whose number is returned.
+    """Store the outcome, add it to the chain and queue its events. Returns the number of events.
 
-    The caller must have removed the audit's job in this transaction: only one can.
+    The caller must have removed the audit's job in this transaction. Only one transaction can do
+    that, so an audit never finishes twice.
     """
     row = audits.finish(
         connection,
@@ -123,6 +125,6 @@ def finish(
         headline=outcome.headline,
     )
     group_pages.insert(connection, audit_id, outcome.pages)
-    link = chain.append(connection, audit_id, records.finished_entry(row, content))
-    audits.set_record_hash(connection, project, audit_id, link)
-    return webhooks.queue_events(context, connection, row, link)
+    record_hash = chain.append(connection, audit_id, records.finished_entry(row, content_hashes))
+    audits.set_record_hash(connection, project, audit_id, record_hash)
+    return webhooks.queue_events(context, connection, row, record_hash)

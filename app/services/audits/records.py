@@ -30,13 +30,14 @@ _KEPT_COLUMNS = (
 def _hash(parts: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(b"%d:" % len(part))  # so that bytes cannot move between parts
+        # Without the lengths, the parts "ab", "c" and "a", "bc" would have the same hash.
+        digest.update(b"%d:" % len(part))
         digest.update(part)
     return digest.hexdigest()
 
 
 def record_hash(row: Row) -> str:
-    """Covers the part of an audit that outlives erasure."""
+    """A hash of the columns that remain after an audit is erased."""
     return _hash([orjson.dumps([getattr(row, name) for name in _KEPT_COLUMNS])])
 
 
@@ -47,7 +48,7 @@ def content_hashes(
     result: str | None,
     pages: Sequence[Page],
 ) -> dict[str, str | None]:
-    """Covers the parts that erasure removes; each is null where that part is absent."""
+    """A hash of each part that erasure removes, or None where the audit lacks that part."""
     outcome = [verdict, headline, result]
     page_parts = (
         part

@@ -33,7 +33,7 @@ def _require_audit(
     return row
 
 
-def _erased() -> NotFound:
+def _erased_error() -> NotFound:
     return NotFound(
         "audit_erased", "This audit's tally and result were erased. Only its record remains."
     )
@@ -47,7 +47,7 @@ def get_audit(context: Context, project: str, audit_id: str) -> Row:
 def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
     row = get_audit(context, project, audit_id)
     if row.erased_at is not None:
-        raise _erased()
+        raise _erased_error()
     if row.status != "succeeded":
         waiting = row.status in UNFINISHED
         fix = "Wait for it with `Prefer: wait=60` on the audit" if waiting else "Submit it again"
@@ -84,12 +84,12 @@ def _stored_groups(
     context: Context, project: str, audit_id: str, finding: str | None = None, start: int = 0
 ) -> Iterator[tuple[int, bytes]]:
     def next_page(finding: str, position: int) -> group_pages.Page | None:
-        # A connection for each page, so that a slow reader holds none.
+        # Each page takes its own connection, so that a slow reader does not keep one busy.
         with context.database.read() as connection:
             page = group_pages.page_with(connection, project, audit_id, finding, position)
-            # Erasure half-way must not pass for the end of the list.
+            # If the audit is erased while it is read, the list must fail and not just end early.
             if page is None and _require_audit(connection, project, audit_id).erased_at is not None:
-                raise _erased()
+                raise _erased_error()
             return page
 
     return group_pages.unpack(next_page, [finding] if finding else group_pages.FINDINGS, start)
@@ -116,7 +116,7 @@ def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
         _require_audit(connection, project, audit_id)
         tally_file = audits.tally_file(connection, project, audit_id)
     if tally_file is None:
-        raise _erased()
+        raise _erased_error()
     return tally_file
 
 

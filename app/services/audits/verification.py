@@ -27,25 +27,32 @@ class Verification:
 
 
 def verify(context: Context, *, head: str | None = None, recompute: bool = False) -> Verification:
-    found = Verification()
+    """Check every entry of the chain, and the audit that it describes.
+
+    `head` is an entry's hash that was saved earlier, and must still be in the chain. With
+    `recompute`, each result is also computed again from its tally.
+    """
+    report = Verification()
     head_seen = head in (None, chain.GENESIS)
     position = 0
     with context.database.snapshot() as connection:
         for link in chain.links_in_any_project(connection):
-            faults = _link_faults(link, position + 1, found.head)
+            faults = _link_faults(link, position + 1, report.head)
             if not faults:
-                faults = _audit_faults(connection, link, found, recompute)
-            found.faults += [f"Entry {link.position}, audit {link.audit_id}: {f}" for f in faults]
-            found.entries += 1
-            position, found.head = link.position, link.hash
+                faults = _audit_faults(connection, link, report, recompute)
+            report.faults += [
+                f"Entry {link.position}, audit {link.audit_id}: {fault}" for fault in faults
+            ]
+            report.entries += 1
+            position, report.head = link.position, link.hash
             head_seen = head_seen or link.hash == head
-        found.faults += [
+        report.faults += [
             f"Audit {audit_id} has neither a chain entry nor a job that will give it one."
             for audit_id in chain.unaccounted_audits_in_any_project(connection)
         ]
     if not head_seen:
-        found.faults.append("The saved head is not in the chain: its tail was cut or rewritten.")
-    return found
+        report.faults.append("The saved head is not in the chain: its tail was cut or rewritten.")
+    return report
 
 
 def _parse(entry: str) -> dict[str, Any]:
@@ -68,7 +75,7 @@ def _link_faults(link: Row, position: int, previous: str) -> list[str]:
 
 
 def _audit_faults(
-    connection: sa.Connection, link: Row, found: Verification, recompute: bool
+    connection: sa.Connection, link: Row, report: Verification, recompute: bool
 ) -> list[str]:
     entry = _parse(link.entry)
     row = audits.find_with_result_in_any_project(connection, link.audit_id)
@@ -90,7 +97,7 @@ def _audit_faults(
         if digest != (None if erased else entry.get(part)):
             faults.append(f"its stored {part} does not match the chain.")
     if recompute and not faults and tally_file is not None and row.result is not None:
-        found.recomputed += 1
+        report.recomputed += 1
         faults += _recomputation_faults(row, tally_file, pages)
     return faults
 
@@ -120,6 +127,7 @@ def _recomputation_faults(
 
 
 def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[Any]:
+    """The parsed result, and then each of its groups."""
     figures = orjson.loads(result or "{}")
     yield figures
 
@@ -133,13 +141,15 @@ def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[
 
 
 # Prose may be reworded by a later version without any figure changing.
-_PROSE = ("summary", "warnings", "reason", "bootstrap_reason")
+_PROSE_FIELDS = ("summary", "warnings", "reason", "bootstrap_reason")
 
 
 def _agree(stored: Any, fresh: Any) -> bool:
-    """A later version may add fields, and another processor may round differently."""
+    """Whether `fresh` has every figure of `stored`. It may add fields, and round differently."""
     if isinstance(stored, dict) and isinstance(fresh, dict):
-        return all(_agree(stored[key], fresh.get(key)) for key in stored if key not in _PROSE)
+        return all(
+            _agree(stored[key], fresh.get(key)) for key in stored if key not in _PROSE_FIELDS
+        )
     if isinstance(stored, list) and isinstance(fresh, list):
         return len(stored) == len(fresh) and all(map(_agree, stored, fresh))
     if isinstance(stored, float) and isinstance(fresh, float):

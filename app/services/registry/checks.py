@@ -56,6 +56,7 @@ def _parse_request(document: object) -> CheckRequest:
 def _add_check(
     context: Context, name: str, wanted: CheckRequest, cause: str, cause_id: bytes
 ) -> Row | None:
+    """Queue a check of a version. Returns None if this cause and id have added one before."""
     with context.database.write() as connection:
         check = registry_checks.insert(
             connection,
@@ -68,7 +69,7 @@ def _add_check(
             version=wanted.model_version,
         )
         if check:
-            # One job for all versions of a model, so that two never race for its alias.
+            # All versions of a model share one job, so that two never race to move its alias.
             jobs.enqueue(connection, "registry", orjson.dumps([name, wanted.model]).decode())
     context.signals.queued("registry")
     return check
@@ -93,7 +94,7 @@ def receive_event(context: Context, name: str, headers: Mapping[str, str], body:
 def request_check(context: Context, project: str, name: str, document: object) -> dict[str, Any]:
     _require_registry(context, project, name)
     check = _add_check(context, name, _parse_request(document), "request", uuid.uuid4().bytes)
-    assert check is not None  # its cause is new
+    assert check is not None  # a random cause id cannot have been seen before
     return _describe(check)
 
 
@@ -109,7 +110,11 @@ def sweep(context: Context, name: str) -> None:
             known = registry_checks.of_version_in_any_project(
                 connection, name, version.name, version.number
             )
-        if not any(c.status in OPEN or c.version_created_at == version.created_at for c in known):
+        covered = any(
+            check.status in OPEN or check.version_created_at == version.created_at
+            for check in known
+        )
+        if not covered:
             wanted = CheckRequest(model=version.name, model_version=version.number)
             # Every worker derives the same id from the version, so only one adds the check.
             identity = {"registry": name, "model": version.name, "version": version.number}

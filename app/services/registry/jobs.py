@@ -1,4 +1,4 @@
-"""Move a registered model's open checks forward: queued, waiting, auditing, and an end.
+"""Move a model's open checks through `queued`, `waiting` and `auditing` to a final status.
 
 Each step can be repeated, since a worker may die between a call to MLflow and its own commit.
 """
@@ -46,12 +46,15 @@ def _save(context: Context, lease: Lease, check: Row, status: str, **values: Any
 
 def _reschedule(context: Context, lease: Lease) -> None:
     with context.database.write() as connection:
-        jobs.renew(connection, lease, context.settings.lease_seconds)  # locks out new checks
-        if left := registry_checks.still_open_in_any_project(
+        # This locks the job's row, so no check can be added between the look and the removal.
+        jobs.renew(connection, lease, context.settings.lease_seconds)
+        if unfinished := registry_checks.still_open_in_any_project(
             connection, *orjson.loads(lease.subject)
         ):
-            # Uploads fire no event, so look often at first and then less and less.
-            pause = max(min(check.age_ms for check in left) / 5000, context.settings.poll_seconds)
+            # MLflow sends no event for an upload, so poll for it. The pause is a fifth of the
+            # youngest check's age, which makes looks frequent at first and rarer later.
+            youngest_seconds = min(check.age_ms for check in unfinished) / 1000
+            pause = max(youngest_seconds / 5, context.settings.poll_seconds)
             jobs.release(connection, lease, min(pause, _LONGEST_PAUSE_SECONDS), tries=0)
         else:
             jobs.complete(connection, lease)
@@ -64,7 +67,8 @@ def advance_checks(context: Context, lease: Lease) -> None:
         return
     with mlflow_client.connect(registry) as client:
         steps = _Steps(context, lease, registry, client)
-        # Inherited verdicts go first, before any download can hold them up.
+        # Queued checks come first, because they remove any verdict that a copied version has
+        # inherited, and that must not wait for a download.
         for status in ("queued", "waiting", "auditing"):
             for check in _open_checks(context, lease):
                 if check.status == status:
@@ -88,7 +92,7 @@ def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
         with mlflow_client.connect(context.settings.mlflow[check.registry]) as client:
             version = mlflow_client.get_version(client, check.model, check.version)
             tags.mark(client, version, "failed", detail)
-    except Exception as error:  # this is the last resort, and must come to an end
+    except Exception as error:  # the check has failed already, and must not be retried
         log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
 
 
@@ -120,8 +124,9 @@ class _Steps:
         _save(self.context, self.lease, check, status, **values)
 
     def _is_redundant(self, check: Row, version: Version) -> bool:
+        """Whether another check covers this version, so that this one can be skipped."""
         if check.version_created_at not in (None, version.created_at):
-            return True
+            return True  # the model was deleted, and a new version has taken this number
         with self.context.database.read() as connection:
             checks = registry_checks.of_version_in_any_project(
                 connection, check.registry, check.model, check.version
@@ -186,6 +191,8 @@ class _Steps:
             self._end(check, version, "failed", f"The audit {audit.id} has no result: {ending}.")
         else:
             report = tags.upload_report(self.context, self.client, version, audit)
-            self._save(check, "auditing")  # MLflow has no fence, so test ours at the last moment
+            # MLflow cannot refuse a worker that has lost its lease. Saving raises `LeaseLost` for
+            # such a worker, so it is done just before the tags are written.
+            self._save(check, "auditing")
             tags.publish(self.registry, self.client, version, audit, report)
             self._save(check, "succeeded")

@@ -1,4 +1,7 @@
-"""Write a check's progress and answer on its version, so that no half-done state is a pass."""
+"""Write a check's progress and answer as tags on its version.
+
+Tags change one at a time, in an order that never lets an unfinished check look like a pass.
+"""
 
 import httpx
 
@@ -15,14 +18,14 @@ from bop_audit.schemas.audit import Audit
 _PREFIX = "bop_audit."
 
 
-def _set(client: httpx.Client, version: Version, /, **tags: object) -> None:
+def _set_tags(client: httpx.Client, version: Version, /, **tags: object) -> None:
     for key, value in tags.items():
         if value is not None:
             mlflow_client.set_tag(client, version, _PREFIX + key, str(value))
 
 
 def clear(client: httpx.Client, version: Version) -> None:
-    """Remove what a copy inherited or an earlier check left, the verdict first."""
+    """Remove the tags that a copy inherited or an earlier check left, starting with the verdict."""
     ours = [key for key in version.tags if key.startswith(_PREFIX)]
     for key in sorted(ours, key=lambda key: key != f"{_PREFIX}verdict"):
         mlflow_client.delete_tag(client, version, key)
@@ -30,16 +33,16 @@ def clear(client: httpx.Client, version: Version) -> None:
 
 def mark(client: httpx.Client, version: Version, status: str, error: str | None = None) -> None:
     clear(client, version)
-    _set(client, version, error=error[:1000] if error else None, status=status)
+    _set_tags(client, version, error=error[:1000] if error else None, status=status)
 
 
 def publish(
     registry: Registry, client: httpx.Client, version: Version, audit: Audit, report: str | None
 ) -> None:
-    """The status goes last: whoever sees `succeeded` finds the rest in place."""
+    """Write the answer. The status goes last, so whoever sees `succeeded` finds the other tags."""
     assert audit.result is not None
     bop, verdict = audit.result.bop, audit.result.verdict
-    _set(
+    _set_tags(
         client,
         version,
         audit_id=audit.id,
@@ -58,13 +61,13 @@ def publish(
         mlflow_client.advance_alias(client, version, registry.alias)
     elif registry.alias:
         mlflow_client.withdraw_alias(client, version, registry.alias)
-    _set(client, version, status="succeeded")
+    _set_tags(client, version, status="succeeded")
 
 
 def upload_report(
     context: Context, client: httpx.Client, version: Version, audit: Audit
 ) -> str | None:
-    # Copies share their files, so the name must be the audit's own.
+    # Copies of a version share their files, so each report is named after its own audit.
     path = f"{FOLDER}/reports/{audit.id}.html"
     try:
         tree = tree_with_spec(client, version)

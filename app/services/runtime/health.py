@@ -18,6 +18,7 @@ from bop_audit.schemas.result_base import VERDICTS
 
 
 def check_ready(context: Context) -> None:
+    """Raise unless the database answers and has this version's schema."""
     with context.database.read() as connection:
         current = migrations.is_current(connection)
     if not current:

@@ -19,9 +19,14 @@ def renew(context: Context, lease: Lease) -> None:
 
 
 def hand_back(context: Context, lease: Lease, *, at_fault: bool) -> None:
-    """Only a try that the job itself spoiled counts towards its cap, and earns a pause."""
+    """Return a job to the queue.
+
+    `at_fault` means that the job itself failed, as opposed to a shutdown or an outage. Only then
+    does the try count towards `max_attempts`, and the next one wait.
+    """
     pause = context.settings.poll_seconds * 2 ** min(lease.tries, 8) if at_fault else 0
+    tries = lease.tries if at_fault else lease.tries - 1
     with context.database.write() as connection:
-        jobs.release(connection, lease, pause, tries=lease.tries - (not at_fault))
+        jobs.release(connection, lease, pause, tries=tries)
         if lease.kind == "audit":
             audits.set_status_in_any_project(connection, lease.subject, "queued")

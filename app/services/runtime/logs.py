@@ -42,7 +42,7 @@ def configure_logs(level: str) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
-    # Libraries' own lines below `warning` hold addresses, which may hold tokens.
+    # Libraries log only warnings and errors. Their other lines hold URLs, which may hold tokens.
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(foreign_pre_chain=processors, processor=render)

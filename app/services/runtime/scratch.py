@@ -1,4 +1,7 @@
-"""Folders for rows in transit. None outlives its use, even if its process is killed."""
+"""Temporary folders that hold an upload while it is read.
+
+Each is removed after use. One left by a killed process is removed at the next start.
+"""
 
 import fcntl
 import os
@@ -33,7 +36,7 @@ def scratch_folder(limits: InputLimits) -> Iterator[Path]:
 
 
 def remove_abandoned(limits: InputLimits) -> None:
-    """A lock ends with its process, so a folder with files and no lock has lost its owner."""
+    """Remove folders that have files but no lock. A lock ends when its process does."""
     for folder in Path(limits.temp_dir or tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(folder, fcntl.LOCK_NB):
             if any(folder.iterdir()):

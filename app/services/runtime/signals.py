@@ -1,4 +1,7 @@
-"""Hints between an API and its own worker, which spare both a wait. Polling covers any lost."""
+"""Messages between an API process and its own worker: a job is queued, or an audit has finished.
+
+They only save waiting. Both sides also poll the database, so a lost message does no harm.
+"""
 
 import os
 import threading
@@ -15,12 +18,12 @@ class Signals:
         self.stopping = threading.Event()
         self.work = {kind: threading.Semaphore(0) for kind in get_args(Kind)}
         self._watchers: dict[str, list[Callable[[], object]]] = defaultdict(list)
-        self._peer: IO[bytes] | None = None
+        self._pipe_to_peer: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     @property
     def has_peer(self) -> bool:
-        return self._peer is not None
+        return self._pipe_to_peer is not None
 
     def queued(self, kind: Kind) -> None:
         self._announce(kind)
@@ -28,32 +31,34 @@ class Signals:
     def finished(self, audit_id: str) -> None:
         self._announce(audit_id)
 
-    def _announce(self, word: str) -> None:
-        self._hear(word)
+    def _announce(self, message: str) -> None:
+        self._wake_waiters(message)
         with self._lock, suppress(OSError):  # a full or broken pipe must hold nobody up
-            if self._peer:
-                os.write(self._peer.fileno(), f"{word}\n".encode())
+            if self._pipe_to_peer:
+                os.write(self._pipe_to_peer.fileno(), f"{message}\n".encode())
 
-    def _hear(self, word: str) -> None:
-        if word in self.work:
-            self.work[word].release()
+    def _wake_waiters(self, message: str) -> None:
+        """A message is either a kind of job that was queued, or the id of a finished audit."""
+        if message in self.work:
+            self.work[message].release()
         with self._lock:
-            for wake in self._watchers.get(word, ()):
+            for wake in self._watchers.get(message, ()):
                 wake()
 
     def exchange(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         """Share signals with the process at the other end of two pipes, until it hangs up."""
         os.set_blocking(outgoing.fileno(), False)
-        self._peer = outgoing
+        self._pipe_to_peer = outgoing
         try:
             for line in incoming:
-                self._hear(line.decode(errors="replace").strip())
+                self._wake_waiters(line.decode(errors="replace").strip())
         finally:
             with self._lock:
-                self._peer = None
+                self._pipe_to_peer = None
 
     @contextmanager
     def watch(self, audit_id: str, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake` if the audit finishes while this block is open."""
         with self._lock:
             self._watchers[audit_id].append(wake)
         try:
