@@ -13,7 +13,8 @@ import orjson
 import sqlalchemy as sa
 import zstandard
 
-from app.storage.schema import group_pages
+from app.storage.conditions import owned_by
+from app.storage.schema import audits, group_pages
 
 _NO_FINDING = "none"
 FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
@@ -27,22 +28,23 @@ class Page(NamedTuple):
 
 
 def pack(groups: Iterable[dict[str, Any]]) -> list[Page]:
+    """Split groups into pages by finding. Each line keeps its group's overall position."""
     compressor = zstandard.ZstdCompressor(level=1)
     pages: list[Page] = []
-    waiting: dict[str, list[bytes]] = defaultdict(list)
+    open_pages: dict[str, list[bytes]] = defaultdict(list)
 
-    def close(finding: str) -> None:
-        lines = waiting.pop(finding)
+    def close_page(finding: str) -> None:
+        lines = open_pages.pop(finding)
         last = int(lines[-1].partition(b" ")[0])
         pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
 
     for position, group in enumerate(groups):
         finding = group["finding"] or _NO_FINDING
-        waiting[finding].append(b"%d %b" % (position, orjson.dumps(group)))
-        if len(waiting[finding]) == PAGE_SIZE:
-            close(finding)
-    for finding in list(waiting):
-        close(finding)
+        open_pages[finding].append(b"%d %b" % (position, orjson.dumps(group)))
+        if len(open_pages[finding]) == PAGE_SIZE:
+            close_page(finding)
+    for finding in list(open_pages):
+        close_page(finding)
     return pages
 
 
@@ -64,25 +66,29 @@ def unpack(
 
 
 def insert(connection: sa.Connection, audit_id: str, pages: Sequence[Page]) -> None:
+    """Store the groups of an audit that `audits.finish` has found in this transaction."""
     if pages:
         rows = [{"audit_id": audit_id, **page._asdict()} for page in pages]
         connection.execute(group_pages.insert(), rows)
 
 
-def _pages(audit_id: str) -> sa.Select[Any, Any, Any]:
+def _pages(project: str, audit_id: str) -> sa.Select[Any, Any, Any]:
     columns = group_pages.c
     query = sa.select(columns.finding, columns.last_position, columns.lines)
-    return query.where(columns.audit_id == audit_id).order_by(columns.last_position)
+    query = query.where(columns.audit_id == audit_id, owned_by(project, audits, columns.audit_id))
+    return query.order_by(columns.last_position)
 
 
-def page_with(connection: sa.Connection, audit_id: str, finding: str, position: int) -> Page | None:
+def page_with(
+    connection: sa.Connection, project: str, audit_id: str, finding: str, position: int
+) -> Page | None:
     """The first page of this finding that reaches `position`."""
-    query = _pages(audit_id).where(
+    query = _pages(project, audit_id).where(
         group_pages.c.finding == finding, group_pages.c.last_position >= position
     )
     row = connection.execute(query.limit(1)).first()
     return Page(*row) if row else None
 
 
-def all_pages(connection: sa.Connection, audit_id: str) -> list[Page]:
-    return [Page(*row) for row in connection.execute(_pages(audit_id))]
+def all_pages(connection: sa.Connection, project: str, audit_id: str) -> list[Page]:
+    return [Page(*row) for row in connection.execute(_pages(project, audit_id))]
