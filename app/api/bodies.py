@@ -1,7 +1,6 @@
 """Stream a request's body to a file, refusing it as soon as it is known to be too large."""
 
 import asyncio
-import hashlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,11 +27,6 @@ _HOW_TO_SEND = (
 class Body:
     file: Path
     spec: bytes | None  # None where `file` is a JSON request, with the spec in it
-
-    def fingerprint(self) -> str:
-        with self.file.open("rb") as file:
-            data = hashlib.file_digest(file, "sha256").digest()
-        return hashlib.sha256(data + (self.spec or b"")).hexdigest()
 
 
 async def _blocks(

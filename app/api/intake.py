@@ -45,7 +45,10 @@ class Intake:
     ) -> tuple[str, bool]:
         settings = self._context.settings
         try:
-            idempotency_key = IdempotencyKey(key, body.fingerprint()) if key else None
+            idempotency_key = None
+            if key:
+                fingerprint = submission.fingerprint(settings, body.file, body.spec)
+                idempotency_key = IdempotencyKey(key, fingerprint)
             if idempotency_key and earlier_use:
                 return submission.replay(earlier_use, idempotency_key), True
             if body.spec is None:

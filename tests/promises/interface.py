@@ -1,12 +1,27 @@
-"""What programs rely on: the OpenAPI document, commands, flags and settings."""
+"""What programs rely on: the OpenAPI document, commands, flags, settings and library."""
+
+import inspect
 
 import typer
 
+import bop_audit
 from app.cli.main import cli
 from app.config import Project, Receiver, Registry, Settings
 
 _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+
+
+def library_names(owner=bop_audit, prefix="bop_audit"):
+    """Each exported name, each public member of an exported class, and each of their arguments."""
+    own = (name for name in vars(owner) if not name.startswith(("_", "model_")))
+    for name in getattr(owner, "__all__", own):
+        member = getattr(owner, name)
+        yield f"{prefix}.{name}"
+        if inspect.isfunction(member) or inspect.ismethod(member) or inspect.isclass(member):
+            yield from (f"{prefix}.{name}({each})" for each in inspect.signature(member).parameters)
+        if inspect.isclass(member) or inspect.ismodule(member):
+            yield from library_names(member, f"{prefix}.{name}")
 
 
 def flags_and_settings():
@@ -22,7 +37,7 @@ def flags_and_settings():
     settings = [
         f"{section.__name__}.{name}" for section in sections for name in section.model_fields
     ]
-    return sorted([*walk(typer.main.get_command(cli), "bop-audit"), *settings])
+    return sorted([*walk(typer.main.get_command(cli), "bop-audit"), *settings, *library_names()])
 
 
 def breaking_changes(old, new):

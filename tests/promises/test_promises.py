@@ -33,7 +33,8 @@ def test_the_api_has_no_breaking_change(client, release):
     assert list(breaking_changes(load(release, "openapi"), today)) == []
 
 
-def test_no_command_flag_or_setting_is_gone(release):
+def test_no_command_flag_setting_or_argument_is_gone(release):
+    assert "bop_audit.Client.audit(send)" in flags_and_settings()
     assert set(load(release, "expected")["names"]) <= set(flags_and_settings())
 
 

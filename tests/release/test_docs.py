@@ -112,15 +112,14 @@ def test_the_tutorial_runs_and_prints_what_it_shows(serve, tmp_path):
     assert (tmp_path / "report.html").read_text().startswith("<!doctype html>")
 
 
-def test_the_portal_recipe_runs(client, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    [recipe] = [block for block in blocks("docs/integrations.md", "python") if "httpx" in block]
-    names = {}
-    exec(recipe, names)
-    audit = names["audit"](
-        client, ROOT / "examples" / "screening.csv", {"groups": ["sex", "age"]}, "r"
-    )
-    assert audit["result"]["verdict"] == "violated"
+def test_the_library_page_runs_and_prints_what_it_shows(serve, tmp_path, monkeypatch, capsys):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    program = "\n".join(blocks("README.md", "python") + blocks("docs/library.md", "python"))
+    exec(program.replace("127.0.0.1:8000", serve().base_url.netloc.decode()), {})
+
+    assert capsys.readouterr().out == "".join(blocks("docs/library.md", "text"))
+    assert (tmp_path / "audit.html").read_text().startswith("<!doctype html>")
 
 
 def test_each_setting_has_a_table_row_of_its_own():

@@ -1,5 +1,6 @@
 """Accept an audit: check and tally its data, then store audit, tally and job together."""
 
+import hashlib
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +17,8 @@ from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.formats.json_text import split_request
-from bop_audit.tables.reading import read_table
-from bop_audit.tally.file import encode
+from bop_audit.tables.reading import read_table, tally_in
+from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
 
 
@@ -34,6 +35,20 @@ class Submission:
 class IdempotencyKey:
     key: str
     fingerprint: str
+
+
+def fingerprint(settings: Settings, file: Path, spec: bytes | None) -> str:
+    """What must be the same in two requests under one idempotency key."""
+    with file.open("rb") as opened:
+        start = opened.read(len(MAGIC) + 2)
+        opened.seek(0)
+        data = hashlib.file_digest(opened, "sha256").digest()
+    # A client that runs again makes its tally again, with other rounding. Keys that were stored
+    # with a tally of version 1 go by its bytes.
+    is_tally = start.startswith(MAGIC) and start != MAGIC + b"\1\0"
+    if is_tally and (tally := tally_in(file, settings)):
+        data = content_hash(tally)
+    return hashlib.sha256(data + (spec or b"")).hexdigest()
 
 
 def tally_upload(settings: Settings, project: str, document: object, file: Path) -> Submission:

@@ -25,7 +25,7 @@ def test_the_example_gains_overall_and_harms_one_group(client):
     reply = upload(client, EXAMPLE, groups=["sex", "age"])
 
     assert reply.status_code == 201
-    audit = Audit.model_validate_json(reply.content)
+    audit = Audit.model_validate_json(reply.content, extra="forbid")
     assert audit.result.verdict == "violated"
     assert audit.result.bop.overall_gain > 0
     assert audit.result.bop.worst_group == {"sex": "female", "age": "60+"}
@@ -49,7 +49,7 @@ def test_an_unfinished_audit_is_202_with_its_location(serve, prefer):
     reply = post(client, headers={"Prefer": prefer})
 
     assert (reply.status_code, reply.json()["status"]) == (202, "queued")
-    assert Audit.model_validate_json(reply.content).result is None
+    assert Audit.model_validate_json(reply.content, extra="forbid").result is None
     assert client.get(reply.headers["location"] + "/groups").json()["code"] == "no_result"
 
 
@@ -116,7 +116,7 @@ def test_lists_filter_and_page_newest_first(serve, database_url):
     assert listed(status="queued") == listed(policy="none") == []
     assert listed(created_after=audits[1]["created_at"]) == [2]
     assert listed(created_before=audits[1]["created_at"]) == [0]
-    page = AuditPage.model_validate_json(client.get("/v1/audits").content)
+    page = AuditPage.model_validate_json(client.get("/v1/audits").content, extra="forbid")
     assert page.items[1].result.verdict == "violated"
     assert page.items[0].metadata == {"\0": "\0"}
 
@@ -151,7 +151,7 @@ def test_every_group_can_be_paged_by_finding(serve, database_url):
     for finding in ("certified", "violated", "inconclusive"):
         expected = [group for group in groups if group["finding"] == finding]
         assert walk(client, path, finding=finding, limit=100) == expected != []
-    GroupPage.model_validate_json(client.get(path).content)
+    GroupPage.model_validate_json(client.get(path).content, extra="forbid")
 
 
 def test_groups_of_one_model_are_paged_too(client):

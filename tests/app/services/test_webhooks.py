@@ -50,7 +50,7 @@ def receiver():
 def delivery_with(client, status):
     def find():
         reply = client.get("/v1/webhooks/deliveries", params={"status": status})
-        return DeliveryPage.model_validate_json(reply.content).items
+        return DeliveryPage.model_validate_json(reply.content, extra="forbid").items
 
     return eventually(find)[0]
 
@@ -67,7 +67,7 @@ def test_an_event_arrives_signed_after_two_failures(serve, database_url, receive
     assert [(call[0], call[2]) for call in receiver.calls] == [(delivery.id, "/hook")] * 3
     event = receiver.calls[-1][1]
     assert (event["type"], event["timestamp"]) == ("audit.succeeded", audit["finished_at"])
-    data = ListedAudit.model_validate(event["data"])
+    data = ListedAudit.model_validate(event["data"], extra="forbid")
     assert (data.id, data.record_hash) == (audit["id"], audit["record_hash"])
     assert data.result.verdict == "certified"
 

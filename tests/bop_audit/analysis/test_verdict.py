@@ -268,7 +268,8 @@ def test_any_counts_and_settings_give_a_whole_result_in_plain_json():
         text = orjson.dumps(found.result.model_dump())
         assert Result.model_validate_json(text) == found.result
         streamed = [
-            GroupResult.model_validate(orjson.loads(orjson.dumps(g))) for g in found.groups()
+            GroupResult.model_validate(orjson.loads(orjson.dumps(g)), extra="forbid")
+            for g in found.groups()
         ]
         assert streamed == found.result.groups
         assert 2 <= len(re.findall(r"\.( |$)", found.result.summary)) <= 3
