@@ -24,7 +24,7 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     if not tally.rows:
         raise no_rows()
     shape = tally.shape
-    groups = settle_groups(tally, spec)
+    groups = settle_groups(tally, spec, method_version)
     kept = drop_gaps(tally, spec, groups)
     main, size = kept.sections["main"], len(groups.names)
     if not len(main.count):

@@ -34,7 +34,7 @@ class Groups:
     notices: list[Notice]
 
 
-def settle_groups(tally: Tally, spec: Spec) -> Groups:
+def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
     main, spelled = tally.sections["main"], len(tally.groups[0].codes)
     rows = count_by(main.group, main.count, spelled)
     levels = [
