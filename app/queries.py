@@ -107,8 +107,13 @@ class PlanQuery(GroupCount):
     """The number of groups."""
     gain: float = Field(examples=[0.02])
     """The true gain that you expect in every group."""
-    disagreement: float = Field(examples=[0.1])
-    """The share of rows on which exactly one model is right."""
+    disagreement: float | None = Field(None, examples=[0.1])
+    """For a rate: the share of rows on which exactly one model is right."""
+    sd: float | None = None
+    """For any other loss, in place of `disagreement`: the standard deviation of a person's gain."""
+    max_difference: float | None = None
+    """With `sd`: the most that one person can gain or lose. It is 1 for `brier`, and the larger
+    cost for `cost` and `net_benefit`. Without it, the plan is for a reach read off normal gains."""
     power: float = 0.8
     """The chance of a certificate that you want."""
     confidence: float = 0.95

@@ -10,28 +10,21 @@ from itertools import product
 
 import numpy as np
 
-from bop_audit.analysis import calculators, gains
-from bop_audit.analysis.methods import method_for
+from benchmarks import calibration_scores
+from benchmarks.study import LEVEL, allowed, heading, row
+from bop_audit.analysis import gains, planning
+from bop_audit.analysis.methods import methods_for
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
 from bop_audit.stats import bootstrap
-from bop_audit.tally.cleaned import ClassCounts, Comparison, Losses
+from bop_audit.tally.cleaned import ClassCounts, Comparison
 
-LEVEL, EPSILON = 0.05, 0.01
+EPSILON = 0.01
 GROUPS, ROWS = (1, 8, 64, 1024), (5, 50, 500, 10_000)
 REQUIRED_GAINS = (-0.02, 0.0, 0.02)
 # Each disagreement, with the true gain at which power is measured.
 DISAGREEMENTS = {0.03: 0.02, 0.3: 0.05}
 BOOTSTRAP_TRIALS = 1000
-# Differences of losses with mean 0 and variance 1, and any long tail on the side of harm.
-SHAPES = {
-    "normal": lambda rng, size: rng.standard_normal(size),
-    "exponential": lambda rng, size: 1 - rng.standard_exponential(size),
-    "log-normal": lambda rng, size: (np.e**0.5 - rng.lognormal(size=size)) / 2.1612,
-    "1% of rows lose heavily": lambda rng, size: (
-        (0.01 - (rng.random(size) < 0.01) + 0.01 * rng.standard_normal(size)) / 0.1
-    ),
-}
 PLANS = [  # groups, gain, disagreement, required gain, power
     (1, 0.05, 0.2, 0.0, 0.8),
     (16, 0.01, 0.02, 0.0, 0.8),
@@ -75,26 +68,9 @@ def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resample
     )
 
 
-def simulate_losses(rng, shape, rows, *, groups, trials):
-    """False `certified` for one group, false `violated` for many, and power at 0.2 deviations."""
-    means, squares = np.empty((2, trials, groups))
-    for trial in range(trials):
-        differences = SHAPES[shape](rng, (groups, rows))
-        means[trial], squares[trial] = differences.mean(axis=1), differences.var(axis=1) * rows
-
-    def verdicts(gain, together):
-        gain = gain.ravel()
-        losses = Losses(np.full(gain.size, rows), gain + 1, 0 * gain + 1, gain, squares.ravel())
-        condition = Condition(METRICS["loss"])
-        return _verdicts(condition, condition.observe(Comparison({}, {"loss": losses})), together)
-
-    # A long tail of benefit is what misleads the upper bound, so the sign is turned for it.
-    return verdicts(means, 1)[0], verdicts(-means, groups)[1], verdicts(means + 0.2, groups)[0]
-
-
 def _verdicts(condition, seen, groups):
     """All trials are assessed in one call, each with the correction for its own groups."""
-    found = gains.assess(condition, method_for(seen), level=LEVEL, family=groups)
+    found = gains.assess(condition, methods_for(seen, condition)[0], level=LEVEL, family=groups)
     certified, violated = found.certified.reshape(-1, groups), found.violated.reshape(-1, groups)
     return certified.all(axis=1).mean(), violated.any(axis=1).mean()
 
@@ -107,16 +83,11 @@ def one_group_short(rng, rows, disagreement, *, required, **options):
 
 
 def planned_power(rng, groups, gain, disagreement, required, power, *, trials):
-    size = calculators.plan(
+    size = planning.plan(
         groups=groups, gain=gain, disagreement=disagreement, required_gain=required, power=power
     ).rows_per_group
     rows = np.full(groups, size)
     return size, simulate_counts(rng, rows, gain, disagreement, required=required, trials=trials)
-
-
-def allowed(trials):
-    """The nominal rate and three standard errors, since the worst of many rates is judged."""
-    return LEVEL + 3 * np.sqrt(LEVEL * (1 - LEVEL) / trials)
 
 
 def trials_for(groups):
@@ -124,7 +95,7 @@ def trials_for(groups):
 
 
 def wrong_verdicts(rng):
-    _heading("Groups", "Rows a group", "False `violated`", *_tests("False `certified`: "))
+    heading("Groups", "Rows a group", "False `violated`", *_tests("False `certified`: "))
     held = True
     for groups, size in product(GROUPS, ROWS):
         rows, trials = np.full(groups, size), trials_for(groups)
@@ -142,12 +113,12 @@ def wrong_verdicts(rng):
             max(rates.bootstrap for rates in short.values()),
         )
         held &= max(worst[:2]) <= allowed(trials)
-        _row(f"{groups:,}", f"{size:,}", *worst)
+        row(f"{groups:,}", f"{size:,}", *worst)
     return held
 
 
 def power(rng):
-    _heading("Groups", "Rows a group", *_tests("Rare: "), *_tests("Common: "))
+    heading("Groups", "Rows a group", *_tests("Rare: "), *_tests("Common: "))
     for groups, size in product(GROUPS, ROWS):
         cells = []
         for disagreement, gain in DISAGREEMENTS.items():
@@ -155,17 +126,11 @@ def power(rng):
             rows = np.full(groups, size)
             rates = simulate_counts(rng, rows, gain, disagreement, required=0.0, **options)
             cells += [rates.certified, rates.threshold, rates.bootstrap]
-        _row(f"{groups:,}", f"{size:,}", *cells)
-
-
-def skewed_losses(rng):
-    _heading("Differences", "Rows a group", "False `certified`", "False `violated`", "Power")
-    for shape, rows in product(SHAPES, (30, 100, 1000, 10_000)):
-        _row(shape, f"{rows:,}", *simulate_losses(rng, shape, rows, groups=8, trials=4000))
+        row(f"{groups:,}", f"{size:,}", *cells)
 
 
 def plans(rng):
-    _heading("Groups", "Gain", "Disagreement", "Required gain", "Rows a group", "Asked", "Reached")
+    heading("Groups", "Gain", "Disagreement", "Required gain", "Rows a group", "Asked", "Reached")
     held = True
     for groups, gain, disagreement, required, asked in PLANS:
         size, rates = planned_power(
@@ -173,7 +138,7 @@ def plans(rng):
         )
         held &= abs(rates.certified - asked) <= 0.03
         given = [f"{value:,}" for value in (groups, gain, disagreement, required, size)]
-        _row(*given, asked, rates.certified)
+        row(*given, asked, rates.certified)
     return held
 
 
@@ -181,23 +146,12 @@ def _tests(prefix):
     return [f"{prefix}verdict", "threshold", "bootstrap"]
 
 
-def _heading(*names):
-    print()
-    _row(*names)
-    print("|---" * len(names) + "|")
-
-
-def _row(*cells):
-    texts = (cell if isinstance(cell, str) else f"{cell:.1%}" for cell in cells)
-    print(f"| {' | '.join(texts)} |", flush=True)
-
-
 def main():
     streams = np.random.default_rng(0).spawn(4)
     held = wrong_verdicts(streams[0])
     power(streams[1])
-    skewed_losses(streams[2])
     held &= plans(streams[3])
+    held &= calibration_scores.study(streams[2])
     print("\nEvery promised rate held." if held else "\nA promised rate was missed.")
     return 0 if held else 1
 

@@ -4,6 +4,7 @@ These use NumPy because it has no fixed cost for each call, which small audits d
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,3 +70,63 @@ def _without_gaps(key: Counts, span: int) -> tuple[Counts, int]:
     used = np.zeros(span, dtype=bool)
     used[key] = True
     return (np.cumsum(used) - 1)[key], int(np.count_nonzero(used))
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A histogram for each of some groups: arrays with an entry for each bin, sorted by group."""
+
+    groups: int
+    group: Codes
+    rows: Floats
+    mean: Floats
+    spread: Floats  # the standard deviation inside the bin
+
+    @staticmethod
+    def merged(
+        groups: int, group: Codes, key: Codes, rows: Floats, mean: Floats, spread: Floats
+    ) -> "Bins":
+        """Pool the entries that share a group and a key. They may come in any order."""
+        place, examples = distinct([group, key])
+        return Bins(groups, group[examples], *_moments(place, rows, mean, spread, len(examples)))
+
+    @staticmethod
+    def interleaved(first: "Bins", second: "Bins") -> "Bins":
+        """Twice as many groups: each of the first's, followed by the same one of the second's."""
+        group = np.concatenate([2 * first.group, 2 * second.group + 1])
+        order = np.argsort(group, kind="stable")
+        pairs = (first.rows, second.rows), (first.mean, second.mean), (first.spread, second.spread)
+        return Bins(2 * first.groups, group[order], *(np.concatenate(p)[order] for p in pairs))
+
+    def of(self, groups: Indices) -> "Bins":
+        """These groups alone, numbered from 0. Their positions must rise."""
+        numbers = np.full(self.groups, -1)
+        numbers[groups] = np.arange(len(groups))
+        group = numbers[self.group]
+        kept = group >= 0
+        return Bins(len(groups), group[kept], self.rows[kept], self.mean[kept], self.spread[kept])
+
+    def negated(self) -> "Bins":
+        return replace(self, mean=-self.mean)
+
+    def scaled(self, factor: Floats) -> "Bins":
+        """The same distributions, with each group's rows multiplied by its factor."""
+        return replace(self, rows=self.rows * factor[self.group])
+
+    def moments(self) -> tuple[Floats, Floats, Floats]:
+        """Each group's rows, mean and standard deviation."""
+        return _moments(self.group, self.rows, self.mean, self.spread, self.groups)
+
+
+def _moments(
+    index: Codes, rows: Floats, mean: Floats, spread: Floats, size: int
+) -> tuple[Floats, Floats, Floats]:
+    total = sum_by(index, rows, size)
+    centre = ratio(sum_by(index, rows * mean, size), total)
+    squares = sum_by(index, rows * (spread**2 + (mean - centre[index]) ** 2), size)
+    return total, centre, np.sqrt(ratio(squares, total))
+
+
+def binary_size(values: Floats) -> Counts:
+    """A number for each value's sign and power of two: the first 12 bits of its float."""
+    return (np.ascontiguousarray(values + 0.0).view(np.uint64) >> np.uint64(52)).astype(np.int64)

@@ -31,8 +31,18 @@ class SpecKeywords(TypedDict, total=False):
     """The positive class. By default 1, true or yes, where the classes are of that kind."""
     classes: Sequence[Value] | None
     """All class values, for data where that is ambiguous."""
-    threshold: float | None
-    """Read the model columns as scores: one at or above this predicts `positive_label`."""
+    threshold: float | Mapping[str, float] | None
+    """Scores from this up predict `positive_label`. Or `{"generic": 0.3, "personalized": 0.25}`."""
+    costs: Mapping[str, float] | None
+    """For the metric `cost`: `{"false_positive": 1, "false_negative": 5}`."""
+    score_range: Sequence[float] | Mapping[str, Sequence[float]] | None
+    """For `auc`: the lowest and highest possible score, or such a pair for each model."""
+    max_difference: float | None
+    """Your promise that the two losses on one person never differ by more. It guarantees bounds."""
+    bounds: Literal["conservative", "asymptotic"]
+    """`asymptotic` asks for the textbook bounds, which have no guarantee."""
+    calibration: bool
+    """Also compare each model's probabilities with the outcomes, in every group."""
     required_gain: float
     """What every group must gain. -0.02 asks whether no group loses 2 percentage points."""
     epsilon: float

@@ -3,7 +3,7 @@
 Each calculator takes `attributes=k` in place of `groups=2**k`, and whole numbers such as 8e9.
 """
 
-from bop_audit.analysis import calculators
+from bop_audit.analysis import calculators, planning
 from bop_audit.errors import Invalid
 from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
 
@@ -47,7 +47,9 @@ def estimation(
 def plan(
     *,
     gain: float,
-    disagreement: float,
+    disagreement: float | None = None,
+    sd: float | None = None,
+    max_difference: float | None = None,
     groups: float | None = None,
     attributes: int | None = None,
     power: float = 0.8,
@@ -56,15 +58,19 @@ def plan(
 ) -> Plan:
     """How many rows give a certificate with the chance `power`, if every group truly gains `gain`?
 
-    `disagreement` is the share of rows on which exactly one model is right.
+    For a rate, `disagreement` is the share of rows on which exactly one model is right. For any
+    other loss, `sd` is the standard deviation of one person's gain, and `max_difference` the most
+    that one person can gain or lose: 1 for `brier`, and the larger cost for `net_benefit`.
     """
     count = _groups(groups, attributes)
     if count is None:
         raise Invalid("invalid_parameter", "Give `groups` or `attributes`.")
-    return calculators.plan(
+    return planning.plan(
         groups=count,
         gain=gain,
         disagreement=disagreement,
+        sd=sd,
+        max_difference=max_difference,
         power=power,
         confidence=confidence,
         required_gain=required_gain,

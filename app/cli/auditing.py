@@ -32,6 +32,9 @@ Metric = Annotated[MetricName | None, Option(help="The loss to compare the model
 Threshold = Annotated[
     float | None, Option(help="Read the models' columns as scores, positive from this value up.")
 ]
+Calibration = Annotated[
+    bool | None, Option("--calibration", help="Also compare probabilities with outcomes.")
+]
 
 
 def _spec_document(
@@ -90,6 +93,14 @@ def audit(
     required_gain: Annotated[
         float | None, Option(help="What every group must gain; -0.02 tolerates 2 points.")
     ] = None,
+    max_difference: Annotated[
+        float | None, Option(help="Promise that no person's two losses differ by more.")
+    ] = None,
+    bounds: Annotated[
+        Literal["conservative", "asymptotic"] | None,
+        Option(help="Asymptotic bounds are the textbook's, with no guarantee."),
+    ] = None,
+    calibration: Calibration = None,
     policy: Annotated[str | None, Option(help="A policy from the operator's settings.")] = None,
     model: Annotated[str | None, Option(help="The model's name, kept with the audit.")] = None,
     model_version: Annotated[str | None, Option(help="The model's version.")] = None,
@@ -120,6 +131,9 @@ def audit(
         "metric": metric,
         "threshold": threshold,
         "required_gain": required_gain,
+        "max_difference": max_difference,
+        "bounds": bounds,
+        "calibration": calibration,
         "policy": policy,
     }
     with _on_disk(file, settings) as path, progress_bar("Reading") as progress:
@@ -169,6 +183,7 @@ def tally(
     groups: Groups = None,
     metric: Metric = None,
     threshold: Threshold = None,
+    calibration: Calibration = None,
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
@@ -182,7 +197,13 @@ def tally(
     settings = load_settings().model_copy(update={"max_upload_bytes": sys.maxsize})
     first = paths[0] if engine == "local" else None
     document = _spec_document(
-        settings, first, spec_file, groups, metric=metric, threshold=threshold
+        settings,
+        first,
+        spec_file,
+        groups,
+        metric=metric,
+        threshold=threshold,
+        calibration=calibration,
     )
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":

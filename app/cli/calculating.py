@@ -72,7 +72,15 @@ def estimation(
 @commands.command()
 def plan(
     gain: Annotated[float, Option(help="The true gain expected in every group.")],
-    disagreement: Annotated[float, Option(help="The share of rows with just one model right.")],
+    disagreement: Annotated[
+        float | None, Option(help="For a rate: the share of rows with just one model right.")
+    ] = None,
+    sd: Annotated[
+        float | None, Option(help="For any other loss: the standard deviation of a person's gain.")
+    ] = None,
+    max_difference: Annotated[
+        float | None, Option(help="With --sd: the most that a person can gain or lose.")
+    ] = None,
     groups: Groups = None,
     attributes: Attributes = None,
     power: Annotated[float, Option(help="The chance of a certificate wanted.")] = 0.8,
@@ -89,6 +97,8 @@ def plan(
         attributes=attributes,
         gain=gain,
         disagreement=disagreement,
+        sd=sd,
+        max_difference=max_difference,
         power=power,
         confidence=confidence,
         required_gain=required_gain,

@@ -49,10 +49,17 @@ def print_audit(audit: Audit) -> None:
     if result.bop:
         metric = METRICS.get(audit.spec.metric)  # a newer service may know more of them
         console.print(_group_table(result, result.bop, bool(metric and metric.is_rate)))
+        if result.guaranteed is not None:
+            console.print(f"The bounds are {'' if result.guaranteed else 'not '}guaranteed.")
     for guard in result.guards:
         console.print(f"Guard on {guard.metric}: {guard.verdict}")
     if result.envy:
         console.print(f"Envy-freeness: {result.envy.verdict}")
+    for total in result.calibration.overall if result.calibration else ():
+        console.print(
+            f"Calibration, {total.model} model: {total.observed:,} positives observed, "
+            f"{total.expected:,.1f} expected"
+        )
     for parity in [] if result.bop else result.parity or []:
         for name, value in parity:
             if isinstance(value, float):

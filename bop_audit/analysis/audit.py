@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bop_audit.analysis import benefit, gains
+from bop_audit.analysis.calibration import calibration_section, totals
 from bop_audit.analysis.envy import envy_section
 from bop_audit.analysis.groups import GroupTable, Record
 from bop_audit.analysis.inequality import entropy_section, parity_section
@@ -44,13 +45,14 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     parity, rates = parity_section(tally, spec, level)
     tradeoff, tradeoff_notices = tradeoff_section(tally, spec)
 
-    table = GroupTable(tally, spec, seen, main, entropy_by_group, rates)
+    table = GroupTable(tally, spec, seen, main, entropy_by_group, rates, totals(tally, level))
     order = table.order()
     first = order[:GROUPS_SHOWN].tolist()
     blocking = [] if main is None else main.blocking[: benefit.BLOCKING_SHOWN].tolist()
     shown = _models(table, first + blocking)
     result = Result(
         verdict=gains.joint_verdict(assessments) if assessments else None,
+        guaranteed=all(each.method.guaranteed for each in assessments) if assessments else None,
         summary="",
         data=_data(tally),
         bop=main and benefit.benefit_section(tally, spec, main, [shown[i] for i in blocking]),
@@ -61,6 +63,7 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         parity=parity,
         envy=envy_section(tally, spec, level),
         tradeoff=tradeoff,
+        calibration=calibration_section(tally, spec, level, order),
         warnings=[],
         method_version=tally.method_version,
     )
@@ -69,7 +72,7 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     harms = unguarded_harms(tally, spec, level)
     found = [*tally.notices, *notices(tally, spec, result, assessments, harms), *tradeoff_notices]
     words = {
-        "summary": summarise(tally, spec, result, seen, assessments, harms),
+        "summary": summarise(tally, spec, result, seen, assessments, harms, found),
         "warnings": [AuditWarning(code=notice.code, detail=notice.detail) for notice in found],
     }
     return Analysis(result.model_copy(update=words), table, order)
@@ -83,7 +86,7 @@ def _compare(
         return None, []
     if len(spec.models) < 2:
         return spec.condition.observe(tally.models), []
-    assessments = gains.assess_together(tally.models, spec.conditions, level)
+    assessments = gains.assess_together(tally.models, gains.conditions_of(tally, spec), level)
     return assessments[0].observed, assessments
 
 

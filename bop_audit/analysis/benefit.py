@@ -6,10 +6,9 @@ import numpy as np
 
 from bop_audit.analysis import calculators
 from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.gains import Assessment, count_findings
+from bop_audit.analysis.gains import Assessment, assess, count_findings
 from bop_audit.analysis.groups import gain_records
-from bop_audit.analysis.methods import Melded, Student
-from bop_audit.arrays import Floats
+from bop_audit.analysis.methods import AucDirichlet, Dirichlet, Method, methods_for
 from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_benefit import (
     Benefit,
@@ -35,10 +34,9 @@ def benefit_section(
     seen = assessment.observed
     return Benefit(
         **_smallest_gain(tally, spec, assessment),
-        method=assessment.method.name,
         rows=int(seen.rows.sum()),
-        generic_risk=pooled(seen, seen.baseline_risk),
-        personalized_risk=pooled(seen, seen.risk),
+        generic_risk=figure(seen.overall("baseline_risk")),
+        personalized_risk=figure(seen.overall("risk")),
         confirmed_count=int(assessment.confirmed.sum()),
         blocking_groups=blocking,
         tests=_decisions(spec, assessment),
@@ -73,20 +71,14 @@ def limits_section(spec: Spec, seen: Observed) -> Limits | None:
     )
 
 
-def pooled(seen: Observed, means: Floats) -> float | None:
-    """The mean over all rows that the metric uses."""
-    used = seen.rows > 0
-    return figure((seen.rows[used] / seen.rows.sum() * means[used]).sum()) if used.any() else None
+def how_bounded(method: Method) -> dict[str, Any]:
+    reach = method.reach if isinstance(method, Dirichlet | AucDirichlet) else None
+    return {"method": method.name, "guaranteed": method.guaranteed, "reach": reach}
 
 
 def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dict[str, Any]:
     seen = assessment.observed
     estimate, lower, upper = map(figure, assessment.smallest())
-    if isinstance(seen.sample, Disagreements) and estimate is not None:
-        helped, hurt = seen.sample.helped, seen.sample.hurt
-        overall: float | None = int(helped.sum() - hurt.sum()) / int(seen.rows.sum())
-    else:
-        overall = pooled(seen, seen.gain)
     worst = None if estimate is None else named(tally, spec, int(np.nanargmin(seen.gain)))
     return {
         "verdict": assessment.verdict,
@@ -94,7 +86,9 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
         "estimate": estimate,
         "lower": lower,
         "upper": upper,
-        "overall_gain": overall,
+        "overall_gain": figure(seen.overall("gain")),
+        **{name: figure(seen.overall(name)) for name in seen.extra},
+        **how_bounded(assessment.method),
         "worst_group": worst,
         # NumPy's argmin stops at the first NaN, which is the first group without bounds.
         "least_certain_group": (
@@ -107,17 +101,24 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
 
 def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
     gains = assessment.observed.gain
-    paired = PairedTest(
-        rejects_null=assessment.verdict == "certified",
-        p_value=figure(assessment.p_value.max()) if len(gains) else None,
-    )
+    condition, level = assessment.condition, assessment.level
+    others = methods_for(assessment.observed, condition)[1:]
+    tests = {
+        each.method.name: PairedTest(
+            rejects_null=each.verdict == "certified",
+            p_value=figure(each.p_value.max()) if len(gains) else None,
+        )
+        for each in [assessment, *(assess(condition, m, level=level, family=1) for m in others)]
+    }
     resampled, reason = _bootstrap(spec, assessment)
     return Decisions(
         threshold=ThresholdTest(
             rejects_null=bool(len(gains) and gains.min() > spec.epsilon), epsilon=spec.epsilon
         ),
-        mcnemar=paired if isinstance(assessment.method, Melded) else None,
-        paired_t=paired if isinstance(assessment.method, Student) else None,
+        mcnemar=tests.get("melded"),
+        paired_t=tests.get("paired_t"),
+        dirichlet=tests.get("dirichlet"),
+        delong=tests.get("delong"),
         bootstrap=resampled,
         bootstrap_reason=reason,
     )

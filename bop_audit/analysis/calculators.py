@@ -1,13 +1,10 @@
-"""The three calculators: what some amount of data can tell, and how much an audit needs."""
+"""The two limit calculators: what some amount of data can tell at best."""
 
-import math
-
-from bop_audit.analysis.wording import DOWN, UP, amount, counted, number, people, percent
+from bop_audit.analysis.wording import DOWN, UP, amount, counted, number, people
 from bop_audit.errors import Invalid
 from bop_audit.metrics.rates import ERROR
-from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
-from bop_audit.stats import planner, sample_limits
-from bop_audit.stats.bounds import error_level
+from bop_audit.schemas.result_limits import EstimationLimits, TestingLimits
+from bop_audit.stats import sample_limits
 
 _MAX_INPUT = 10**18
 _TOO_MANY_ROWS = "More than 9e18 rows would be needed."
@@ -19,7 +16,9 @@ def testing_limits(
 ) -> TestingLimits:
     _check_inputs(rows, groups, "epsilon", epsilon)
     if epsilon is not None:
-        _require(0 < abs(epsilon) <= 0.5, "epsilon", "between -0.5 and 0.5, and not 0", epsilon)
+        require_parameter(
+            0 < abs(epsilon) <= 0.5, "epsilon", "between -0.5 and 0.5, and not 0", epsilon
+        )
     floor = out = most = fewest = smallest = None
     sentences, reasons = [], []
     if epsilon is not None:
@@ -75,7 +74,7 @@ def estimation_limits(
 ) -> EstimationLimits:
     _check_inputs(rows, groups, "mse", mse)
     if mse is not None:
-        _require(0 < mse < 1 / 16, "mse", "above 0 and below 0.0625", mse)
+        require_parameter(0 < mse < 1 / 16, "mse", "above 0 and below 0.0625", mse)
     floor = ceiling = most = fewest = None
     sentences, reasons = [], []
     if rows is not None and groups is not None:
@@ -125,62 +124,6 @@ def estimation_limits(
     )
 
 
-def plan(
-    *,
-    groups: int,
-    gain: float,
-    disagreement: float,
-    power: float = 0.8,
-    confidence: float = 0.95,
-    required_gain: float = 0.0,
-) -> Plan:
-    _check_count("groups", groups)
-    share = "a share of rows, so that 2 percentage points are 0.02"
-    _require(-1 < required_gain < 1, "required_gain", f"between -1 and 1: {share}", required_gain)
-    _require(-1 < gain <= 1, "gain", f"between -1 and 1: {share}", gain)
-    _require(gain > required_gain, "gain", f"above `required_gain` ({required_gain:g})", gain)
-    _require(
-        abs(gain) <= disagreement <= 1,
-        "disagreement",
-        f"from the size of `gain` ({abs(gain):g}) up to 1, since only rows where exactly one "
-        "model is right make a gain",
-        disagreement,
-    )
-    _require(0 < power < 1, "power", "above 0 and below 1", power)
-    _require(0.5 < confidence <= 0.9999, "confidence", "above 0.5 and at most 0.9999", confidence)
-    each = planner.rows_for_power(
-        (disagreement + gain) / 2,
-        (disagreement - gain) / 2,
-        required=required_gain,
-        level=error_level(confidence),
-        miss=min(-math.expm1(math.log(power) / groups), 1 - 1e-9),
-    )
-    if each * groups >= sample_limits.MAX_COUNT:
-        raise Invalid(
-            "invalid_parameter",
-            "No audit could be large enough: over 9e15 rows in a group, or 9e18 in all, would be "
-            "needed. Plan for fewer `groups`, or a `gain` further above `required_gain`.",
-        )
-    return Plan(
-        groups=groups,
-        gain=gain,
-        disagreement=disagreement,
-        power=power,
-        confidence=confidence,
-        required_gain=required_gain,
-        rows_per_group=int(each),
-        rows=int(each) * groups,
-        summary=(
-            f"Audit {people(int(each))}"
-            + (f" in each of the {groups:,} groups, {int(each) * groups:,} in all" * (groups > 1))
-            + f". If every group truly gains {amount(gain, ERROR)} and exactly one model is "
-            f"right for {percent(disagreement)} of people, the chance of a certificate against a "
-            f"required gain of {amount(required_gain, ERROR)} is then about "
-            f"{percent(power, 12)} or more."
-        ),
-    )
-
-
 def _attributes(groups: int | None) -> int | None:
     return None if groups is None else groups.bit_length() - 1
 
@@ -198,14 +141,14 @@ def _check_inputs(rows: int | None, groups: int | None, name: str, third: float 
         )
     for label, count in (("rows", rows), ("groups", groups)):
         if count is not None:
-            _check_count(label, count)
+            check_count(label, count)
 
 
-def _check_count(name: str, count: int) -> None:
-    _require(1 <= count <= _MAX_INPUT, name, "a whole number from 1 to 1e18", count)
+def check_count(name: str, count: int) -> None:
+    require_parameter(1 <= count <= _MAX_INPUT, name, "a whole number from 1 to 1e18", count)
 
 
-def _require(holds: bool, name: str, allowed: str, value: float) -> None:
+def require_parameter(holds: bool, name: str, allowed: str, value: float) -> None:
     if not holds:
         # Python refuses to print a whole number of thousands of digits.
         given = "That value is out of range" if abs(value) > 1e30 else f"{value} is out of range"

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from bop_audit.analysis import gains
+from bop_audit.analysis.benefit import how_bounded
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.groups import assessed_columns, transposed
-from bop_audit.analysis.methods import Obstacle, method_for
+from bop_audit.analysis.methods import Obstacle, methods_for
+from bop_audit.metrics.observations import Observed, RealGains
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally
@@ -22,8 +24,11 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
     reported = np.array([places.get(column.reported, -1) for column in tally.misreports])
     # By true group and column. Reporting one's own group is no misreport.
     is_pair = np.arange(len(tally.groups))[:, None] != reported
-    condition = replace(spec.condition, required_gain=0.0 - spec.envy.tolerance)
-    methods = [method_for(condition.observe(column.comparison)) for column in tally.misreports]
+    # `max_difference` is a promise about the generic model, not about these columns.
+    own = gains.conditions_of(tally, spec)[0]
+    condition = replace(own, required_gain=0.0 - spec.envy.tolerance, max_difference=None)
+    seen = [condition.observe(column.comparison) for column in tally.misreports]
+    methods = [methods_for(each, condition)[0] for each in _with_one_reach(seen)]
     obstacles = np.column_stack([method.obstacles() for method in methods])[is_pair]
     family = int((obstacles == Obstacle.NONE).sum())
     columns = [gains.assess(condition, method, level=level, family=family) for method in methods]
@@ -48,6 +53,7 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
     verdict = gains.verdict_of(certified, violated)
     return Envy(
         verdict="inconclusive" if untested and verdict == "certified" else verdict,
+        **how_bounded(methods[0]),
         tolerance=spec.envy.tolerance,
         estimate=estimate,
         lower=least_lower,
@@ -57,3 +63,15 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
         findings=gains.count_findings(certified, violated),
         pairs=pairs,
     )
+
+
+def _with_one_reach(columns: list[Observed]) -> list[Observed]:
+    """A reach that is read off the rows is the largest gain or loss in any column."""
+    samples = [each.sample for each in columns if isinstance(each.sample, RealGains)]
+    if not samples:
+        return columns
+    largest = max(sample.largest for sample in samples)
+    return [
+        replace(each, sample=replace(sample, largest=largest))
+        for each, sample in zip(columns, samples, strict=True)
+    ]

@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bop_audit.analysis.methods import Method, Obstacle, method_for
+from bop_audit.analysis.methods import AucMethod, Dirichlet, Method, Obstacle, methods_for
 from bop_audit.arrays import Counts, Flags, Floats, Indices
 from bop_audit.metrics.definition import Condition, Metric
 from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_base import Verdict
 from bop_audit.schemas.result_benefit import FindingCounts
+from bop_audit.schemas.spec import Spec
 from bop_audit.stats import holm, melded, planner
-from bop_audit.tally.cleaned import Comparison
+from bop_audit.tally.cleaned import CleanTally, Comparison
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,10 @@ class Assessment:
         return smallest(self.observed.gain, self.lower, self.upper)
 
     @cached_property
+    def standard_error(self) -> Floats | None:
+        return self.method.standard_error() if isinstance(self.method, AucMethod) else None
+
+    @cached_property
     def rows_needed(self) -> Floats:
         seen = self.observed
         needed = np.full(len(seen.rows), np.nan)
@@ -108,6 +113,13 @@ def smallest(gain: Floats, lower: Floats, upper: Floats) -> tuple[float, float, 
     )
 
 
+def conditions_of(tally: CleanTally, spec: Spec) -> list[Condition]:
+    """Method version 1 had only the textbook bounds for real-valued losses."""
+    if tally.method_version == 1:
+        return [replace(condition, asymptotic=True) for condition in spec.conditions]
+    return spec.conditions
+
+
 def assess(condition: Condition, method: Method, *, level: float, family: int) -> Assessment:
     """`family` counts the bounded groups that could each fail the model, these among them."""
     obstacle = method.obstacles()
@@ -124,7 +136,7 @@ def assess_together(
     comparison: Comparison, conditions: Sequence[Condition], level: float
 ) -> list[Assessment]:
     """Assess a metric and its guards, which share one chance of a false `violated`."""
-    methods = [method_for(condition.observe(comparison)) for condition in conditions]
+    methods = [methods_for(condition.observe(comparison), condition)[0] for condition in conditions]
     family = sum(int((method.obstacles() == Obstacle.NONE).sum()) for method in methods)
     each = [
         assess(condition, method, level=level, family=family)
@@ -140,6 +152,21 @@ def joint_verdict(assessments: list[Assessment]) -> Verdict:
     if "violated" in verdicts:
         return "violated"
     return "certified" if verdicts == {"certified"} else "inconclusive"
+
+
+def blocked_only_by_reach(assessments: list[Assessment]) -> list[Assessment]:
+    """The conditions that block a certificate, if each would pass with its reach from the rows."""
+    blocking = [each for each in assessments if each.verdict != "certified"]
+    for each in blocking:
+        method = each.method
+        if not (isinstance(method, Dirichlet) and 0 < method.gains.largest < method.reach):
+            return []
+        if not (each.bounded.all() and (each.observed.gain > each.required).all()):
+            return []
+        from_rows = replace(method, reach=method.gains.largest, guaranteed=False)
+        if assess(each.condition, from_rows, level=each.level, family=1).verdict != "certified":
+            return []
+    return blocking
 
 
 def harmed(seen: Observed, level: float) -> Indices:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bop_audit.analysis.calibration import total_records
 from bop_audit.analysis.figures import figures
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.methods import OBSTACLES
@@ -32,6 +33,7 @@ class GroupTable:
     assessment: Assessment | None
     entropy: dict[ModelRole, Decomposition]
     rates: dict[ModelRole, Floats]
+    calibration: dict[ModelRole, Floats]
 
     def order(self) -> Indices:
         """Lowest gain first, then groups without rows; ties stay in the order of their values."""
@@ -45,6 +47,9 @@ class GroupTable:
         for record in records:
             record["entropy"] = [] if self.entropy else None
             record["rates"] = [] if self.rates else None
+        by_model = [total_records(model, each[:, at]) for model, each in self.calibration.items()]
+        for record, *entries in zip(records, *by_model, strict=True):
+            record["calibration"] = entries or None
         for model, parts in self.entropy.items():
             _add_entropy(records, model, self.spec.entropy.alphas, parts, at)
         for model, rates in self.rates.items():
@@ -63,9 +68,17 @@ def gain_records(
     columns["rows_dropped"] = tally.rows_dropped[at].tolist()
     if seen is not None:
         columns["personalized_risk"] = figures(seen.risk[at])
+        compared = assessment is not None
+        columns |= {
+            name: figures(values[at])
+            for name, values in seen.extra.items()
+            if compared or not name.startswith("generic")
+        }
     if assessment is not None:
         columns |= assessed_columns(assessment, at)
         columns["generic_risk"] = figures(assessment.observed.baseline_risk[at])
+        if assessment.standard_error is not None:
+            columns["standard_error"] = figures(assessment.standard_error[at])
         columns["benefit_confirmed"] = assessment.confirmed[at].tolist()
         columns["rows_needed"] = [
             rows and int(rows) for rows in figures(assessment.rows_needed[at])

@@ -6,10 +6,11 @@ from typing import ClassVar, Protocol, assert_never
 
 import numpy as np
 
-from bop_audit.arrays import Counts, Floats, Indices, distinct
-from bop_audit.metrics.observations import Disagreements, Observed, RealGains
+from bop_audit.arrays import Bins, Counts, Flags, Floats, Indices, distinct
+from bop_audit.metrics.definition import Condition
+from bop_audit.metrics.observations import Disagreements, Observed, Placements, RealGains
 from bop_audit.schemas.result_benefit import MethodName
-from bop_audit.stats import melded, paired_t, planner
+from bop_audit.stats import auc, dirichlet, dirichlet_planner, melded, paired_t, planner
 from bop_audit.stats.bounds import Bounds
 
 POWER = 0.8
@@ -24,6 +25,8 @@ class Obstacle(IntEnum):
     RARE_CLASS = 3
     NO_VARIANCE = 4
     OVERFLOW = 5
+    ONE_CLASS = 6
+    NO_REACH = 7
 
 
 OBSTACLES = {
@@ -34,6 +37,8 @@ OBSTACLES = {
     ),
     Obstacle.NO_VARIANCE: "the difference between the two losses is the same on every row",
     Obstacle.OVERFLOW: "its losses are too large to compute with",
+    Obstacle.ONE_CLASS: "it has no row of one of the two classes",
+    Obstacle.NO_REACH: "the two losses are the same on every row of the audit",
 }
 
 
@@ -45,6 +50,10 @@ class Method(Protocol):
     @property
     def observed(self) -> Observed: ...
 
+    @property
+    def guaranteed(self) -> bool:
+        """Whether the bounds keep their level at any sample size, and for any distribution."""
+
     def obstacles(self) -> Counts:
         """An `Obstacle` for each group."""
 
@@ -55,14 +64,36 @@ class Method(Protocol):
         """The size at which each of these groups would pass with a chance of `POWER`."""
 
 
-def method_for(observed: Observed) -> Method:
+def methods_for(observed: Observed, condition: Condition) -> list[Method]:
+    """The methods that suit the observations. The first is the one that sets the verdict."""
+    methods: list[Method]
     match observed.sample:
         case Disagreements() as counts:
-            return Melded(observed, counts)
+            return [Melded(observed, counts)]
         case RealGains() as gains:
-            return Student(observed, gains)
+            if gains.bins is None:
+                return [Student(observed, gains)]
+            known = condition.reach
+            careful = Dirichlet(observed, gains, gains.bins, known or gains.largest, bool(known))
+            methods = [careful, Student(observed, gains)]
+        case Placements() as placements:
+            methods = [AucDirichlet(observed, placements), DeLong(observed, placements)]
         case other:
             assert_never(other)
+    return methods[::-1] if condition.asymptotic else methods
+
+
+def _too_small(rows: Counts, rarer_label_rows: Counts | Floats | None) -> dict[Obstacle, Flags]:
+    """Without a guarantee, a small sample can look precise only for having missed large losses."""
+    rarer = rows if rarer_label_rows is None else rarer_label_rows
+    return {
+        Obstacle.FEW_ROWS: rows < paired_t.MIN_ROWS,
+        Obstacle.RARE_CLASS: rarer < paired_t.MIN_ROWS_OF_A_CLASS,
+    }
+
+
+def _first_obstacle(rows: Counts, found: dict[Obstacle, Flags]) -> Counts:
+    return np.select([rows == 0, *found.values()], [Obstacle.NO_ROWS, *found])
 
 
 @dataclass(frozen=True)
@@ -70,9 +101,10 @@ class Melded:
     name: ClassVar[MethodName] = "melded"
     observed: Observed
     counts: Disagreements
+    guaranteed: ClassVar[bool] = True
 
     def obstacles(self) -> Counts:
-        return np.where(self.observed.rows == 0, Obstacle.NO_ROWS, Obstacle.NONE)
+        return _first_obstacle(self.observed.rows, {})
 
     def _at(self, at: Indices) -> tuple[Counts, Counts, Counts]:
         return self.counts.helped[at], self.counts.hurt[at], self.observed.rows[at]
@@ -93,6 +125,7 @@ class Student:
     name: ClassVar[MethodName] = "paired_t"
     observed: Observed
     gains: RealGains
+    guaranteed: ClassVar[bool] = False
 
     def obstacles(self) -> Counts:
         seen, squares, rarer = self.observed, self.gains.squares, self.gains.rarer_label_rows
@@ -100,15 +133,11 @@ class Student:
         # Differences that are equal on paper can still vary in their last binary digits.
         rounding = 1e-14 * np.abs(means).max(axis=0)
         spread = np.sqrt(np.maximum(squares, 0) / np.maximum(seen.rows, 1))
-        found = {
-            Obstacle.NO_ROWS: seen.rows == 0,
-            Obstacle.FEW_ROWS: seen.rows < paired_t.MIN_ROWS,
-            Obstacle.RARE_CLASS: (seen.rows if rarer is None else rarer)
-            < paired_t.MIN_ROWS_OF_A_CLASS,
+        found = _too_small(seen.rows, rarer) | {
             Obstacle.OVERFLOW: ~(np.isfinite(means).all(axis=0) & np.isfinite(squares)),
             Obstacle.NO_VARIANCE: spread <= rounding,
         }
-        return np.select(list(found.values()), list(found))
+        return _first_obstacle(seen.rows, found)
 
     def _at(self, at: Indices) -> tuple[Counts, Floats, Floats]:
         return self.observed.rows[at], self.observed.gain[at], self.gains.squares[at]
@@ -120,3 +149,91 @@ class Student:
 
     def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
         return paired_t.rows_needed(*self._at(at), required=required, level=level, power=POWER)
+
+
+@dataclass(frozen=True)
+class Dirichlet:
+    name: ClassVar[MethodName] = "dirichlet"
+    observed: Observed
+    gains: RealGains
+    bins: Bins
+    reach: float
+    guaranteed: bool  # the reach was known in advance, and not read off the rows
+
+    def obstacles(self) -> Counts:
+        rows = self.observed.rows
+        found = {Obstacle.NO_REACH: np.full(len(rows), self.reach == 0)}
+        if not self.guaranteed:
+            found |= _too_small(rows, self.gains.rarer_label_rows)
+        return _first_obstacle(rows, found)
+
+    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+        return dirichlet.bounds(
+            self.bins.of(at),
+            self.reach or 1,
+            required=required,
+            level=level,
+            upper_level=upper_level,
+        )
+
+    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+        return dirichlet_planner.rows_needed(
+            self.bins.of(at), self.reach, required=required, level=level, miss=1 - POWER
+        )
+
+
+@dataclass(frozen=True)
+class AucMethod:
+    observed: Observed
+    placements: Placements
+    guaranteed: ClassVar[bool] = False
+
+    def _at(self, at: Indices) -> auc.Gains:
+        found = self.placements
+        negatives, positives = found.negatives.of(at), found.positives.of(at)
+        return auc.Gains(self.observed.gain[at], negatives, positives, found.rounding[at])
+
+    def _rarer_label_rows(self) -> Floats:
+        found = self.placements
+        return np.minimum(found.negatives.moments()[0], found.positives.moments()[0])
+
+    def standard_error(self) -> Floats:
+        return auc.standard_error(self._at(np.arange(len(self.observed.rows))))
+
+
+@dataclass(frozen=True)
+class AucDirichlet(AucMethod):
+    name: ClassVar[MethodName] = "dirichlet"
+    reach: ClassVar[float] = 1.0
+
+    def obstacles(self) -> Counts:
+        one_class = self._rarer_label_rows() == 0
+        return _first_obstacle(self.observed.rows, {Obstacle.ONE_CLASS: one_class})
+
+    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+        return auc.dirichlet_bounds(
+            self._at(at), required=required, level=level, upper_level=upper_level
+        )
+
+    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+        marks = {"required": required, "level": level, "miss": 1 - POWER}
+        return auc.rows_needed(self._at(at), **marks, textbook=False)
+
+
+@dataclass(frozen=True)
+class DeLong(AucMethod):
+    name: ClassVar[MethodName] = "delong"
+
+    def obstacles(self) -> Counts:
+        rows, rarer = self.observed.rows, self._rarer_label_rows()
+        found = {Obstacle.ONE_CLASS: rarer == 0} | _too_small(rows, rarer)
+        return _first_obstacle(rows, found | {Obstacle.NO_VARIANCE: self.standard_error() < 1e-14})
+
+    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+        return auc.delong_bounds(
+            self._at(at), required=required, level=level, upper_level=upper_level
+        )
+
+    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+        marks = {"required": required, "level": level, "miss": 1 - POWER}
+        return auc.rows_needed(self._at(at), **marks, textbook=True)

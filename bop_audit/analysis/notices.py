@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bop_audit.analysis import gains
+from bop_audit.analysis.bound_notices import bound_notices
 from bop_audit.analysis.figures import named
 from bop_audit.analysis.inequality import confusion_of
 from bop_audit.analysis.methods import OBSTACLES, Obstacle
@@ -33,8 +34,9 @@ def unguarded_harms(tally: CleanTally, spec: Spec, level: float) -> list[Harm]:
         return []
     harms = []
     for metric in (FPR, FNR):
-        if all(metric is not condition.metric for condition in spec.conditions):
-            seen = Condition(metric, threshold=spec.condition.threshold).observe(tally.models)
+        rate = Condition(metric, threshold=spec.condition.threshold)
+        if not any(c.metric is metric and c.threshold == rate.threshold for c in spec.conditions):
+            seen = rate.observe(tally.models)
             if len(at := gains.harmed(seen, level)):
                 worst = group_name(named(tally, spec, at[0]))
                 harms.append(
@@ -65,6 +67,7 @@ def notices(
         )
     yield from _about_coverage(tally, spec, assessments)
     yield from _about_the_question(tally, spec, assessments)
+    yield from bound_notices(tally, spec, result, assessments)
     yield from _about_the_evidence(spec, result)
     yield from _about_missing_sections(tally, spec, result)
 
@@ -99,7 +102,7 @@ def _about_the_question(
     if spec.envy is not None:
         marks.append(("An envy tolerance", spec.condition.metric, spec.envy.tolerance))
     for name, metric, value in marks:
-        if metric.is_rate and abs(value) > 0.1:
+        if metric.reach == 1 and abs(value) > 0.1:
             yield Notice(
                 "large_tolerated_loss",
                 f"{name} of {number(value)} lets a group lose up to {amount(abs(value), metric)} "
@@ -118,20 +121,19 @@ def _identical(tally: CleanTally, spec: Spec) -> bool:
     assert tally.models is not None
     if losses := tally.models.losses.get(spec.metric):
         return not (losses.gain.any() or losses.squares.any())
+    if not spec.condition.metric.reads_classes:
+        assert tally.models.ranks is not None
+        ranks = tally.models.ranks
+        same_scores = np.array_equal(
+            ranks.baseline.sums["lowest"], ranks.personalized.sums["lowest"]
+        )
+        return same_scores and np.array_equal(*ranks.joint.steps)
     mistakes = tally.models.predicted[spec.condition.threshold].mistakes
     return not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
 
 
 def _about_the_evidence(spec: Spec, result: Result) -> Iterator[Notice]:
     metric = spec.condition.metric
-    if not metric.is_rate and (result.bop is not None or result.envy is not None):
-        yield Notice(
-            "approximate_bounds",
-            f"Bounds on {metric.words} come from Student's t and are approximate. With "
-            "skewed losses, where a few rows carry much of the loss, a wrong `certified` or "
-            "`violated` can be far likelier than the confidence says, even with a "
-            "thousand rows in a group. Bounds on `error`, `fpr` and `fnr` are not affected.",
-        )
     if result.limits is not None and (testing := result.limits.testing).ruled_out:
         needed = f"; that takes at least {people(testing.min_rows)}" if testing.min_rows else ""
         yield Notice(

@@ -1,7 +1,6 @@
 """The summary: what was found, for whom, and what to do next, in at most three sentences."""
 
-from bop_audit.analysis.benefit import pooled
-from bop_audit.analysis.figures import named
+from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.methods import OBSTACLES
 from bop_audit.analysis.notices import Harm, lacks_positive_label
@@ -18,11 +17,16 @@ from bop_audit.analysis.wording import (
     people,
     percent,
 )
-from bop_audit.metrics.observations import Observed
+from bop_audit.metrics.observations import Observed, Placements
 from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import Spec
-from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.cleaned import CleanTally, Notice
+
+_THRESHOLD_CAUTION = (
+    "`error` prices a missed case and a false alarm alike, which this threshold contradicts, so "
+    "`net_benefit` is probably meant"
+)
 
 
 def summarise(
@@ -32,8 +36,14 @@ def summarise(
     seen: Observed | None,
     assessments: list[Assessment],
     harms: list[Harm],
+    notices: list[Notice],
 ) -> str:
+    codes = {notice.code for notice in notices}
     cautions = _cautions(tally, spec, result, assessments, harms)
+    if "net_benefit_probably_meant" in codes:
+        cautions.insert(0, _THRESHOLD_CAUTION)
+    if "reach_blocks_certificate" in codes:
+        cautions.insert(0, _reach_caution(assessments))
     if not tally.groups:
         sentences = ["No group is left to audit, so nothing is shown", "Check `exclude_groups`"]
     elif not assessments:
@@ -103,6 +113,8 @@ def _inconclusive(
 ) -> tuple[str, str, str]:
     first, metric, lowest = undecided.blocking[0], undecided.metric, undecided.smallest()[1]
     known = "no group is shown to " + ("be harmed" if undecided.required == 0 else "fall short")
+    if len(assessments) > 1:
+        known += " on that condition"
     if undecided.bounded.all():
         known += f", and with {_confidence(spec)} " + (
             f"no group loses more than {amount(-lowest, metric, UP)}"
@@ -140,10 +152,10 @@ def _inconclusive(
 def _without_verdict(spec: Spec, result: Result, seen: Observed | None) -> list[str]:
     audited = f"{people(result.data.rows)} in {counted(result.data.groups, 'group')}"
     if seen is not None:
-        risk = pooled(seen, seen.risk)
+        metric = spec.condition.metric
+        risk = figure(seen.overall(metric.merit_fields[1] if metric.merit_fields else "risk"))
         found = f"One model was audited on {audited}"
         if risk is not None:
-            metric = spec.condition.metric
             size = percent(risk, 3) if metric.is_rate else number(risk, 3)
             found += f": its {metric.words} is {size}"
         if result.parity and (gap := result.parity[0].demographic_parity_difference):
@@ -174,13 +186,20 @@ def _cautions(
             rates = f"both the false positive and the false negative rate for {harms[0].worst}"
         cautions.append(f"the model is shown to worsen {rates}, which no guard covers")
     # A tolerance can let a loss that is beyond doubt pass without a word.
-    losses = [item.metric.words for item in assessments if (item.upper < 0).any()]
+    losses = [_subject(item, assessments) for item in assessments if (item.upper < 0).any()]
     if losses and result.verdict != "violated":
-        cautions.append(f"some group is shown to lose on {listed(losses)}")
+        cautions.append(
+            f"some group is shown to lose on {listed(losses)}, though not shown to lose more than "
+            "is tolerated there"
+        )
     if result.verdict == "certified" and lacks_positive_label(tally, spec):
         cautions.append("without `positive_label`, missed cases and false alarms went unchecked")
-    if not spec.condition.metric.is_rate and result.verdict in ("certified", "violated"):
-        cautions.append("these bounds can mislead if a few rows carry much of the loss")
+    if any(isinstance(item.observed.sample, Placements) for item in assessments):
+        cautions.append("a group's AUC ranks its own people only")
+    if not result.guaranteed and result.verdict in ("certified", "violated"):
+        cautions.append(
+            "these bounds are not guaranteed, and can mislead if a few rows carry much of the loss"
+        )
     if result.envy is not None and result.envy.verdict == "violated":
         cautions.append("some group would do better by reporting that it is another")
     left_out = []
@@ -198,6 +217,15 @@ def _cautions(
     return cautions
 
 
+def _reach_caution(assessments: list[Assessment]) -> str:
+    metric = next(item.metric for item in assessments if item.verdict != "certified")
+    other = f", or `{metric.without_reach}` without one" if metric.without_reach else ""
+    return (
+        "only the guarantee's allowance for one unseen large loss blocks a certificate, so for the "
+        f"next sample consider a smaller `max_difference`{other}"
+    )
+
+
 def _claim(assessment: Assessment) -> str:
     required, metric = assessment.required, assessment.metric
     if required < 0:
@@ -212,7 +240,9 @@ def _requirement(assessment: Assessment) -> str:
 
 
 def _subject(assessment: Assessment, assessments: list[Assessment]) -> str:
-    metric = assessment.metric.words
+    metric, threshold = assessment.metric.words, assessment.condition.threshold
+    if threshold and threshold != assessments[0].condition.threshold:
+        metric += f" at {number(threshold.personalized)}"
     return metric if assessment is assessments[0] else f"the guarded {metric}"
 
 

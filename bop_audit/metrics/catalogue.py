@@ -13,6 +13,10 @@ _ENTRIES = (
     "distances:ABSOLUTE_ERROR",
     "log_loss:LOG_LOSS",
     "given_loss:LOSS",
+    "brier:BRIER",
+    "costs:COST",
+    "costs:NET_BENEFIT",
+    "auc:AUC",
 )
 METRICS: dict[str, Metric] = {
     metric.name: metric for metric in (resolve_name(f"{__package__}.{e}") for e in _ENTRIES)

@@ -1,6 +1,6 @@
 """What the catalogue says about a metric."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ class Inputs(Enum):
     CLASSES = auto()  # or scores, with a threshold that turns them into classes
     PROBABILITIES = auto()  # of the positive class
     AMOUNTS = auto()  # on the label's own scale; with two classes, probabilities
+    RANKS = auto()  # scores in a known range, of which only the order matters
     LOSSES = auto()  # each row's loss, so that no label is needed
 
 
@@ -34,6 +35,7 @@ class Rows(Enum):
 class Metric:
     name: str  # in a spec
     words: str  # in a sentence
+    explanation: str = ""  # for a report's reader, where the words alone would not do
     inputs: Inputs
     # Whether the risk is a share of rows. Its unit is then the percentage point.
     is_rate: bool = False
@@ -41,11 +43,28 @@ class Metric:
     # Whether there must be two classes, of which one is known to be positive.
     needs_two_classes: bool = False
     # The most by which one row's gain can lie above or below 0. None if there is no such limit.
-    reach: float | None = None
+    reach: "float | Callable[[Condition], float] | None" = None
+    # Where the metric is not a loss but a merit, whose gain is its rise: the fields of a result
+    # that hold it for the generic and the personalized model.
+    merit_fields: tuple[str, str] | None = None
+    # Every further field of a group that it fills in.
+    extra_fields: tuple[str, ...] = ()
+    # Whether scores that a threshold cuts must be probabilities.
+    cuts_probabilities: bool = False
+    takes_costs: bool = False
+    # What is wrong with its settings: the name of each spec member, with the cause and the fix.
+    check: "Callable[[Condition], Iterator[tuple[str, str]]] | None" = None
+    # The name of a metric with the same loss, whose reach is taken from the rows.
+    without_reach: str | None = None
     # A row's loss, from its prediction and its outcome. The tally then keeps sums of losses for
     # this metric. Without one, the counts that every tally has must be enough.
     row_loss: "Callable[[Expr, Expr], Expr] | None" = None
     observe: Callable[[Comparison, "Condition"], Observed]
+
+    @property
+    def direction(self) -> str:
+        """How the metric moves where a group gains."""
+        return "rise" if self.merit_fields else "fall"
 
     @property
     def needs_label(self) -> bool:
@@ -63,6 +82,20 @@ class Condition:
     metric: Metric
     required_gain: float = 0.0
     threshold: Thresholds | None = None
+    costs: tuple[float, float] | None = None  # of a false positive, and of a false negative
+    max_difference: float | None = None
+    asymptotic: bool = False  # whether textbook bounds are asked for
+
+    @property
+    def natural_reach(self) -> float | None:
+        reach = self.metric.reach
+        return reach(self) if callable(reach) else reach
+
+    @property
+    def reach(self) -> float | None:
+        """The most that a row can gain or lose, by the metric's nature or the caller's promise."""
+        known = [each for each in (self.natural_reach, self.max_difference) if each is not None]
+        return min(known, default=None)
 
     def observe(self, comparison: Comparison) -> Observed:
         return self.metric.observe(comparison, self)

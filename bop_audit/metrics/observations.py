@@ -1,8 +1,9 @@
 """What a metric finds in each group, in the forms that the bounding methods take."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
-from bop_audit.arrays import Counts, Floats
+from bop_audit.arrays import Bins, Counts, Floats
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,20 @@ class RealGains:
 
     squares: Floats  # the centred sum of squares of the gains
     rarer_label_rows: Counts | None  # None unless there are at most two label classes
+    largest: float  # the largest gain or loss of any row in the audit
+    bins: Bins | None  # None from a tally file of version 1
 
 
-Sample = Disagreements | RealGains
+@dataclass(frozen=True)
+class Placements:
+    """The gain is a difference of AUC. For each class, how much better each row is placed."""
+
+    negatives: Bins
+    positives: Bins
+    rounding: Floats  # the most by which rounding the scores could have moved the gain
+
+
+Sample = Disagreements | RealGains | Placements
 
 
 @dataclass(frozen=True)
@@ -33,3 +45,18 @@ class Observed:
     risk: Floats
     gain: Floats
     sample: Sample
+    extra: dict[str, Floats] = field(default_factory=dict)  # by the metric's `extra_fields`
+    # All rows as one group, where its figures are not the means of the groups' figures.
+    pooled: "Observed | None" = None
+
+    def overall(self, figure: str) -> float:
+        """`baseline_risk`, `risk`, `gain` or an extra figure, for all rows together."""
+        if self.pooled is not None:
+            return self.pooled.overall(figure)
+        if not self.rows.any():
+            return math.nan
+        if figure == "gain" and isinstance(self.sample, Disagreements):
+            return int(self.sample.helped.sum() - self.sample.hurt.sum()) / int(self.rows.sum())
+        means = self.extra[figure] if figure in self.extra else getattr(self, figure)
+        used = self.rows > 0
+        return float((self.rows[used] / self.rows.sum() * means[used]).sum())

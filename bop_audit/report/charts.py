@@ -8,6 +8,7 @@ from bop_audit.report.scales import Scale, cropped, linear, logarithmic
 from bop_audit.report.selection import key_of
 from bop_audit.schemas.result_base import GroupName
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
+from bop_audit.schemas.result_calibration import Curves
 from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.result_inequality import Entropy, RuleFigures, Solution, Tradeoff
 from bop_audit.schemas.result_limits import Limits
@@ -39,7 +40,7 @@ def gain_scale(groups: Sequence[GroupGain], measure: Measure) -> Scale:
 
 
 def risk_scale(groups: Sequence[GroupGain], measure: Measure) -> Scale:
-    risks = [group.personalized_risk for group in groups]
+    risks = [measure.value(group, "personalized") for group in groups]
     return linear([0.0, *risks], rate=measure.is_rate, steps=_steps(measure))
 
 
@@ -140,3 +141,36 @@ def tradeoff_curves(tradeoff: Tradeoff) -> TradeoffCurves | None:
     last = len(solutions) - 1
     spread = sorted({round(i * last / (CAPS_LISTED - 1)) for i in range(CAPS_LISTED)})
     return TradeoffCurves(plot("error"), plot("between"), [solutions[i] for i in spread], last + 1)
+
+
+def reliability_plot(curves: Curves) -> Plot:
+    lines: dict[str, list[Point]] = {
+        model.model: [(point.predicted, point.observed) for point in model.reliability]
+        for model in curves.models
+    }
+    highest = max(
+        (end for points in lines.values() for point in points for end in point), default=1
+    )
+    axis = linear([0.0, highest], rate=True)
+    return _plot(axis, axis, {"ideal": [(0, 0), (axis.end, axis.end)], **lines})
+
+
+def decision_plot(curves: Curves, thresholds: Sequence[float], marked: float | None) -> Plot:
+    """The part in which some model does better than treating nobody, and a little below zero."""
+    series = {"everybody": curves.treat_all} | {m.model: m.net_benefit for m in curves.models}
+    top = max(max(max(values) for values in series.values()), 0.001)
+    useful = (
+        threshold
+        for model in curves.models
+        for threshold, benefit in zip(thresholds, model.net_benefit, strict=True)
+        if benefit > top / 50
+    )
+    x = linear([0.0, max([*useful, marked or 0, 0.1])], rate=True)
+    y = linear([-top / 10, top])
+    lines: dict[str, list[Point]] = {"nobody": [(0, 0), (x.end, 0)]}
+    for name, values in series.items():
+        points = [point for point in zip(thresholds, values, strict=True) if point[0] <= x.end]
+        # A line that leaves the plot is drawn along its floor, up to where it is last above it.
+        above = [at for at, (_, value) in enumerate(points) if value > y.start]
+        lines[name] = [(t, max(value, y.start)) for t, value in points[: max(above, default=0) + 2]]
+    return _plot(x, y, lines)

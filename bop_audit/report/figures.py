@@ -5,7 +5,9 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal
 
 from bop_audit.analysis import wording
 from bop_audit.metrics.catalogue import METRICS
-from bop_audit.metrics.definition import Metric
+from bop_audit.metrics.definition import Condition, Metric
+from bop_audit.schemas.result_benefit import Benefit
+from bop_audit.schemas.result_groups import GroupGain
 
 ABSENT = "–"
 _WIDE = Context(prec=400)
@@ -55,6 +57,19 @@ class Measure:
 
     metric_name: str
     required: float
+    settings: str = ""  # a threshold or costs, as words to follow the name
+
+    @classmethod
+    def of(cls, condition: Condition) -> "Measure":
+        settings, threshold = "", condition.threshold
+        if condition.metric.reads_classes and threshold:
+            settings = f" at a threshold of {exact(threshold.personalized)}"
+            if threshold.generic != threshold.personalized:
+                settings += f" ({exact(threshold.generic)} for the generic model)"
+        if condition.metric.takes_costs and condition.costs:
+            false_alarm, missed = map(exact, condition.costs)
+            settings += f", where a false alarm costs {false_alarm} and a missed case {missed}"
+        return cls(condition.metric.name, condition.required_gain, settings)
 
     @property
     def metric(self) -> Metric:
@@ -63,6 +78,16 @@ class Measure:
     @property
     def name(self) -> str:
         return self.metric.words
+
+    @property
+    def title(self) -> str:
+        return self.name[0].upper() + self.name[1:]
+
+    def value(self, line: GroupGain | Benefit, model: str) -> float | None:
+        """A model's figure on this metric: its risk, or for a merit such as AUC, the merit."""
+        fields = self.metric.merit_fields or ("generic_risk", "personalized_risk")
+        found: float | None = getattr(line, fields[model == "personalized"])
+        return found
 
     @property
     def is_rate(self) -> bool:

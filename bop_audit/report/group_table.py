@@ -2,15 +2,33 @@
 
 from typing import Any
 
+from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.result_groups import GroupGain, GroupRates
 from bop_audit.schemas.spec import Spec
 
-_FIGURES = [name for name in GroupGain.model_fields if name != "group"]
+# Figures that only some audits have come last, so that the others keep their places.
+_OPTIONAL = [name for name, field in GroupGain.model_fields.items() if not field.is_required()]
+_FIGURES = [name for name in GroupGain.model_fields if name not in ("group", *_OPTIONAL)]
 _RATES = [name for name in GroupRates.model_fields if name != "model"]
+_CALIBRATION = {
+    "observed": "observed",
+    "expected": "expected",
+    "ratio": "ratio",
+    "lower": "ratio_lower",
+    "upper": "ratio_upper",
+}
 
 
 def figure_names(spec: Spec) -> list[str]:
-    return [*_FIGURES, *(f"{model}_{rate}" for model in spec.models for rate in _RATES)]
+    rates = (f"{model}_{rate}" for model in spec.models for rate in _RATES)
+    calibrated = spec.models if spec.calibration else []
+    totals = (f"{model}_{name}" for model in calibrated for name in _CALIBRATION.values())
+    return [*_FIGURES, *rates, *_extra_fields(spec), *totals]
+
+
+def _extra_fields(spec: Spec) -> tuple[str, ...]:
+    metric = METRICS.get(spec.metric)  # a newer service may know more of them
+    return metric.extra_fields if metric else ()
 
 
 def attribute_names(spec: Spec) -> list[str]:
@@ -29,4 +47,5 @@ def figures_of(record: dict[str, Any], spec: Spec) -> list[Any]:
     """A group's figures, in the order of `figure_names`. Older results lack the newer ones."""
     rates = record["rates"] or [dict.fromkeys(_RATES)] * len(spec.models)
     estimates = (model[rate] and model[rate]["estimate"] for model in rates for rate in _RATES)
-    return [*map(record.get, _FIGURES), *estimates]
+    totals = (model[name] for model in record.get("calibration") or () for name in _CALIBRATION)
+    return [*map(record.get, _FIGURES), *estimates, *map(record.get, _extra_fields(spec)), *totals]

@@ -7,12 +7,13 @@ a warning whose code is not listed here.
 from bop_audit.report.selection import Selection
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import AuditWarning, DataSummary, Result
-from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
+from bop_audit.schemas.result_benefit import Benefit, Bounded, Envy, GuardResult
+from bop_audit.schemas.result_calibration import Calibration
+from bop_audit.schemas.result_groups import Merits
 from bop_audit.schemas.result_limits import Limits
 
 _NO_GROUP_IN_THEM = frozenset(
     {
-        "approximate_bounds",
         "bootstrap_skipped",
         "entropy_undefined",
         "envy_no_pairs",
@@ -23,6 +24,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "large_tolerated_loss",
         "merged_classes",
         "more_than_two_classes",
+        "net_benefit_probably_meant",
         "no_positive_label",
         "no_predicted_classes",
         "one_model",
@@ -30,6 +32,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "read_as_probabilities",
         "score_scale",
         "subjects_checked_in_parts",
+        "tally_without_histogram",
         "tradeoff_no_holdout",
         "tradeoff_rules_left_out",
         "tradeoff_unavailable",
@@ -38,6 +41,9 @@ _NO_GROUP_IN_THEM = frozenset(
     }
 )
 _WITHOUT_DETAILS = {
+    "approximate_bounds": "The bounds are not guaranteed, and can mislead if losses are skewed.",
+    "crowded_scores": "Many scores lie close together, so bounds were widened for rounding.",
+    "reach_blocks_certificate": "Only the allowance for one unseen large loss blocks a pass.",
     "dropped_from_section": "Some rows were left out of the trade-off or of an envy comparison.",
     "dropped_missing_labels": "People with no label were dropped.",
     "dropped_missing_predictions": "People with no prediction were dropped. A model that skips "
@@ -57,6 +63,7 @@ _WITHOUT_DETAILS = {
     "unmatched_envy_group": "An envy column stands for a group that no row has.",
     "unmatched_exclusion": "Some entry of `exclude_groups` matches no row.",
 }
+_MERITS = tuple(Merits.model_fields)
 _NO_HEADLINE = dict.fromkeys(("estimate", "lower", "upper"))
 
 
@@ -64,6 +71,7 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
     pooled = not selection.totals_withheld
     safe = Result(
         verdict=result.verdict,
+        guaranteed=result.guaranteed,
         summary="",  # it names groups; the report words its own
         data=_data(result.data, selection),
         bop=result.bop and _benefit(result.bop, selection),
@@ -75,6 +83,7 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         parity=None if selection.hidden.groups else result.parity,
         envy=result.envy and _envy(result.envy, selection),
         tradeoff=result.tradeoff if pooled else None,
+        calibration=_calibration(result.calibration, selection) if pooled else None,
         warnings=list(dict.fromkeys(map(_warning, result.warnings))),
         method_version=result.method_version,
     )
@@ -93,18 +102,19 @@ def _data(data: DataSummary, selection: Selection) -> DataSummary:
 
 def _benefit(bop: Benefit, selection: Selection) -> Benefit:
     changes: dict[str, object] = {"blocking_groups": [], "least_certain_group": None}
+    changes |= _without_reach(bop)
     if selection.hidden.groups:
         # Each of these is some one group's own figure.
         tests = {
             name: test.model_copy(update={"p_value": None})
-            for name in ("mcnemar", "paired_t", "bootstrap")
+            for name in ("mcnemar", "paired_t", "dirichlet", "delong", "bootstrap")
             if (test := getattr(bop.tests, name))
         }
         changes |= {"lower": None, "upper": None, "tests": bop.tests.model_copy(update=tests)}
     if not selection.may_name(bop.worst_group):
         changes |= {"estimate": None, "worst_group": None}
     if selection.totals_withheld:
-        changes |= dict.fromkeys(("overall_gain", "generic_risk", "personalized_risk"))
+        changes |= dict.fromkeys(("overall_gain", "generic_risk", "personalized_risk", *_MERITS))
         changes["rows"] = selection.large.rows
     return bop.model_copy(update=changes)
 
@@ -115,7 +125,8 @@ def _guard(guard: GuardResult, selection: Selection) -> GuardResult:
         for line in guard.blocking_groups
         if selection.may_name(line.group) and line.rows >= selection.min_group_size
     ]
-    gone = dict.fromkeys(("overall_gain", "worst_group", "least_certain_group"))
+    gone = dict.fromkeys(("overall_gain", "worst_group", "least_certain_group", *_MERITS))
+    gone |= _without_reach(guard)
     return guard.model_copy(update={**_NO_HEADLINE, **gone, "blocking_groups": lines})
 
 
@@ -126,7 +137,30 @@ def _envy(envy: Envy, selection: Selection) -> Envy:
         if selection.may_name(pair.group) and selection.may_name(pair.reported_as)
         if pair.rows >= selection.min_group_size
     ]
-    return envy.model_copy(update={**_NO_HEADLINE, "pairs": pairs})
+    return envy.model_copy(update={**_NO_HEADLINE, **_without_reach(envy), "pairs": pairs})
+
+
+def _without_reach(section: Bounded) -> dict[str, None]:
+    """A reach that was read off the rows is one person's gain or loss."""
+    return {} if section.guaranteed else {"reach": None}
+
+
+def _calibration(calibration: Calibration | None, selection: Selection) -> Calibration | None:
+    """Everyone's curves alone, since a part of a group's curve rests on a tenth of its people."""
+    if calibration is None:
+        return None
+    everyone = calibration.curves[0]
+    models = [
+        model.model_copy(
+            update={
+                "reliability": [p for p in model.reliability if p.rows >= selection.min_group_size]
+            }
+        )
+        for model in everyone.models
+    ]
+    return calibration.model_copy(
+        update={"curves": [everyone.model_copy(update={"models": models})]}
+    )
 
 
 def _limits(limits: Limits | None, selection: Selection) -> Limits | None:

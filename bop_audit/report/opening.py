@@ -8,6 +8,7 @@ from bop_audit.report.figures import Measure
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import SmallestGain
 from bop_audit.schemas.spec import Spec
+from bop_audit.stats.bounds import error_level
 
 Condition = tuple[Measure, SmallestGain]
 
@@ -18,6 +19,7 @@ class Opening:
     answer: str
     summary: str
     steps: list[str]
+    guarantee: str | None = None  # whether the bounds can be taken at their word
 
 
 def opening(spec: Spec, result: Result, summary: str) -> Opening:
@@ -25,8 +27,7 @@ def opening(spec: Spec, result: Result, summary: str) -> Opening:
     if result.bop is None:
         return _without_verdict(spec, summary)
     conditions: list[Condition] = [
-        (Measure(spec.metric, result.bop.required_gain), result.bop),
-        *((Measure(guard.metric, guard.required_gain), guard) for guard in result.guards),
+        *zip(map(Measure.of, spec.conditions), [result.bop, *result.guards], strict=True)
     ]
     claims = "? And does ".join(_claim(measure) for measure, _ in conditions)
     deciding = [item for item in conditions if item[1].verdict == result.verdict]
@@ -35,14 +36,41 @@ def opening(spec: Spec, result: Result, summary: str) -> Opening:
         answer=_answer(result, *deciding[0]),
         summary=summary or _counts(spec, result, conditions),
         steps=[*_steps(result, deciding), *_cautions(result, conditions)],
+        guarantee=_guarantee(spec, result),
+    )
+
+
+def _is_guaranteed(result: Result) -> bool:
+    if result.guaranteed is None:  # method version 1 could guard only rates, which are melded
+        return result.bop is not None and result.bop.method == "melded"
+    return result.guaranteed
+
+
+def _guarantee(spec: Spec, result: Result) -> str:
+    wrong = percent(error_level(spec.confidence))
+    if not _is_guaranteed(result):
+        return (
+            f"The bounds are not guaranteed: the chance of a wrong yes or a wrong no can be above "
+            f"{wrong}. The warnings say why."
+        )
+    promised = any(condition.reach != condition.natural_reach for condition in spec.conditions)
+    proviso = " That rests on the promise in `max_difference`." if promised else ""
+    return (
+        f"The bounds are guaranteed: a wrong yes and a wrong no each have a chance of at most "
+        f"{wrong}, however few the people and however skewed the losses.{proviso}"
     )
 
 
 def _claim(measure: Measure) -> str:
     size = amount(abs(measure.required), measure.metric)
+    better = measure.metric.direction
     if measure.required < 0:
-        return f"every group avoid a rise of {size} or more in its {measure.name}"
-    return f"every group’s {measure.name} fall" + f" by more than {size}" * (measure.required > 0)
+        worse = "fall" if better == "rise" else "rise"
+        return (
+            f"every group avoid a {worse} of {size} or more in its {measure.name}{measure.settings}"
+        )
+    margin = f" by more than {size}" if measure.required > 0 else ""
+    return f"every group’s {measure.name} {better}{margin}{measure.settings}"
 
 
 def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
@@ -105,8 +133,12 @@ def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
         )
     if result.envy and result.envy.verdict == "violated":
         yield "Look into envy: some group would do better by reporting that it is another."
-    if result.verdict in ("certified", "violated") and "approximate_bounds" in codes:
+    if result.verdict in ("certified", "violated") and not _is_guaranteed(result):
         yield "Allow for approximate bounds, which can mislead if losses are skewed."
+    if "net_benefit_probably_meant" in codes:
+        yield "Check the question: at this threshold, `net_benefit` is probably meant, not `error`."
+    if "reach_blocks_certificate" in codes:
+        yield "See the warnings: only the allowance for one unseen large loss blocks a pass."
     losses = [measure.name for measure, found in conditions if (found.upper or 0) < 0]
     if losses and result.verdict != "violated":
         yield f"Weigh a loss: some group is shown to do worse on {listed(losses)}."

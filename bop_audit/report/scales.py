@@ -12,6 +12,8 @@ from bop_audit.report.figures import compact, exact
 class Scale:
     place: Callable[[float], float]
     ticks: list[tuple[float, str]]  # each with its place
+    start: float = math.nan  # the values at the two ends of a linear axis
+    end: float = math.nan
 
 
 def linear(values: Iterable[float | None], *, rate: bool = False, steps: int = 5) -> Scale:
@@ -29,7 +31,12 @@ def linear(values: Iterable[float | None], *, rate: bool = False, steps: int = 5
         return round(float((Decimal(value) / step - first) / (last - first)) * 100, 2)
 
     ticks = [index * step for index in range(first, last + 1)]
-    return Scale(place, [(place(tick), exact(tick * 100**rate)) for tick in ticks])
+    return Scale(
+        place,
+        [(place(tick), exact(tick * 100**rate)) for tick in ticks],
+        float(ticks[0]),
+        float(ticks[-1]),
+    )
 
 
 def logarithmic(highest: float, steps: int = 6) -> Scale:

@@ -11,6 +11,7 @@ from bop_audit.report.opening import Opening, opening
 from bop_audit.report.selection import Record, Selection, select
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_benefit import GuardResult
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Report:
     opening: Opening
     measure: Measure
     withheld: list[str]  # sections that the full report has
+
+    @property
+    def guards(self) -> list[tuple[Measure, GuardResult]]:
+        measures = map(Measure.of, self.audit.spec.conditions[1:])
+        return list(zip(measures, self.result.guards, strict=True))
 
     @property
     def date(self) -> str:
@@ -64,10 +70,10 @@ def prepare(audit: Audit, groups: Iterable[Record], room: int, min_group_size: i
         result=result,
         selection=selection,
         opening=opening(audit.spec, full, result.summary),
-        measure=Measure(audit.spec.metric, audit.spec.required_gain),
+        measure=Measure.of(audit.spec.condition),
         withheld=[
             section
-            for section in ("limits", "entropy", "parity", "tradeoff")
+            for section in ("limits", "entropy", "parity", "tradeoff", "calibration")
             if getattr(full, section) and not getattr(result, section)
         ],
     )

@@ -104,6 +104,8 @@ class Headline(Section):
 
     verdict: Verdict | None
     """The verdict. Null unless two models are compared."""
+    guaranteed: bool | None = None
+    """Whether the verdict's bounds keep their confidence at any sample size."""
     summary: str
     """What was found, for whom, and what to do next."""
     data: DataSummary
@@ -141,6 +143,7 @@ class GroupPage(Page):
 def headline(result: Result) -> Headline:
     return Headline(
         verdict=result.verdict,
+        guaranteed=result.guaranteed,
         summary=result.summary,
         data=result.data,
         bop=BenefitHeadline.model_validate(result.bop, from_attributes=True)

@@ -2,6 +2,7 @@
 
 from bop_audit.schemas.result_base import Section, Verdict
 from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
+from bop_audit.schemas.result_calibration import Calibration
 from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.result_inequality import Entropy, Parity, Tradeoff
 from bop_audit.schemas.result_limits import Limits
@@ -49,6 +50,9 @@ class Result(Section):
     """`certified`: every group gains more than required, on the metric and every guard.
     `violated`: some group gains less. `inconclusive`: these rows cannot tell.
     Null unless two models are compared."""
+    guaranteed: bool | None = None
+    """Whether the bounds of the metric and of every guard keep their confidence at any sample
+    size. Null without a verdict, and absent from results of method version 1."""
     summary: str
     """What was found, for whom, and what to do next, in plain words."""
     data: DataSummary
@@ -69,6 +73,8 @@ class Result(Section):
     """Envy-freeness, if the spec asked for it."""
     tradeoff: Tradeoff | None
     """The trade-off between error and entropy, if the spec asked for it."""
+    calibration: Calibration | None = None
+    """Probabilities against outcomes, if the spec asked for it."""
     warnings: list[AuditWarning]
     """Things to know before relying on the result."""
     method_version: int = 1

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
-from bop_audit.schemas.result_groups import GroupGain, GroupResult
-from bop_audit.schemas.spec import RateName
+from bop_audit.schemas.result_groups import GroupGain, GroupResult, Merits
+from bop_audit.schemas.spec import MetricName
 
-MethodName = Annotated[Literal["melded", "paired_t"], OPEN_ENUM]
+MethodName = Annotated[Literal["melded", "dirichlet", "paired_t", "delong"], OPEN_ENUM]
 
 
 class FindingCounts(Section):
@@ -31,7 +31,7 @@ class ThresholdTest(Section):
 
 
 class PairedTest(Section):
-    """The test behind the verdict. Its null is that some group does not gain enough."""
+    """A test of the null that some group does not gain enough."""
 
     rejects_null: bool
     """Whether `p_value` is below 1 − confidence."""
@@ -51,21 +51,34 @@ class BootstrapTest(Section):
 
 
 class Decisions(Section):
-    """Three tests of the null that some group does not gain enough."""
+    """Tests of the null that some group gains too little. `method` names the one that counts."""
 
     threshold: ThresholdTest
     """The paper's test."""
     mcnemar: PairedTest | None
     """The exact paired test, for `error`, `fpr` and `fnr`."""
     paired_t: PairedTest | None
-    """The paired t test, for real-valued metrics."""
+    """The paired t test, for real-valued losses."""
+    dirichlet: PairedTest | None = None
+    """The test that goes with Dirichlet bounds, for real-valued losses and `auc`."""
+    delong: PairedTest | None = None
+    """DeLong's test, for `auc`."""
     bootstrap: BootstrapTest | None
     """The bootstrap test, for `error`, `fpr` and `fnr`."""
     bootstrap_reason: str | None
     """Why `bootstrap` is null."""
 
 
-class SmallestGain(Section):
+class Bounded(Section):
+    """How a verdict's bounds were made. Results of method version 1 have only `bop.method`."""
+
+    guaranteed: bool | None = None
+    """Whether the bounds keep their confidence at any sample size and for any distribution."""
+    reach: float | None = None
+    """For Dirichlet bounds: the largest gain or loss of one row that they allow for."""
+
+
+class SmallestGain(Bounded, Merits):
     """The smallest gain over groups on one metric, held against a required gain."""
 
     verdict: Verdict
@@ -94,7 +107,8 @@ class Benefit(SmallestGain):
     """The benefit of personalization: the smallest gain over groups, on the audit's metric."""
 
     method: MethodName
-    """How the bounds were made: exactly for counts, or approximately by Student's t."""
+    """How the bounds were made: `melded` for rates, and otherwise `dirichlet`. `paired_t` and
+    `delong` are the textbook bounds."""
     rows: int
     """The people that the metric uses."""
     generic_risk: float | None
@@ -106,14 +120,16 @@ class Benefit(SmallestGain):
     blocking_groups: list[GroupResult]
     """The first 20 blocking groups: violated ones, then by lower bound, then those with none."""
     tests: Decisions
-    """Three test decisions."""
+    """The decisions of several tests."""
 
 
 class GuardResult(SmallestGain):
     """A further condition for the certificate."""
 
-    metric: Annotated[RateName, OPEN_ENUM]
-    """The guarded rate."""
+    metric: Annotated[MetricName, OPEN_ENUM]
+    """The guarded metric."""
+    method: MethodName = "melded"
+    """How the bounds were made."""
     blocking_groups: list[GroupGain]
     """The first 20 groups that block this guard, with their figures on its metric."""
 
@@ -143,11 +159,13 @@ class EnvyPair(Section):
     """This pair's own verdict."""
 
 
-class Envy(Section):
+class Envy(Bounded):
     """Would a group do better by reporting another? This does not change the audit's verdict."""
 
     verdict: Verdict
     """`certified` if no group gains as much as the tolerance by any misreport."""
+    method: MethodName | None = None
+    """How the bounds were made."""
     tolerance: float
     """How much a group may gain by misreporting."""
     estimate: float | None

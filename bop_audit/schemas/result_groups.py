@@ -44,7 +44,39 @@ class GroupRates(Section):
     """The share of those predicted positive that are positive."""
 
 
-class GroupGain(Section):
+class Merits(Section):
+    """Figures that only some metrics have. For any other metric they are null."""
+
+    generic_auc: float | None = None
+    """The generic model's area under the ROC curve."""
+    personalized_auc: float | None = None
+    """The personalized model's area under the ROC curve."""
+    generic_net_benefit: float | None = None
+    """The generic model's net benefit at the threshold, in true positives for each person."""
+    personalized_net_benefit: float | None = None
+    """The personalized model's net benefit."""
+    treat_all_net_benefit: float | None = None
+    """The net benefit of treating everybody. That of treating nobody is 0."""
+
+
+class ObservedAndExpected(Section):
+    """How many positives there were, against how many one model's probabilities add up to."""
+
+    model: ModelRole
+    """Whose probabilities these are."""
+    observed: int
+    """The positive cases."""
+    expected: float
+    """The sum of the probabilities."""
+    ratio: float | None
+    """Observed over expected. Above 1, the model understates the risk. Null if none is expected."""
+    lower: float | None
+    """The lower end of a two-sided exact interval for the ratio, at the audit's confidence."""
+    upper: float | None
+    """Its upper end."""
+
+
+class GroupGain(Merits):
     """What a group gains from the personalized model, on one metric."""
 
     group: GroupName
@@ -80,6 +112,8 @@ class GroupGain(Section):
     group that would pass with probability 0.8, were the observed rates true."""
     reason: str | None
     """Why the group has no bounds."""
+    standard_error: float | None = None
+    """DeLong's standard error of the gain, for `auc`."""
 
 
 class GroupResult(GroupGain):
@@ -89,3 +123,5 @@ class GroupResult(GroupGain):
     """Its part in generalized entropy, in the order of `result.entropy`."""
     rates: list[GroupRates] | None
     """Its selection rate, true and false positive rate and precision, for each model."""
+    calibration: list[ObservedAndExpected] | None = None
+    """Its observed and expected positives under each model, if the spec asked for them."""

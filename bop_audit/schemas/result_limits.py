@@ -64,8 +64,12 @@ class Plan(Section):
     """The number of groups, as given."""
     gain: float
     """The true gain assumed in every group."""
-    disagreement: float
-    """The assumed share of rows on which exactly one model is right."""
+    disagreement: float | None
+    """For a rate: the assumed share of rows on which exactly one model is right."""
+    sd: float | None = None
+    """For any other loss: the assumed standard deviation of one person's gain."""
+    max_difference: float | None = None
+    """With `sd`: the most that one person can gain or lose."""
     power: float
     """The wanted chance of the verdict `certified`."""
     confidence: float

@@ -1,6 +1,6 @@
 """The spec: what to audit in a table, and against which pass mark."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
 
@@ -8,14 +8,12 @@ from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.open_enums import OPEN_ENUM
-from bop_audit.tally.shape import Thresholds
+from bop_audit.tally.shape import ScoreRanges, Thresholds
 
 if TYPE_CHECKING:
     MetricName = str
-    RateName = str
 else:
     MetricName = Literal[*METRICS]
-    RateName = Literal[*(name for name, metric in METRICS.items() if metric.is_rate)]
 Value = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 GroupValues = dict[str, Value | None]
 
@@ -77,13 +75,66 @@ class ModelRef(Member):
     )
 
 
+class ModelThresholds(Member):
+    """A threshold for each model."""
+
+    generic: float
+    """The generic model predicts `positive_label` from this score up."""
+    personalized: float
+    """The personalized model does from this score up."""
+
+
+Range = Annotated[
+    list[Annotated[float, Field(ge=-1e60, le=1e60)]], Field(min_length=2, max_length=2)
+]
+
+
+class ModelRanges(Member):
+    """A range of scores for each model."""
+
+    generic: Range
+    """The generic model's lowest and highest possible score."""
+    personalized: Range
+    """The personalized model's."""
+
+
+def _one_or_each(value: object) -> str:
+    return "<each>" if isinstance(value, dict | Member) else "<one>"
+
+
+Threshold = Annotated[
+    Annotated[float, Tag("<one>")] | Annotated[ModelThresholds, Tag("<each>")],
+    Discriminator(_one_or_each),
+]
+ScoreRange = Annotated[
+    Annotated[Range, Tag("<one>")] | Annotated[ModelRanges, Tag("<each>")],
+    Discriminator(_one_or_each),
+]
+MaxDifference = Annotated[float, Field(ge=1e-60, le=1e120)]
+
+
+class Costs(Member):
+    """The price of each kind of mistake, in any one unit."""
+
+    false_positive: float = Field(ge=0, le=1e60)
+    """The cost of predicting `positive_label` for a negative case."""
+    false_negative: float = Field(ge=0, le=1e60)
+    """The cost of missing a positive case."""
+
+
 class Guard(Member):
     """A further condition for a certificate."""
 
-    metric: Annotated[RateName, OPEN_ENUM]
-    """The rate to guard."""
-    required_gain: float = Field(0.0, gt=-1, lt=1)
-    """What every group must gain on it. -0.02 tolerates a loss of under 2 percentage points."""
+    metric: Annotated[MetricName, OPEN_ENUM]
+    """The metric to guard."""
+    required_gain: float = 0.0
+    """What every group must gain on it. On a rate, -0.02 tolerates a loss of under 2 points."""
+    threshold: Threshold | None = None
+    """Its own threshold. By default, the audit's."""
+    costs: Costs | None = None
+    """Its own costs. By default, the audit's."""
+    max_difference: MaxDifference | None = None
+    """A promise about this metric's losses, like the audit's member of this name."""
 
 
 class BootstrapSpec(Member):
@@ -158,15 +209,29 @@ class Spec(Member):
     """The positive class. By default 1, true or yes, where the classes are of that kind."""
     classes: list[Value] | None = Field(None, min_length=1)
     """All class values, for data where that is ambiguous."""
-    threshold: float | None = None
-    """Read the model columns as scores: one at or above this predicts `positive_label`."""
+    threshold: Threshold | None = None
+    """Read the model columns as scores: one at or above this predicts `positive_label`.
+    It may differ by model."""
+    costs: Costs | None = None
+    """The price of each mistake, for the metric `cost`."""
+    score_range: ScoreRange | None = None
+    """The lowest and highest possible score, for `auc`; by default [0, 1]. It may differ by
+    model."""
+    max_difference: MaxDifference | None = None
+    """Your promise, made in advance, that the two models' losses on one person never differ by
+    more than this. It makes the bounds guaranteed. A row beyond it is refused."""
+    bounds: Annotated[Literal["conservative", "asymptotic"], OPEN_ENUM] = "conservative"
+    """`conservative` bounds allow for large losses that the sample has missed. `asymptotic` ones
+    are the textbook's, with no guarantee. Rates get exact bounds either way."""
+    calibration: bool = False
+    """Also compare each model's probabilities with the outcomes, in every group."""
     required_gain: float = 0.0
     """What every group must gain. -0.02 asks whether no group loses 2 percentage points."""
     epsilon: float = Field(0.01, gt=0, le=0.5)
     """The gain that the threshold test and the testing limit are about."""
     confidence: float = Field(0.95, gt=0.5, le=0.9999)
     """The confidence of the verdict and of every bound."""
-    guards: list[Guard] = Field([], max_length=3)
+    guards: list[Guard] = Field([], max_length=16)
     """Further conditions for a certificate."""
     expected_groups: list[GroupValues] = []
     """Groups that must be covered, each with a value for every attribute."""
@@ -192,20 +257,30 @@ class Spec(Member):
     @property
     def condition(self) -> Condition:
         """The audit's own metric, with its settings."""
-        threshold = None if self.threshold is None else Thresholds(self.threshold, self.threshold)
-        return Condition(METRICS[self.metric], self.required_gain + 0.0, threshold)
+        return self._condition(self)
 
     @property
     def conditions(self) -> list[Condition]:
         """All that a certificate needs: the audit's own condition, and then each guard."""
-        own = self.condition
-        return [
-            own,
-            *(
-                Condition(METRICS[guard.metric], guard.required_gain + 0.0, own.threshold)
-                for guard in self.guards
-            ),
-        ]
+        return [self.condition, *map(self._condition, self.guards)]
+
+    def _condition(self, given: "Spec | Guard") -> Condition:
+        metric, costs = METRICS[given.metric], given.costs or self.costs
+        threshold = self.threshold if given.threshold is None else given.threshold
+        return Condition(
+            metric=metric,
+            required_gain=given.required_gain + 0.0,
+            threshold=None if threshold is None else Thresholds(*_for_both(threshold)),
+            costs=(costs.false_positive, costs.false_negative) if costs else None,
+            max_difference=given.max_difference,
+            asymptotic=self.bounds == "asymptotic",
+        )
+
+    @property
+    def score_ranges(self) -> ScoreRanges:
+        if self.score_range is None:
+            return ScoreRanges()
+        return ScoreRanges(*map(tuple, _for_both(self.score_range)))
 
     @property
     def models(self) -> list[Literal["generic", "personalized"]]:
@@ -219,3 +294,10 @@ class Spec(Member):
         return bool(self.models) and (
             METRICS[self.metric].reads_classes or self.threshold is not None
         )
+
+
+def _for_both(setting: Any) -> tuple[Any, Any]:
+    """A setting of the generic model and of the personalized one, which may share it."""
+    if isinstance(setting, ModelThresholds | ModelRanges):
+        return setting.generic, setting.personalized
+    return setting, setting

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from bop_audit.errors import Fault, Invalid
 from bop_audit.schemas import spec as members
+from bop_audit.schemas.metric_checks import metric_conflicts
 from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
 
 _SHOWN = 10
@@ -24,7 +25,11 @@ _PARENTS: dict[str, type[members.Member]] = {
     "envy": members.EnvySpec,
     "tradeoff": members.TradeoffSpec,
     "split": members.Split,
+    "threshold": members.ModelThresholds,
+    "score_range": members.ModelRanges,
+    "costs": members.Costs,
 }
+_TAGS = ("<name>", "<binned>", "<one>", "<each>")  # name a branch of a union, not a member
 _VALUE_BRANCHES = ("str", "bool", "constrained-int", "float")
 
 
@@ -46,7 +51,7 @@ def json_pointer(path: Iterable[Any]) -> str:
 
 
 def explain(cause: ErrorDetails) -> Fault:
-    path = [step for step in cause["loc"] if step not in ("<name>", "<binned>")]
+    path = [step for step in cause["loc"] if step not in _TAGS]
     message = cause["msg"].removeprefix("Input ")
     if cause["type"] == "extra_forbidden":
         parent = next((step for step in reversed(path[:-1]) if isinstance(step, str)), "")
@@ -68,7 +73,7 @@ def explain(cause: ErrorDetails) -> Fault:
 def _conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
     yield from _group_conflicts(spec)
     yield from _column_conflicts(spec)
-    yield from _metric_conflicts(spec)
+    yield from metric_conflicts(spec)
 
 
 def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
@@ -104,11 +109,12 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
             "To audit one model, name its column in `columns.personalized` and set "
             "`columns.generic` to null. Both may be null only with `tradeoff`.",
         )
-    if columns.count is not None and not metric.reads_classes:
+    real_valued = [c.metric.name for c in spec.conditions if not c.metric.reads_classes]
+    if columns.count is not None and real_valued:
         yield (
             "/columns/count",
-            f"`columns.count` cannot be used with `{spec.metric}`, since averaged lines hide the "
-            "variance. Send one row per person, or a file from `bop-audit tally`.",
+            f"`columns.count` cannot be used with `{real_valued[0]}`, since averaged lines hide "
+            "the variance. Send one row per person, or a file from `bop-audit tally`.",
         )
     if columns.count is not None and columns.subject is not None:
         yield (
@@ -118,26 +124,5 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
         )
     if spec.envy and not spec.models:
         yield "/envy", "`envy` needs the personalized model: name `columns.personalized`."
-
-
-def _metric_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
-    metric = spec.condition.metric
-    share = "is a share of rows, between -1 and 1: for 2 percentage points write 0.02."
-    if metric.is_rate and abs(spec.required_gain) >= 1:
-        yield "/required_gain", f"For `{spec.metric}`, `required_gain` {share}"
-    if metric.is_rate and spec.envy and spec.envy.tolerance >= 1:
-        yield "/envy/tolerance", f"For `{spec.metric}`, `envy.tolerance` {share}"
     if spec.entropy.c < spec.entropy.a:
         yield "/entropy/c", "`entropy.c` must be at least `entropy.a`, so no benefit is negative."
-    if not metric.needs_label and spec.threshold is not None:
-        yield (
-            "/threshold",
-            f"Under `{spec.metric}` the model columns are not scores: remove `threshold`.",
-        )
-    if spec.guards and len(spec.models) < 2:
-        yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
-    elif spec.guards and not spec.predicts_classes:
-        yield "/guards", "Guards need predicted classes: set `threshold`, or remove `guards`."
-    metrics = [spec.metric, *(guard.metric for guard in spec.guards)]
-    if len(set(metrics)) < len(metrics):
-        yield "/guards", "A metric appears twice among `metric` and `guards`: keep one."

@@ -15,12 +15,10 @@ from bop_audit.arrays import Counts, Flags, Floats, Indices, distinct
 from bop_audit.stats import melded_quadrature as quadrature
 from bop_audit.stats import melded_saddlepoint as saddlepoint
 from bop_audit.stats.bounds import Bounds, on_tested_side
+from bop_audit.stats.roots import EDGE, solve
 
 # With this many groups at a time, the working arrays stay in the processor's cache.
 _GROUPS_AT_ONCE = 2048
-# Roots are sought on the scale atanh(t), which straightens F near ±1. This is the end of that
-# scale: its tanh is just short of 1.
-_ATANH_LIMIT = 18.0
 _NEAR_ZERO = 1e-30
 # A p-value under this is far below any level in use, so an error of a few per cent is harmless.
 _FAR_TAIL = 1e-18
@@ -173,12 +171,12 @@ def _quantile(
     roots = np.log(upside / downside) / 2 + target * np.sqrt(variance) / (upside * downside)
     small = _is_small(helped, hurt, rows)
     bracket = (
-        np.where(above_zero, _NEAR_ZERO, -_ATANH_LIMIT),
-        np.where(above_zero, _ATANH_LIMIT, -_NEAR_ZERO),
+        np.where(above_zero, _NEAR_ZERO, -EDGE),
+        np.where(above_zero, EDGE, -_NEAR_ZERO),
     )
     roots = np.minimum(np.maximum(roots, bracket[0]), bracket[1])
-    _solve(approximate, np.arange(len(helped)), roots, target, bracket, np.where(small, 0.1, 1e-5))
-    _solve(integrate, np.flatnonzero(small), roots, target, bracket, np.full(len(helped), 5e-3))
+    solve(approximate, np.arange(len(helped)), roots, target, bracket, np.where(small, 0.1, 1e-5))
+    solve(integrate, np.flatnonzero(small), roots, target, bracket, np.full(len(helped), 5e-3))
     values[not_all_hurt] = np.tanh(roots)
     return values
 
@@ -196,42 +194,6 @@ def _is_small(helped: Floats, hurt: Floats, rows: Floats) -> Flags:
     middle_count = np.maximum(fewer, np.minimum(np.maximum(helped, hurt), rows - helped - hurt))
     small: Flags = (fewer < 40) & (middle_count < 2000)
     return small
-
-
-def _solve(
-    score: Callable[[Indices, Floats], tuple[Floats, Floats]],
-    unsolved: Indices,
-    roots: Floats,
-    target: Floats,
-    bracket: tuple[Floats, Floats],
-    tolerance: Floats,
-) -> None:
-    """Move roots to where their scores meet the target, by Newton's method inside a bracket.
-
-    SciPy's vectorised root finder takes no slope, and starting it costs more than a small audit.
-
-    Args:
-        score: Takes groups' positions and a gain t for each, and gives Φ⁻¹(F(t)) and its slope.
-        unsolved: The positions of the groups to solve.
-        roots: Every group's first guess, as atanh(t). The answers are written into this array.
-        target: The score that each group must reach.
-        bracket: The lowest and the highest possible root of each group.
-        tolerance: A group takes its last step once its score is this close to the target.
-    """
-    low, high = bracket[0][unsolved], bracket[1][unsolved]
-    for _ in range(120):
-        if not len(unsolved):
-            return
-        current = roots[unsolved]
-        value, slope = score(unsolved, np.tanh(current))
-        gap = target[unsolved] - value
-        low, high = np.where(gap > 0, current, low), np.where(gap > 0, high, current)
-        proposed = current + gap * np.cosh(current) ** 2 / np.maximum(slope, 1e-200)
-        inside = (low <= proposed) & (proposed <= high)
-        roots[unsolved] = np.where(inside, proposed, (low + high) / 2)
-        close = inside & (np.abs(gap) < tolerance[unsolved])
-        moving = ~close & (np.tanh(high) - np.tanh(low) > 4e-16 * np.abs(np.tanh(current)))
-        unsolved, low, high = unsolved[moving], low[moving], high[moving]
 
 
 def _in_blocks(function: Callable[..., Floats], *columns: Floats) -> Floats:

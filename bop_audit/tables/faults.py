@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
+import polars as pl
+
 from bop_audit.errors import Fault, Invalid, data_error
 from bop_audit.tally.cleaned import Group
 
@@ -14,7 +16,8 @@ class FaultInTally(Invalid):
     """A fault seen in the tally, which has no row numbers.
 
     Whoever still has the table can look them up: they are the rows whose key `role` has one of
-    the `values`.
+    the `values`, and of those the ones that meet `condition`. That is an expression on a batch of
+    parsed rows, which also has each key of the main section as text, under `key NAME`.
     """
 
     def __init__(
@@ -25,10 +28,12 @@ class FaultInTally(Invalid):
         role: str,
         values: Collection[str | None],
         exempt_groups: Collection[Group] = (),
+        condition: pl.Expr | None = None,
     ) -> None:
         super().__init__(code, detail, [Fault(detail, column=column, rows=[])])
         self.column = column
         self.role = role
+        self.condition = condition
         self.values = frozenset(values)
         self.exempt_groups = exempt_groups  # groups, as spelled, in which those values are no fault
 

@@ -33,8 +33,8 @@ from bop_audit.tables.size_limits import (
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
-from bop_audit.tally.raw import Tally
-from bop_audit.tally.shape import Shape, require_same
+from bop_audit.tally.raw import Tally, narrowed
+from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
 
@@ -103,9 +103,7 @@ def used_columns(source: object, spec: Spec, limits: InputLimits) -> pl.DataFram
 
 def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
-    tally = decode(data)
-    require_same(tally.shape, shape_of(spec))
-    return clean(tally, spec, method_version)
+    return clean(narrowed(decode(data), shape_of(spec)), spec, method_version)
 
 
 def tally_in(path: Path, limits: InputLimits) -> Tally | None:
@@ -132,9 +130,8 @@ def _opened(
             path, compression = unpack(source, limits, scratch)
             source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
         if isinstance(source, Tally):
-            require_same(source.shape, shape)
             check_size(source, limits)
-            yield source, compression
+            yield narrowed(source, shape), compression
         elif isinstance(source, Path):
             yield open_table(source, shape, limits, scratch), compression
         elif isinstance(source, msgspec.Raw):  # the `data` member of a JSON request

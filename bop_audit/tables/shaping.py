@@ -1,6 +1,6 @@
 """What a tally must count for a spec."""
 
-from collections.abc import Iterator
+from dataclasses import astuple
 
 from bop_audit.errors import spec_error
 from bop_audit.metrics.definition import Inputs, Metric
@@ -11,10 +11,15 @@ from bop_audit.tally.shape import Attribute, KeptLoss, LabelReading, Shape
 
 
 def shape_of(spec: Spec) -> Shape:
-    columns, tradeoff, own = spec.columns, spec.tradeoff, spec.condition
+    columns, tradeoff, (own, *guards) = spec.columns, spec.tradeoff, spec.conditions
     split = tradeoff.split if tradeoff else None
     envy = spec.envy.columns if spec.envy else {}
     further = {f"envy{index}": column for index, column in enumerate(sorted(envy))}
+    amounts = own.metric.inputs is Inputs.AMOUNTS
+    # Further columns are compared on the audit's own metric alone.
+    comparisons = [(own.metric, baseline) for baseline in [*spec.models[:1], *further]]
+    comparisons += [(guard.metric, "generic") for guard in guards]
+    thresholds = {guard.threshold for guard in guards if guard.threshold} - {own.threshold}
     return Shape(
         attributes=tuple(
             Attribute(item) if isinstance(item, str) else Attribute(item.column, tuple(item.bins))
@@ -25,9 +30,17 @@ def shape_of(spec: Spec) -> Shape:
         count=columns.count,
         subject=columns.subject,
         threshold=own.threshold,
+        guard_thresholds=tuple(sorted(filter(None, thresholds), key=astuple)),
         metric=None if own.metric.reads_classes else own.metric.name,
-        losses=tuple(_losses(own.metric, [*spec.models[:1], *further])),
-        labels_may_be_amounts=own.metric.inputs is Inputs.AMOUNTS,
+        losses=tuple(
+            KeptLoss(metric.name, baseline, reading)
+            for metric, baseline in comparisons
+            for reading in _readings(metric, amounts)
+        ),
+        labels_may_be_amounts=amounts,
+        ranked=tuple(baseline for metric, baseline in comparisons if metric.inputs is Inputs.RANKS),
+        score_ranges=spec.score_ranges,
+        calibration=spec.calibration,
         envy={
             column: {name: value_text(value) for name, value in group.items()}
             for column, group in envy.items()
@@ -38,12 +51,15 @@ def shape_of(spec: Spec) -> Shape:
     )
 
 
-def _losses(metric: Metric, baselines: list[str]) -> Iterator[KeptLoss]:
-    readings: list[LabelReading] = ["negative", "positive"] if metric.needs_label else []
-    if not metric.needs_two_classes:
-        readings.append("number")
-    for baseline in baselines if metric.row_loss else ():
-        yield from (KeptLoss(metric.name, baseline, reading) for reading in readings)
+def _readings(metric: Metric, labels_may_be_amounts: bool) -> list[LabelReading]:
+    """The readings of the label under which a metric's losses must be kept."""
+    if metric.row_loss is None:
+        return []
+    if not metric.needs_label:
+        return ["number"]
+    if labels_may_be_amounts and not metric.needs_two_classes:
+        return ["negative", "positive", "number"]
+    return ["negative", "positive"]
 
 
 def checked_shape(spec: Spec, limits: InputLimits) -> Shape:

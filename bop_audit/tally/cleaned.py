@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bop_audit.arrays import Counts, Flags, Floats
+from bop_audit.arrays import Bins, Counts, Flags, Floats
 from bop_audit.tally.shape import Thresholds
 
 Group = tuple[str | None, ...]
@@ -36,8 +36,31 @@ class Losses:
     personalized: Floats
     gain: Floats  # mean of baseline − personalized, taken row by row so that it keeps its digits
     squares: Floats  # centred sum of squares of that difference; exactly 0 where it is constant
+    largest: float  # the largest gain or loss of any row; 0 if it is only rounding
+    bins: Bins | None  # the gains' histogram, which a tally file of version 1 lacks
     # Rows of each group's rarer label; None unless there are at most two label classes.
     rarer_label_rows: Counts | None = None
+
+
+@dataclass(frozen=True)
+class ScoreCells:
+    """Scores in steps: sorted arrays with an entry for each group, label and step that occur."""
+
+    group: Counts
+    positive: Flags  # the label
+    steps: Counts  # by model and entry
+    count: Counts
+    sums: dict[str, Floats]  # about the scores in each cell
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Two models' scores on the same rows, on grids in log-odds."""
+
+    groups: int
+    baseline: ScoreCells  # in fine steps, with the `lowest` and `highest` score in each
+    personalized: ScoreCells
+    joint: ScoreCells  # both together, in coarse steps
 
 
 @dataclass(frozen=True)
@@ -47,6 +70,7 @@ class Comparison:
     # For each pair of thresholds; under None where the columns hold classes already.
     predicted: dict[Thresholds | None, ClassCounts]
     losses: dict[str, Losses]  # by metric
+    ranks: Ranks | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +112,8 @@ class CleanTally:
     models: Comparison | None  # None for a trade-off alone
     misreports: tuple[Misreport, ...]
     scores: ScoreCounts | None
+    calibration: dict[str, ScoreCells]  # by model, with the sum of the `score` in each step
+    scores_are_probabilities: bool  # the audited models' columns hold numbers, all from 0 to 1
     digest: str
     notices: tuple[Notice, ...]
     method_version: int  # the rules by which it was cleaned, and is to be analysed

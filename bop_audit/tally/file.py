@@ -55,7 +55,7 @@ def decode(data: bytes, *, max_bytes: int = sys.maxsize, max_cells: int = sys.ma
     shape: Shape = reader.read_shape(document)
     require(
         len(document.groups) == len(shape.attributes) > 0
-        and all(loss.baseline in shape.models for loss in shape.losses),
+        and {*shape.ranked, *(loss.baseline for loss in shape.losses)} <= shape.models.keys(),
         "its columns are not those that it names",
     )
     size = length_of(document.groups[0].codes)

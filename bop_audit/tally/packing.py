@@ -3,6 +3,7 @@
 Released files are read through these types, so they must never change.
 """
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -12,6 +13,8 @@ from bop_audit.arrays import Codes, Counts, Floats
 from bop_audit.errors import Invalid, data_error
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import MAX_ROWS
+
+_WHOLE = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 class Stored(msgspec.Struct, forbid_unknown_fields=True):
@@ -78,7 +81,8 @@ def unpack_column(column: StoredColumn, length: int, below: int | None) -> Coded
     values = set(column.values)
     require(len(values) == len(column.values) <= length, "it lists values that it does not use")
     if below is not None:
-        require(values <= {None, *map(str, range(below))}, "a bin or a score is out of range")
+        numbers = (_WHOLE.fullmatch(value) and int(value) < below for value in values if value)
+        require("" not in values and all(numbers), "a bin or a score is out of range")
     unpacked = Coded(column.values, unpack_integers(column.codes, length, len(values)))
     require(len(unpacked.present()) == len(values), "it lists values that it does not use")
     return unpacked

@@ -10,7 +10,7 @@ from bop_audit.errors import data_error
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import Coded, concatenate
 from bop_audit.tally.sections import Cells, stack
-from bop_audit.tally.shape import Shape, require_same
+from bop_audit.tally.shape import Shape, require_enough
 
 MAX_ROWS = 2**53
 
@@ -36,7 +36,8 @@ def add(tallies: Sequence[Tally]) -> Tally:
     if not tallies:
         raise data_error("no_rows", "There is nothing to add: give at least one table or tally.")
     for tally in tallies[1:]:
-        require_same(tally.shape, tallies[0].shape)
+        require_enough(tally.shape, tallies[0].shape)
+        require_enough(tallies[0].shape, tally.shape)
     whole = combine(tallies)
     if len(tallies) == 1 or whole.shape.subject is None:
         return whole
@@ -46,6 +47,14 @@ def add(tallies: Sequence[Tally]) -> Tally:
         "parts is counted twice. Make sure that the parts do not overlap.",
     )
     return replace(whole, notices=tuple(dict.fromkeys((*whole.notices, notice))))
+
+
+def narrowed(tally: Tally, asked: Shape) -> Tally:
+    """The tally that the same rows would have given for a spec that needs no more than it has."""
+    if asked == tally.shape:
+        return tally
+    require_enough(tally.shape, asked)
+    return assemble(asked, tally.groups, tally.sections, tally.notices)
 
 
 def combine(parts: Sequence[Tally]) -> Tally:

@@ -3,13 +3,13 @@
 A column is known by its role: `group0`, `label`, `generic`, `personalized`, `envy0` and so on.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import orjson
 
-from bop_audit.errors import spec_error
+from bop_audit.errors import Invalid, spec_error
 
 # Which class is positive is settled only when a tally is cleaned. So each row's losses are kept
 # for every way in which its label could be read: as 0, as 1, or as the number that it spells.
@@ -23,6 +23,8 @@ TEXT, NUMBER, ONE_OF_MANY_NUMBERS = range(3)
 SCORE_STEPS = 200
 # The key `gain_bin` is the first 12 bits of a row's gain as a float: its sign and its exponent.
 GAIN_BINS = 2**12
+# For AUC, a score's key is its log-odds in fine or coarse steps, counted from −LOG_ODDS_LIMIT.
+LOG_ODDS_LIMIT, FINE_STEPS, COARSE_STEPS = 40, 512, 32
 LOSS_SUMS = ("baseline", "personalized", "gain", "squares", "lowest", "highest")
 
 
@@ -62,6 +64,22 @@ class KeptLoss:
 
 
 @dataclass(frozen=True)
+class ScoreRanges:
+    """The lowest and highest possible score of each model."""
+
+    generic: tuple[float, float] = (0.0, 1.0)
+    personalized: tuple[float, float] = (0.0, 1.0)
+
+    def of(self, role: str) -> tuple[float, float]:
+        return self.generic if role == "generic" else self.personalized
+
+
+def rank_section(baseline: str, role: str | None = None) -> str:
+    """The section with one model's fine steps; without a role, with both models' coarse steps."""
+    return f"ranks/{baseline}/{role or 'both'}"
+
+
+@dataclass(frozen=True)
 class SectionPlan:
     """The columns of one section, beside its groups and counts."""
 
@@ -71,6 +89,7 @@ class SectionPlan:
     # A gap in a further column costs that column's sections the row, and no others.
     part: str = "main"
     loss: KeptLoss | None = None
+    scores_of: str | None = None  # the model whose scores the sums are about
 
 
 @dataclass(frozen=True)
@@ -81,9 +100,13 @@ class Shape:
     count: str | None
     subject: str | None
     threshold: Thresholds | None
+    guard_thresholds: tuple[Thresholds, ...]  # those that differ from the audit's own
     metric: str | None  # the audit's own metric, unless it is a function of predicted classes
     losses: tuple[KeptLoss, ...]
     labels_may_be_amounts: bool
+    ranked: tuple[str, ...]  # the baseline columns whose ranking is compared
+    score_ranges: ScoreRanges
+    calibration: bool
     envy: dict[str, dict[str, str | None]]  # the group that each envy column stands for
     score: str | None
     split: str | None
@@ -108,7 +131,8 @@ class Shape:
         return self.metric is not None or self.threshold is not None
 
     def thresholds_of(self, role: str) -> list[Thresholds]:
-        return [self.threshold] if self.threshold else []
+        own = [self.threshold] if self.threshold else []
+        return [*own, *self.guard_thresholds] if role in self.audited_roles else own
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -138,10 +162,24 @@ class Shape:
             split = ("split",) * (self.split is not None)
             plans["score"] = SectionPlan((*main, "score", *split), part="score")
         for loss in self.losses:
-            part = "main" if loss.baseline in self.audited_roles else loss.baseline
+            part = self.part_of(loss.baseline)
             keys = (*plans[part].keys, "gain_bin")
             plans[loss.section] = SectionPlan(keys, LOSS_SUMS, part, loss)
+        for baseline in self.ranked:
+            part, pair = self.part_of(baseline), dict.fromkeys([baseline, "personalized"])
+            for role in pair:
+                keys, sums = (*plans[part].keys, f"{role}.fine"), ("lowest", "highest")
+                plans[rank_section(baseline, role)] = SectionPlan(keys, sums, part, scores_of=role)
+            keys = (*plans[part].keys, *(f"{role}.coarse" for role in pair))
+            plans[rank_section(baseline)] = SectionPlan(keys, part=part)
+        for role in self.audited_roles if self.calibration else ():
+            keys = (*main, f"{role}.step")
+            plans[f"calibration/{role}"] = SectionPlan(keys, ("score",), scores_of=role)
         return plans
+
+    def part_of(self, role: str) -> str:
+        """The section that counts a model column."""
+        return "main" if role in self.audited_roles else role
 
     def _keys_of(self, role: str) -> tuple[str, ...]:
         return (role, *dict.fromkeys(each.key(role) for each in self.thresholds_of(role)))
@@ -156,6 +194,9 @@ class Shape:
         }
         for role in self.models if self.scored else ():
             sizes |= dict.fromkeys(self._keys_of(role), 2)
+            sizes[f"{role}.step"] = SCORE_STEPS + 1
+            sizes[f"{role}.fine"] = 2 * LOG_ODDS_LIMIT * FINE_STEPS + 1
+            sizes[f"{role}.coarse"] = 2 * LOG_ODDS_LIMIT * COARSE_STEPS + 1
         if self.labels_may_be_amounts:
             sizes["numeric"] = 3
         if self.score is not None:
@@ -175,9 +216,13 @@ class Shape:
             "columns": {role: self.columns.get(role) for role in roles},
         }
         if self.threshold is not None:
-            members["threshold"] = self.threshold.personalized
+            members["threshold"] = _for_each_model(self.threshold)
         if self.metric is not None:
             members["metric"] = self.metric
+        if self.metric is not None and self.score_ranges != ScoreRanges():
+            members["score_range"] = _for_each_model(self.score_ranges)
+        if self.calibration:
+            members["calibration"] = True
         if self.envy:
             members["envy"] = {"columns": self.envy}
         if self.score is not None:
@@ -187,17 +232,40 @@ class Shape:
         return members
 
 
-def require_same(made: Shape, asked: Shape) -> None:
-    """Refuse a spec that differs from a tally's in a member that shaped it."""
-    asked = replace(asked, fit=made.fit)
-    if made == asked:
-        return
-    before, now = made.members(), asked.members()
-    name = next((name for name in before | now if before.get(name) != now.get(name)), "columns")
-    first, second = (orjson.dumps(m.get(name)).decode()[:500] for m in (before, now))
-    raise spec_error(
-        f"The tally was made with `{name}` as {first}, and cannot be used with {second}. "
-        "Keep that member as it was, or tally the rows again with the new spec.",
-        f"/{name}",
-        "tally_mismatch",
-    )
+def _for_each_model(pair: Thresholds | ScoreRanges) -> Any:
+    plain = orjson.loads(orjson.dumps(asdict(pair)))
+    return plain["generic"] if pair.generic == pair.personalized else plain
+
+
+def require_enough(made: Shape, asked: Shape) -> None:
+    """Refuse a spec that a tally was not made for. It may leave out guards and calibration."""
+    before, now = replace(made, fit=asked.fit).members(), asked.members()
+    for members, shape in ((before, made), (now, asked)):
+        members.pop("score_range", None)
+        if asked.ranked and made.ranked:
+            members["score_range"] = _for_each_model(shape.score_ranges)
+    if not asked.calibration:
+        before.pop("calibration", None)
+    for name in before | now:
+        if before.get(name) != now.get(name):
+            first, second = (orjson.dumps(m.get(name)).decode()[:500] for m in (before, now))
+            raise _mismatch(
+                f"The tally was made with `{name}` as {first}, and cannot be used with {second}. "
+                "Keep that member as it was",
+                name,
+            )
+    kept = made.sections
+    if made.labels_may_be_amounts != asked.labels_may_be_amounts or not all(
+        name in kept and set(plan.keys) <= set(kept[name].keys)
+        for name, plan in asked.sections.items()
+    ):
+        raise _mismatch(
+            "The tally was made without a metric or a threshold that one of the `guards` needs. "
+            "Leave that guard out",
+            "guards",
+        )
+
+
+def _mismatch(cause_and_fix: str, member: str) -> Invalid:
+    detail = f"{cause_and_fix}, or tally the rows again with the new spec."
+    return spec_error(detail, f"/{member}", "tally_mismatch")

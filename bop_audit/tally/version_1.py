@@ -20,7 +20,7 @@ from bop_audit.tally.packing import (
     unpack_integers,
 )
 from bop_audit.tally.sections import Cells
-from bop_audit.tally.shape import Attribute, KeptLoss, LabelReading, Shape, Thresholds
+from bop_audit.tally.shape import Attribute, KeptLoss, LabelReading, ScoreRanges, Shape, Thresholds
 
 # The readings of the label for which each real-valued metric's losses were kept, in order.
 _READINGS: dict[str | None, tuple[LabelReading, ...]] = {
@@ -78,6 +78,7 @@ def read_shape(document: Document) -> Shape:
         count=old.count,
         subject=old.subject,
         threshold=None if old.threshold is None else Thresholds(old.threshold, old.threshold),
+        guard_thresholds=(),
         metric=old.metric,
         losses=tuple(
             KeptLoss(old.metric or "", baseline, reading)
@@ -85,6 +86,9 @@ def read_shape(document: Document) -> Shape:
             for reading in _READINGS[old.metric]
         ),
         labels_may_be_amounts=len(_READINGS[old.metric]) == 3,
+        ranked=(),
+        score_ranges=ScoreRanges(),
+        calibration=False,
         envy=old.envy,
         score=old.score,
         split=old.split,

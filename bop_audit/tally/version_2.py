@@ -27,6 +27,11 @@ class _Thresholds(Stored):
     personalized: float
 
 
+class _ScoreRanges(Stored):
+    generic: tuple[float, float]
+    personalized: tuple[float, float]
+
+
 class _Loss(Stored):
     metric: str
     baseline: str
@@ -40,9 +45,13 @@ class _Shape(Stored):
     count: str | None
     subject: str | None
     threshold: _Thresholds | None
+    guard_thresholds: tuple[_Thresholds, ...]
     metric: str | None
     losses: tuple[_Loss, ...]
     labels_may_be_amounts: bool
+    ranked: tuple[str, ...]
+    score_ranges: _ScoreRanges
+    calibration: bool
     envy: dict[str, dict[str, str | None]]
     score: str | None
     split: str | None

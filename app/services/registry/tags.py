@@ -54,6 +54,7 @@ def publish(
         estimate=bop.estimate if bop else None,
         lower=bop.lower if bop else None,
         upper=bop.upper if bop else None,
+        guaranteed=None if verdict is None else str(bool(audit.result.guaranteed)).lower(),
         report=report,
         verdict=verdict or "none",
     )

@@ -12,12 +12,14 @@ from bop_audit.tables.cleaning.digest import digest_of
 from bop_audit.tables.cleaning.gaps import drop_gaps, spelled_groups
 from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe, settle_groups
 from bop_audit.tables.cleaning.outcomes import settle_outcomes
+from bop_audit.tables.cleaning.promises import check_promises
 from bop_audit.tables.faults import FaultInTally, listing, no_rows, quote
 from bop_audit.tables.size_limits import widest_attribute
 from bop_audit.tables.values import value_text
 from bop_audit.tally.cleaned import CleanTally, Misreport, Notice, ScoreCounts
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells
+from bop_audit.tally.shape import IN_UNIT_RANGE
 
 
 def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
@@ -35,11 +37,12 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         )
     try:
         classes, as_numbers = settle_outcomes(kept.sections, shape, spec)
+        settled = Settled(shape, kept.sections, size, classes, as_numbers)
+        check_promises(settled, spec)
     except FaultInTally as fault:
         fault.exempt_groups = spelled_groups(tally, groups, [EXCLUDED])
         raise
 
-    settled = Settled(shape, kept.sections, size, classes, as_numbers)
     rows = count_by(main.group, main.count, size)
     scores = _scores(kept.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
@@ -57,6 +60,12 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         models=compare(settled, shape.audited_roles[0]) if shape.models else None,
         misreports=tuple(Misreport(groups.reported[role], compare(settled, role)) for role in envy),
         scores=scores,
+        calibration={
+            role: settled.score_cells(f"calibration/{role}", f"{role}.step")
+            for role in (shape.audited_roles if shape.calibration else ())
+        },
+        scores_are_probabilities=shape.scored
+        and all(main.keys[role].present() == [str(IN_UNIT_RANGE)] for role in shape.audited_roles),
         digest=digest_of(settled, groups, kept.rows_dropped, scores),
         notices=(
             *tally.notices,

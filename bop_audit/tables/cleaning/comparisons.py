@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bop_audit.arrays import Counts, Flags, count_by
+from bop_audit.arrays import Bins, Counts, Flags, count_by, distinct
 from bop_audit.tables.cleaning.classes import Classes
 from bop_audit.tables.cleaning.outcomes import rarer_label_rows
-from bop_audit.tally.cleaned import ClassCounts, Comparison, Losses
+from bop_audit.tally.cleaned import ClassCounts, Comparison, Losses, Ranks, ScoreCells
 from bop_audit.tally.sections import Cells, pool, stack
-from bop_audit.tally.shape import KeptLoss, Shape, Thresholds
+from bop_audit.tally.shape import KeptLoss, Shape, Thresholds, rank_section
 
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
@@ -26,7 +26,7 @@ class Settled:
 
     def cells_with(self, role: str) -> Cells:
         """The section that counts a model column."""
-        return self.sections["main" if role in self.shape.audited_roles else role]
+        return self.sections[self.shape.part_of(role)]
 
     def thresholds_of(self, role: str) -> list[Thresholds | None]:
         """The ways in which a column gives classes. None is for one that holds them already."""
@@ -34,6 +34,20 @@ class Settled:
 
     def labels(self, cells: Cells) -> Counts:
         return self.classes.of("label", cells.keys["label"])
+
+    def score_cells(self, section: str, *keys: str) -> ScoreCells:
+        """A section by group, class and the steps under these keys."""
+        cells = self.sections[section]
+        positive = self.labels(cells) == self.classes.positive
+        steps = np.array([cells.keys[key].integers() for key in keys])
+        cell, at = distinct([cells.group, positive.view(np.uint8), *steps])
+        return ScoreCells(
+            group=cells.group[at].astype(np.int64),
+            positive=positive[at],
+            steps=steps[:, at],
+            count=count_by(cell, cells.count, len(at)),
+            sums=pool(cell, cells.count, cells.sums, len(at)),
+        )
 
     def predicted(self, cells: Cells, role: str, thresholds: Thresholds | None) -> Counts:
         if thresholds is None:
@@ -48,6 +62,7 @@ def compare(settled: Settled, baseline: str) -> Comparison:
     return Comparison(
         {each: _class_counts(settled, baseline, each) for each in settled.thresholds_of(baseline)},
         {metric: _losses(settled, baseline, metric) for metric in metrics},
+        _ranks(settled, baseline) if baseline in settled.shape.ranked else None,
     )
 
 
@@ -72,7 +87,7 @@ def _class_counts(settled: Settled, baseline: str, thresholds: Thresholds | None
 
 
 def _losses(settled: Settled, baseline: str, metric: str) -> Losses:
-    cells = _true_losses(settled, baseline, metric)
+    cells = true_losses(settled, baseline, metric)
     rows = count_by(cells.group, cells.count, settled.groups)
     sums = pool(cells.group, cells.count, cells.sums, settled.groups)
     before, after, gain = (
@@ -81,17 +96,39 @@ def _losses(settled: Settled, baseline: str, metric: str) -> Losses:
     # 0.3 − 0.2 and 0.4 − 0.3 differ only by rounding, which must not pass for a tiny variance.
     scale = np.maximum(np.abs(before), np.abs(after))
     constant = sums["highest"] - sums["lowest"] <= _ROUNDING * scale
+    largest = float(np.maximum(sums["highest"], -sums["lowest"]).max(initial=0))
     return Losses(
         rows=rows,
         baseline=before,
         personalized=after,
         gain=np.clip(gain, sums["lowest"], sums["highest"]),  # a long sum may round past them
         squares=np.where(constant, 0.0, sums["squares"]),
+        largest=largest if largest > _ROUNDING * scale.max(initial=0) else 0.0,
+        bins=_bins(cells, settled.groups),
         rarer_label_rows=rarer_label_rows(cells, settled.classes, settled.groups),
     )
 
 
-def _true_losses(settled: Settled, baseline: str, metric: str) -> Cells:
+def _bins(cells: Cells, groups: int) -> Bins | None:
+    size = cells.keys["gain_bin"].integers()
+    if (size < 0).any():
+        return None
+    rows, sums = cells.count.astype(float), cells.sums
+    mean = np.clip(sums["gain"] / rows, sums["lowest"], sums["highest"])
+    spread = np.where(sums["lowest"] == sums["highest"], 0, np.sqrt(sums["squares"] / rows))
+    return Bins.merged(groups, cells.group, size, rows, mean, spread)
+
+
+def _ranks(settled: Settled, baseline: str) -> Ranks:
+    before, after = (
+        settled.score_cells(rank_section(baseline, role), f"{role}.fine")
+        for role in (baseline, "personalized")
+    )
+    joint = settled.score_cells(rank_section(baseline), f"{baseline}.coarse", "personalized.coarse")
+    return Ranks(settled.groups, before, after, joint)
+
+
+def true_losses(settled: Settled, baseline: str, metric: str) -> Cells:
     """Losses were kept for every reading of each label. These are the cells of the right one."""
     if settled.labels_are_numbers:
         return settled.sections[KeptLoss(metric, baseline, "number").section]

@@ -37,7 +37,7 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     classes = settle_classes(values, shape.columns, spec)
     if need or shape.labels_may_be_amounts:
         _require_positive(classes, main, shape, need or (spec.metric, "/metric"))
-    if shape.threshold is not None and len(classes.names) == 1:
+    if (shape.threshold or shape.guard_thresholds) and len(classes.names) == 1:
         classes = replace(classes, names=(*classes.names, f"not {classes.names[0]}"))
     outside = _outside_unit_range(sections, shape)
     if shape.labels_may_be_amounts and not (classes.yes_or_no and classes.positive == 1):
@@ -87,8 +87,10 @@ def _needs_two_classes(spec: Spec) -> tuple[str, str] | None:
     if spec.threshold is not None:
         return "threshold", "/threshold"
     for at, guard in enumerate(guards):
-        if guard.metric.needs_two_classes:
+        if guard.metric.needs_two_classes or guard.threshold:
             return guard.metric.name, f"/guards/{at}"
+    if spec.calibration:
+        return "calibration", "/calibration"
     return ("tradeoff", "/tradeoff") if spec.tradeoff else None
 
 

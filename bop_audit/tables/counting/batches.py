@@ -52,7 +52,8 @@ def _count(
     for step in row_values(plan):
         query = query.with_columns(**step)
     people = pl.col("count").sum() if "count" in rows.columns else pl.len().cast(pl.Int64)
-    sums = {f"sum of {name}": total for name, total in sum_expressions(plan).items()}
+    each_line = pl.col("count") if "count" in rows.columns else pl.lit(1)
+    sums = {f"sum of {name}": total for name, total in sum_expressions(plan, each_line).items()}
     by = {name: keys.get(name, pl.col(name)) for name in (*shape.group_roles, *plan.keys)}
     query = query.group_by(*(key.alias(name) for name, key in by.items())).agg(count=people, **sums)
     counted = query.collect(engine="streaming" if rows.height > _WORTH_STREAMING else "in-memory")

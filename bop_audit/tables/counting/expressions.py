@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
-from bop_audit.tally.shape import SCORE_STEPS, KeptLoss, SectionPlan, Shape
+from bop_audit.metrics.row_losses import loss_on_rows
+from bop_audit.tally.shape import (
+    COARSE_STEPS,
+    FINE_STEPS,
+    LOG_ODDS_LIMIT,
+    SCORE_STEPS,
+    SectionPlan,
+    Shape,
+)
 
 _SCORE_EDGES = [step / SCORE_STEPS for step in range(1, SCORE_STEPS + 1)]
 _FEW_EDGES = 16  # up to here, comparing with each edge is quicker than searching
@@ -15,21 +23,12 @@ def row_values(plan: SectionPlan) -> list[dict[str, pl.Expr]]:
     """The columns to add before a section is counted. Each step may use those before it."""
     if plan.loss is None:
         return []
+    metric, reading = METRICS[plan.loss.metric], plan.loss.reading
     losses = {
-        "baseline_loss": row_loss(plan.loss, plan.loss.baseline),
-        "personalized_loss": row_loss(plan.loss, "personalized"),
+        "baseline_loss": loss_on_rows(metric, plan.loss.baseline, reading),
+        "personalized_loss": loss_on_rows(metric, "personalized", reading),
     }
     return [losses, {"gain": pl.col("baseline_loss") - pl.col("personalized_loss")}]
-
-
-def row_loss(kept: KeptLoss, role: str) -> pl.Expr:
-    # Rows with a gap get cells of their own, whose sums are never used.
-    outcome = pl.lit(float(kept.reading == "positive"))
-    if kept.reading == "number" and METRICS[kept.metric].needs_label:
-        outcome = pl.col("outcome").fill_null(0)
-    loss = METRICS[kept.metric].row_loss
-    assert loss is not None
-    return loss(pl.col(role).fill_null(0), outcome)
 
 
 def key_expressions(shape: Shape) -> dict[str, pl.Expr]:
@@ -44,6 +43,11 @@ def key_expressions(shape: Shape) -> dict[str, pl.Expr]:
         keys[role] = ((score < 0) | (score > 1)).cast(pl.UInt8)
         for thresholds in shape.thresholds_of(role):
             keys[thresholds.key(role)] = (score >= thresholds.of(role)).cast(pl.UInt8)
+        if shape.calibration:
+            keys[f"{role}.step"] = _edges_reached(score, _SCORE_EDGES)
+        if shape.ranked:
+            keys[f"{role}.fine"] = fine = _fine_step(score, *shape.score_ranges.of(role))
+            keys[f"{role}.coarse"] = fine // (FINE_STEPS // COARSE_STEPS)
     if shape.score is not None:
         keys["score"] = _edges_reached(pl.col("score"), _SCORE_EDGES)
     if shape.losses:
@@ -51,7 +55,12 @@ def key_expressions(shape: Shape) -> dict[str, pl.Expr]:
     return keys
 
 
-def sum_expressions(plan: SectionPlan) -> dict[str, pl.Expr]:
+def sum_expressions(plan: SectionPlan, people: pl.Expr) -> dict[str, pl.Expr]:
+    """`people` is how many each line stands for. Losses are never summed over such lines."""
+    if plan.scores_of is not None:
+        score = pl.col(plan.scores_of).fill_null(0)
+        sums = {"score": (score * people).sum(), "lowest": score.min(), "highest": score.max()}
+        return {name: sums[name] for name in plan.sums}
     if plan.loss is None:
         return {}
     gain = pl.col("gain")
@@ -63,6 +72,12 @@ def sum_expressions(plan: SectionPlan) -> dict[str, pl.Expr]:
         "lowest": gain.min(),
         "highest": gain.max(),
     }
+
+
+def _fine_step(score: pl.Expr, low: float, high: float) -> pl.Expr:
+    # Each operation keeps the order of the scores, so a higher step always means a higher score.
+    log_odds = ((score - low) / (high - score)).log().clip(-LOG_ODDS_LIMIT, LOG_ODDS_LIMIT)
+    return ((log_odds + LOG_ODDS_LIMIT) * FINE_STEPS).cast(pl.UInt16)
 
 
 def _edges_reached(value: pl.Expr, edges: Sequence[float]) -> pl.Expr:

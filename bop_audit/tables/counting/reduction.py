@@ -66,11 +66,21 @@ def find_rows(table: Table, shape: Shape, limits: InputLimits, fault: FaultInTal
         frame = batch.frame.lazy().collect()
         rows = parse_rows(frame, rows_before, shape, marks, limits.max_rows)
         rows_before += frame.height
-        key, *attributes = (
-            as_key(rows.select(keys.get(role, pl.col(role))).to_series(), role, shape, marks)
-            for role in (fault.role, *shape.group_roles)
-        )
-        for line in np.flatnonzero(key.where(fault.values.__contains__)).tolist():
+        main = shape.sections["main"].keys if fault.condition is not None else ()
+        coded = {
+            name: as_key(rows.select(keys.get(name, pl.col(name))).to_series(), name, shape, marks)
+            for name in (fault.role, *shape.group_roles, *main)
+        }
+        faulty = coded[fault.role].where(fault.values.__contains__)
+        if fault.condition is not None:
+            texts = {
+                f"key {name}": pl.Series(coded[name].values, dtype=pl.String)[coded[name].codes]
+                for name in main
+            }
+            met = rows.with_columns(**texts).select(fault.condition.fill_null(False))
+            faulty &= met.to_series().to_numpy()
+        attributes = [coded[role] for role in shape.group_roles]
+        for line in np.flatnonzero(faulty).tolist():
             group = tuple(column.values[column.codes[line]] for column in attributes)
             if group not in fault.exempt_groups:
                 found.append(rows["row"][line])

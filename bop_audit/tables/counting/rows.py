@@ -41,11 +41,19 @@ def parse_rows(
 def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
-    if role == "score" or Inputs.PROBABILITIES in inputs:
+    calibrated = shape.calibration and role in shape.audited_roles
+    if role == "score" or calibrated or Inputs.PROBABILITIES in inputs:
         rule = "must hold probabilities, from 0 to 1"
         source.require_between(numbers, 0, 1, "not_a_probability", rule)
     elif inputs:
         _require_moderate(numbers, source)
+    if shape.ranked and role in shape.models:
+        low, high = shape.score_ranges.of(role)
+        rule = (
+            f"must hold scores from {low:g} to {high:g}, unless `score_range` gives the lowest and "
+            "highest that are possible"
+        )
+        source.require_between(numbers, low, high, "score_out_of_range", rule)
     return numbers
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bop_audit.analysis.audit import analyse
+from bop_audit.arrays import Bins
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tally.cleaned import ClassCounts, CleanTally, Comparison, Losses, ScoreCounts
@@ -32,7 +33,11 @@ def losses(*groups, rarer_label_rows=None):
         else (0, 0.0, 0.0, 0.0, 0.0)
         for a, b in groups
     ]
-    kept = Losses(*map(np.array, zip(*columns, strict=True)), rarer_label_rows)
+    gains = np.concatenate([a - b for a, b in groups])
+    group = np.repeat(np.arange(len(groups)), [len(a) for a, _ in groups])
+    bins = Bins(len(groups), group, 0 * gains + 1, gains, 0 * gains)
+    moments = map(np.array, zip(*columns, strict=True))
+    kept = Losses(*moments, np.abs(gains).max(initial=0), bins, rarer_label_rows)
     return Comparison({}, {name: kept for name in METRICS if METRICS[name].row_loss})
 
 
@@ -64,6 +69,8 @@ def tally(models, **members):
         "models": models,
         "misreports": (),
         "scores": None,
+        "calibration": {},
+        "scores_are_probabilities": False,
         "digest": "0" * 64,
         "notices": (),
         "method_version": METHOD_VERSION,

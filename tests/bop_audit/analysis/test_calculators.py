@@ -6,7 +6,8 @@ from scipy import stats
 
 from benchmarks.calibration import simulate_counts
 from bop_audit.analysis import calculators
-from bop_audit.analysis.calculators import estimation_limits, plan
+from bop_audit.analysis.calculators import estimation_limits
+from bop_audit.analysis.planning import plan
 from bop_audit.errors import Invalid
 from bop_audit.stats import melded
 from tests.bop_audit.analysis.tallies import audit, paired

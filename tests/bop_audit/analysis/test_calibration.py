@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import calibration
+from benchmarks import calibration, calibration_scores
+from benchmarks.study import allowed
 
 
 def unequal_sizes(rng, groups):
@@ -39,9 +40,29 @@ def test_planned_sizes_reach_their_power(case):
     assert rates.certified == pytest.approx(case[-1], abs=0.03)
 
 
-def test_t_bounds_hold_for_normal_losses_and_not_for_skewed_ones():
+@pytest.mark.parametrize("name", ["1% lose heavily", "two points, hardest"])
+def test_guaranteed_bounds_hold_on_skewed_losses(name):
+    law = calibration_scores.LAWS[name](100)
+    ours, student = calibration_scores.wrong_verdicts(np.random.default_rng(0), law, 100, 2400)
+    assert ours[0] <= allowed(2400)
+    assert ours[1] <= allowed(300)
+    # Each law is hard enough to matter: it breaks Student's bound, or takes ours to the limit.
+    assert student[0] > 0.3 or ours[0] > 0.035
+
+
+def test_our_auc_bounds_hold_where_delongs_do_not():
     rng = np.random.default_rng(0)
-    normal = calibration.simulate_losses(rng, "normal", 100, groups=8, trials=1500)
-    skewed = calibration.simulate_losses(rng, "log-normal", 100, groups=8, trials=1500)
-    assert normal[:2] == pytest.approx((0.05, 0.05), abs=0.015)
-    assert min(skewed[:2]) > 0.09
+    ours, delong = calibration_scores.auc_verdicts(rng, 20, 400, last=0.03)
+    assert max(ours[:2]) < 0.05 < 0.1 < delong[0]
+
+
+def test_two_crowded_scores_do_not_pass_for_a_precise_auc():
+    options = calibration_scores.RANKINGS["two scores, 0.003 apart"]
+    ours, _ = calibration_scores.auc_verdicts(np.random.default_rng(0), 300, 160, **options)
+    assert max(ours[:2]) <= 0.05
+
+
+@pytest.mark.parametrize("case", [calibration_scores.PLANS[at] for at in (0, 3, 5)], ids=str)
+def test_planned_sizes_for_losses_reach_their_power(case):
+    _, reached = calibration_scores.planned_power(np.random.default_rng(0), *case, trials=1600)
+    assert reached == pytest.approx(case[-1], abs=0.05)

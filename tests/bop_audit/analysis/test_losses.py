@@ -32,6 +32,7 @@ def test_gains_and_envy_match_a_paired_t_test(client, metric):
         "groups": ["g"],
         "metric": metric,
         "required_gain": 0.005,
+        "bounds": "asymptotic",
         "envy": {"columns": {"as 0": {"g": 0}}},
         "data": {name: column.tolist() for name, column in data.items()},
     }

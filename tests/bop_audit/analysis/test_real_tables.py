@@ -121,7 +121,9 @@ def test_oulad(audited, expected):
 
 
 def test_student(audited, expected):
-    result = audited("student", groups=["sex", "address"], metric="squared_error")
+    result = audited(
+        "student", groups=["sex", "address"], metric="squared_error", bounds="asymptotic"
+    )
     assert_matches(benefit(result), expected("student")["squared_error"])
 
 

@@ -135,7 +135,9 @@ def test_real_valued_groups_that_cannot_be_trusted_get_no_bounds():
     constant = np.arange(50) / 10 + 0.1, np.arange(50) / 10
     groups = noisy(30), noisy(29), constant, noisy(100), noisy(100)
     cleaned = tally(losses(*groups, rarer_label_rows=np.array([10, 14, 20, 9, 10])))
-    result = audit(cleaned, metric="log_loss")
+    careful = audit(cleaned, metric="log_loss")
+    assert {group.group["g"] for group in careful.groups if group.lower is None} == {"g1", "g3"}
+    result = audit(cleaned, metric="log_loss", bounds="asymptotic")
     reasons = {group.group["g"]: group.reason for group in result.groups if group.lower is None}
     assert reasons.keys() == {"g1", "g2", "g3"}
     assert "30 rows" in reasons["g1"]
@@ -282,7 +284,7 @@ def test_losses_of_any_size_give_a_result(scale, required):
     groups = losses(*((a * scale, b * scale) for a, b in (noisy(50), noisy(0), noisy(80, 0.05))))
     result = audit(groups, metric="loss", required_gain=required)
     assert result.groups[1].gain == pytest.approx(scale, rel=0.3)
-    assert (result.verdict == "violated") == (required > 0 and scale > 1e-200)
+    assert (result.verdict == "violated") == (required > 0)
 
 
 def test_a_group_that_gains_too_little_is_not_sent_back_to_the_generic_model():

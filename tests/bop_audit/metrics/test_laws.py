@@ -10,6 +10,7 @@ import pytest
 import bop_audit
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.schemas.spec_checks import parse_spec
 from tests.bop_audit.tables.tables import WRITERS, close_to, flat
 from tests.support import ROOT
 
@@ -34,6 +35,12 @@ RISKS = {
     "absolute_error": mean_of(lambda y, p: abs(y - p)),
     "log_loss": mean_of(lambda y, p: -math.log(p if y else 1 - p)),
     "loss": mean_of(lambda y, p: p),
+    "brier": mean_of(lambda y, p: (y - p) ** 2),
+    "cost": mean_of(lambda y, p: wrong(y, p) * (5 if y else 2)),
+    "net_benefit": mean_of(lambda y, p: wrong(y, p) * (1 if y else THRESHOLD / (1 - THRESHOLD))),
+    "auc": lambda pairs: fmean(
+        (p < q) + (p == q) / 2 for y, p in pairs if y for z, q in pairs if not z
+    ),
 }
 
 
@@ -56,6 +63,8 @@ def people(size=400):
 
 def spec_for(metric):
     spec = {"groups": ["g"], "metric": metric.name, "bootstrap": {"resamples": 0}}
+    if metric.takes_costs:
+        spec["costs"] = {"false_positive": 2, "false_negative": 5}
     return spec | ({"threshold": THRESHOLD} if metric.inputs is Inputs.CLASSES else {})
 
 
@@ -111,11 +120,12 @@ def test_row_order_and_format_do_not_matter(metric, tmp_path):
 
 
 def test_no_row_gains_more_than_the_reach(metric):
-    """Each group is one row: every label, with the models at opposite extremes."""
+    """The models are at opposite extremes, in groups of one row and in one of both classes."""
     rows = [(f"{y}{p}", y, p, 1 - p) for y in (0, 1) for p in (0.0, 1.0)]
+    rows += [("both", y, 1.0 - y, float(y)) for y in (0, 1)]
     table = pl.DataFrame(rows, ["g", "label", "generic", "personalized"], orient="row")
     gains = bop_audit.audit(table, **spec_for(metric)).to_frame()["gain"]
-    assert 0 < gains.abs().max() <= (metric.reach or math.inf)
+    assert 0 < gains.abs().max() <= (parse_spec(spec_for(metric)).condition.reach or math.inf)
 
 
 def test_the_summary_and_reports_speak_of_it_in_its_own_words(metric):

@@ -1,6 +1,7 @@
 """Synthetic audits of every kind that a report must show, and a reader for the pages."""
 
 import itertools
+import math
 import random
 from html.parser import HTMLParser
 
@@ -75,6 +76,18 @@ def regression(scale=1.0):
     return {"groups": ["site"], "metric": "squared_error", "data": data}
 
 
+def probabilities(**spec):
+    rng = random.Random(0)
+    data = []
+    for site, rows, shift in (("north", 600, 0.5), ("south", 300, -0.8), ("west", 4, 0)):
+        for _ in range(rows):
+            base = rng.gauss(-1.5, 1)
+            generic, risk = (1 / (1 + math.exp(-odds)) for odds in (base, base + shift))
+            label = int(rng.random() < risk)
+            data.append({"site": site, "label": label, "generic": generic, "personalized": risk})
+    return {"groups": ["site"], "data": data, "calibration": True, **spec}
+
+
 GAINING = {"north": (3000, 240, 60), "south": (1500, 120, 45)}
 MIXED = {"north": (3000, 240, 60), "south": (300, 15, 9), "west": (900, 18, 81)}
 CASES = {
@@ -91,6 +104,10 @@ CASES = {
         exclude_groups=[{"site": "island"}],
     ),
     "regression": regression,
+    "net_benefit": lambda: probabilities(
+        metric="net_benefit", threshold=0.15, guards=[{"metric": "auc"}, {"metric": "brier"}]
+    ),
+    "one_models_auc": lambda: probabilities(metric="auc", columns={"generic": None}),
     "huge_losses": lambda: regression(1e40),
     "one_model": lambda: body(MIXED, columns={"count": "n", "generic": None}),
     "one_group": lambda: body({"north": (3000, 240, 60)}),

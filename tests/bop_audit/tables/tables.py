@@ -177,6 +177,7 @@ BINNED = ["g", {"column": "age", "bins": [30, 50]}]
 SCORES = {"generic": "p", "personalized": "q"}
 ENVY = {"columns": {"other": {"g": "01", "age": "<30"}}}
 TRADEOFF = {"score": "p", "split": {"column": "part", "fit": "train"}}
+GUARDS = [{"metric": "brier"}, {"metric": "net_benefit", "threshold": 0.2}]
 MESSY_SPECS = [
     {"groups": BINNED, "on_missing": "drop", **members}
     for members in [
@@ -186,6 +187,7 @@ MESSY_SPECS = [
         {"metric": "log_loss", "columns": SCORES, "threshold": 0.5, "envy": ENVY},
         {"metric": "squared_error", "columns": {**SCORES, "label": "amount"}},
         {"metric": "absolute_error", "columns": SCORES},
+        {"metric": "auc", "columns": SCORES, "calibration": True, "envy": ENVY, "guards": GUARDS},
         {"metric": "loss", "columns": {**SCORES, "label": None}},
         {"tradeoff": TRADEOFF, "columns": {"generic": None, "personalized": None}},
     ]

@@ -1,0 +1,136 @@
+"""The area under the ROC curve: the chance that a positive row scores above a negative one.
+
+Ties count half, and the risk is 1 − AUC. A group's AUC ranks its own people only. Each AUC comes
+from that model's counts in fine steps, and the gain's spread from both models' in coarse steps.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bop_audit.arrays import Bins, Counts, Flags, Floats, binary_size, distinct, ratio, sum_by
+from bop_audit.metrics.definition import Condition, Inputs, Metric
+from bop_audit.metrics.observations import Observed, Placements
+from bop_audit.tally.cleaned import Comparison, Ranks, ScoreCells
+from bop_audit.tally.sections import pool
+from bop_audit.tally.shape import COARSE_STEPS, FINE_STEPS
+
+_FIELDS = "generic_auc", "personalized_auc"
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """How one model ranks each group's people."""
+
+    auc: Floats
+    rounding: Floats  # the most by which the steps could have moved the AUC
+    placement: Floats  # of the people in each of the model's cells
+
+
+def _ranking(cells: ScoreCells, groups: int) -> _Ranking:
+    step_of, examples = distinct([cells.group, cells.steps[0]])
+    group, steps = cells.group[examples], len(examples)
+    positives = sum_by(step_of, cells.count * cells.positive, steps)
+    negatives = sum_by(step_of, cells.count * ~cells.positive, steps)
+    all_positives, all_negatives = (
+        sum_by(group, positives, groups),
+        sum_by(group, negatives, groups),
+    )
+
+    def share_below(counts: Floats, totals: Floats) -> Floats:
+        before_group = np.cumsum(totals) - totals
+        return ratio(np.cumsum(counts) - counts / 2 - before_group[group], totals[group])
+
+    of_positives = share_below(negatives, all_negatives)
+    of_negatives = 1 - share_below(positives, all_positives)
+    # Pairs in one step count as ties. Unless the step holds a single score, they may be none.
+    scores = pool(step_of, cells.count, cells.sums, steps)
+    unsure = positives * negatives * (scores["lowest"] != scores["highest"])
+    return _Ranking(
+        auc=ratio(sum_by(group, positives * of_positives, groups), all_positives),
+        rounding=ratio(sum_by(group, unsure, groups), 2 * all_positives * all_negatives),
+        placement=np.where(cells.positive, of_positives[step_of], of_negatives[step_of]),
+    )
+
+
+def _in_coarse_steps(
+    cells: ScoreCells, placement: Floats, joint: ScoreCells, joint_step: Counts
+) -> tuple[Floats, Floats]:
+    """For each joint cell, the mean and spread of one model's placements in its coarse step."""
+    coarse = cells.steps[0] // (FINE_STEPS // COARSE_STEPS)
+    pairs = (cells.group, joint.group), (cells.positive, joint.positive), (coarse, joint_step)
+    place, examples = distinct([np.concatenate(pair).astype(np.int64) for pair in pairs])
+    own, wanted = np.split(place, [len(coarse)])
+    steps = Bins(len(examples), own, cells.count.astype(float), placement, 0 * placement)
+    _, mean, spread = steps.moments()
+    return mean[wanted], spread[wanted]
+
+
+def _placements(ranks: Ranks, before: _Ranking, after: _Ranking) -> Placements:
+    joint = ranks.joint
+    old, old_spread = _in_coarse_steps(ranks.baseline, before.placement, joint, joint.steps[0])
+    new, new_spread = _in_coarse_steps(ranks.personalized, after.placement, joint, joint.steps[1])
+    # How the two models' placements go together inside a coarse step is not known, so the worst
+    # is assumed. Otherwise scores that crowd into one step would seem to have no spread at all.
+    change, spread = np.nan_to_num(new - old), np.nan_to_num(old_spread + new_spread)
+
+    def of_class(cells: Flags) -> Bins:
+        rows = joint.count[cells].astype(float)
+        size = binary_size(change[cells])
+        return Bins.merged(
+            ranks.groups, joint.group[cells], size, rows, change[cells], spread[cells]
+        )
+
+    rounding = before.rounding + after.rounding
+    return Placements(of_class(~joint.positive), of_class(joint.positive), rounding)
+
+
+def _observe_ranks(ranks: Ranks) -> Observed:
+    before, after = (
+        _ranking(cells, ranks.groups) for cells in (ranks.baseline, ranks.personalized)
+    )
+    return Observed(
+        rows=sum_by(ranks.joint.group, ranks.joint.count, ranks.groups).astype(np.int64),
+        baseline_risk=1 - before.auc,
+        risk=1 - after.auc,
+        gain=after.auc - before.auc,
+        sample=_placements(ranks, before, after),
+        extra=dict(zip(_FIELDS, (before.auc, after.auc), strict=True)),
+    )
+
+
+def _observe(comparison: Comparison, _: Condition) -> Observed:
+    ranks = comparison.ranks
+    assert ranks is not None
+    baseline, personalized, joint = (
+        replace(cells, group=0 * cells.group)
+        for cells in (ranks.baseline, ranks.personalized, ranks.joint)
+    )
+    everyone = Ranks(1, baseline, personalized, joint)
+    return replace(_observe_ranks(ranks), pooled=_observe_ranks(everyone))
+
+
+def _check(condition: Condition) -> Iterator[tuple[str, str]]:
+    if condition.max_difference is not None:
+        yield (
+            "max_difference",
+            "Under `auc` a row has no loss of its own to limit: remove `max_difference`.",
+        )
+
+
+AUC = Metric(
+    name="auc",
+    words="AUC",
+    explanation=(
+        "AUC is the chance that a positive case scores above a negative one. A group’s AUC ranks "
+        "its own people only, so it cannot see scores that are too high or too low for all of them."
+    ),
+    inputs=Inputs.RANKS,
+    needs_two_classes=True,
+    reach=1.0,
+    merit_fields=_FIELDS,
+    extra_fields=(*_FIELDS, "standard_error"),
+    check=_check,
+    observe=_observe,
+)

@@ -1,0 +1,120 @@
+"""Settings that a spec's metrics lack, or cannot use. Each fault comes with its JSON pointer."""
+
+from collections.abc import Iterator
+
+from bop_audit.metrics.definition import Condition, Inputs
+from bop_audit.schemas.spec import Spec
+
+Faults = Iterator[tuple[str, str]]
+
+
+def metric_conflicts(spec: Spec) -> Faults:
+    own, *guards = conditions = spec.conditions
+    yield from _settings(own, "")
+    if own.metric.is_rate and spec.envy and spec.envy.tolerance >= 1:
+        yield "/envy/tolerance", _beyond_reach(own, "envy.tolerance")
+    if not own.metric.needs_label and spec.threshold is not None:
+        yield (
+            "/threshold",
+            f"Under `{spec.metric}` the model columns are not scores: remove `threshold`.",
+        )
+    if guards and len(spec.models) < 2:
+        yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
+    else:
+        yield from _guard_conflicts(spec)
+    yield from _unused_settings(spec, conditions)
+    yield from _score_conflicts(spec)
+
+
+def _settings(condition: Condition, pointer: str) -> Faults:
+    check = condition.metric.check
+    faults = list(check(condition)) if check else []
+    yield from ((f"{pointer}/{member}", detail) for member, detail in faults)
+    reach = None if faults else condition.natural_reach
+    if reach is not None and abs(condition.required_gain) >= reach:
+        yield f"{pointer}/required_gain", _beyond_reach(condition, "required_gain")
+
+
+def _beyond_reach(condition: Condition, member: str) -> str:
+    name, reach = condition.metric.name, condition.natural_reach
+    if condition.metric.is_rate:
+        return (
+            f"For `{name}`, `{member}` is a share of rows, between -1 and 1: for 2 percentage "
+            "points write 0.02."
+        )
+    return (
+        f"No gain in `{name}` can lie outside -{reach:g} to {reach:g} here, so `{member}` must lie "
+        "between those. It is in the metric's own unit, not in per cent."
+    )
+
+
+def _guard_conflicts(spec: Spec) -> Faults:
+    own, *guards = spec.conditions
+    holds_classes = own.metric.reads_classes and own.threshold is None
+    for index, guard in enumerate(guards):
+        name, pointer = guard.metric.name, f"/guards/{index}"
+        yield from _settings(guard, pointer)
+        if not (own.metric.needs_label and guard.metric.needs_label):
+            given = name if own.metric.needs_label else spec.metric
+            yield (
+                "/guards",
+                f"`{given}` reads the model columns as losses, and any other metric as "
+                f"predictions, so they cannot be combined: remove the guard on `{name}`.",
+            )
+        elif holds_classes and (guard.threshold or not guard.metric.reads_classes):
+            yield (
+                "/threshold",
+                f"The guard on `{name}` reads the model columns as scores, but `{spec.metric}` as "
+                "classes: give the audit a `threshold` too.",
+            )
+        elif guard.metric.reads_classes and not holds_classes and guard.threshold is None:
+            yield (
+                "/guards",
+                f"The guard on `{name}` needs predicted classes: set `threshold`, in the spec or "
+                "in the guard.",
+            )
+    questions = [
+        (c.metric.name, c.metric.reads_classes and c.threshold, c.metric.takes_costs and c.costs)
+        for c in spec.conditions
+    ]
+    if len(set(questions)) < len(questions):
+        yield (
+            "/guards",
+            "A metric appears twice among `metric` and `guards`, with the same settings: keep one.",
+        )
+
+
+def _unused_settings(spec: Spec, conditions: list[Condition]) -> Faults:
+    """A setting that is ignored would let its author believe that it was applied."""
+    inherit = [
+        condition
+        for condition, guard in zip(conditions, [None, *spec.guards], strict=True)
+        if guard is None or guard.costs is None
+    ]
+    if spec.costs and not any(condition.metric.takes_costs for condition in inherit):
+        yield "/costs", "`costs` is only for the metric `cost`: set `metric` to it, or remove them."
+    for index, (guard, condition) in enumerate(zip(spec.guards, conditions[1:], strict=True)):
+        unused = {
+            "costs": guard.costs and not condition.metric.takes_costs,
+            "threshold": guard.threshold is not None and not condition.metric.reads_classes,
+        }
+        for member in (member for member, is_unused in unused.items() if is_unused):
+            yield (
+                f"/guards/{index}/{member}",
+                f"`{guard.metric}` does not use `{member}`: remove it from that guard.",
+            )
+    if spec.score_range and all(c.metric.inputs is not Inputs.RANKS for c in conditions):
+        yield "/score_range", "`score_range` is only for `auc`: use that metric, or remove it."
+
+
+def _score_conflicts(spec: Spec) -> Faults:
+    ranges, own = spec.score_ranges, spec.condition
+    if any(low >= high for low, high in (ranges.generic, ranges.personalized)):
+        yield "/score_range", "`score_range` must have the lowest score first, as in [0, 100]."
+    holds_scores = own.metric.needs_label and (own.threshold or not own.metric.reads_classes)
+    if spec.calibration and not (spec.models and holds_scores):
+        yield (
+            "/calibration",
+            "`calibration` needs models that give probabilities: set `threshold`, or a `metric` "
+            "such as `brier`.",
+        )
