@@ -19,6 +19,8 @@ class SpecKeywords(TypedDict, total=False):
     """Attribute columns. A number needs bins: `["sex", {"column": "age", "bins": [30, 50]}]`."""
     columns: Mapping[str, str | None]
     """The column for each role, where it has another name: `{"label": "y_true"}`."""
+    join_on: str | None
+    """The column of ids by which the tables `generic` and `personalized` are joined to `table`."""
     policy: str | None
     """The name of a set of spec members that a service's operator has configured."""
     model: Mapping[str, str | int | None] | None
@@ -67,6 +69,10 @@ class SpecKeywords(TypedDict, total=False):
     """Refuse rows with no label or prediction, which is the default, or drop and count them."""
     spellings: Literal["auto", "merge", "exact"]
     """What to do with group values that differ only in case or a trailing `.0`."""
+    require_subject: bool
+    """Raise a doubt unless every row's id in `columns.subject` was checked against all others."""
+    accept_doubts: Sequence[str]
+    """The codes of doubts that you have looked into and overrule, on the record."""
 
 
 def spec_document(keywords: Members) -> dict[str, Any]:

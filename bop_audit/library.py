@@ -18,6 +18,7 @@ from bop_audit.schemas import audit as replies
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import count_table, read_table, tally_in
 from bop_audit.tables.table import Progress
 from bop_audit.tally import raw
@@ -80,17 +81,25 @@ class Tally:
 
 @takes_spec_keywords
 def audit(
-    table: Any, *, input_limits: Mapping[str, int] | None = None, **spec: Unpack[SpecKeywords]
+    table: Any,
+    *,
+    generic: Any = None,
+    personalized: Any = None,
+    input_limits: Mapping[str, int] | None = None,
+    **spec: Unpack[SpecKeywords],
 ) -> AuditResult:
     """Does every group benefit from the personalized model?
 
     `table` is a pandas, Polars or Arrow table, a mapping of names to arrays or lists, a path, or a
     tally. It has a row for each person, with the group's attributes and the columns `label`,
-    `generic` and `personalized`. Bad input raises `AuditError`. `input_limits` changes limits on
-    size, such as `{"max_groups": 2_000_000}`. The other keywords are the members of a spec.
+    `generic` and `personalized`. Where a model's predictions are in a table of their own, pass
+    that as `generic` or `personalized`, and name the column of ids in `join_on`.
+
+    Bad input raises `AuditError`. `input_limits` changes limits on size, such as
+    `{"max_groups": 2_000_000}`. The other keywords are the members of a spec.
     """
     limits = local_limits(input_limits)
-    source, document = source_and_spec(table, spec, limits)
+    source, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
     result = run_audit(source, _without_policy(document), limits).result
     assert result is not None
     return result
@@ -98,14 +107,19 @@ def audit(
 
 @takes_spec_keywords
 def make_tally(
-    table: Any, *, input_limits: Mapping[str, int] | None = None, **spec: Unpack[SpecKeywords]
+    table: Any,
+    *,
+    generic: Any = None,
+    personalized: Any = None,
+    input_limits: Mapping[str, int] | None = None,
+    **spec: Unpack[SpecKeywords],
 ) -> Tally:
     """Reduce a table, or one part of it, to a tally that can be added, saved and audited.
 
     It takes the same arguments as `audit`.
     """
     limits = local_limits(input_limits)
-    source, document = source_and_spec(table, spec, limits)
+    source, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
     return Tally(count_table(source, _without_policy(document), limits))
 
 
@@ -137,18 +151,21 @@ def run_audit(
 
 
 def source_and_spec(
-    table: Any, keywords: Mapping[str, Any], limits: InputLimits
-) -> tuple[object, dict[str, Any]]:
-    """The table as the readers take it, and the spec, filled in by a tally's own members."""
-    source, document = table, spec_document(keywords)
-    if isinstance(table, Tally):
-        source = table._counted
-    elif isinstance(table, str | os.PathLike):
+    tables: Parts, keywords: Mapping[str, Any], limits: InputLimits
+) -> tuple[Parts, dict[str, Any]]:
+    """The tables as the readers take them, and the spec, filled in by a tally's own members."""
+    sources = (tables.file, tables.generic, tables.personalized)
+    parts, document = Parts(*(_source(table, limits) for table in sources)), spec_document(keywords)
+    if isinstance(parts.file, raw.Tally):
+        document = parts.file.shape.members() | document
+    return parts, document
+
+
+def _source(table: object, limits: InputLimits) -> object:
+    if isinstance(table, str | os.PathLike):
         path = _existing(table)
-        source = tally_in(path, limits) or path
-    if isinstance(source, raw.Tally):
-        document = source.shape.members() | document
-    return source, document
+        return tally_in(path, limits) or path
+    return table._counted if isinstance(table, Tally) else table
 
 
 def local_limits(changes: Mapping[str, int] | None) -> InputLimits:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -34,6 +34,17 @@ Threshold = Annotated[
 ]
 Calibration = Annotated[
     bool | None, Option("--calibration", help="Also compare probabilities with outcomes.")
+]
+
+
+GenericPart = Annotated[
+    Path | None, Option("--generic", help="A file with ids and the generic model's predictions.")
+]
+PersonalizedPart = Annotated[
+    Path | None, Option("--personalized", help="The same for the personalized model.")
+]
+JoinOn = Annotated[
+    str | None, Option(help="The column of ids that joins those files to the table.")
 ]
 
 
@@ -71,16 +82,18 @@ def _name_the_model(document: dict[str, Any], name: str | None, version: str | N
 
 
 @contextmanager
-def _on_disk(file: Path, settings: Settings) -> Iterator[Path]:
+def _on_disk(settings: Settings, *files: Path | None) -> Iterator[list[Path | None]]:
     """A pipe can be read only once, so it is copied first."""
-    if str(file) != "-" and file.is_file():
-        yield file
-        return
-    with scratch_folder(settings) as folder:
-        source = sys.stdin.buffer if str(file) == "-" else file.open("rb")
-        with source, (folder / "table").open("wb") as copy:
-            shutil.copyfileobj(source, copy)
-        yield folder / "table"
+    with ExitStack() as scratch:
+        paths = []
+        for file in files:
+            if file is not None and (str(file) == "-" or not file.is_file()):
+                source = sys.stdin.buffer if str(file) == "-" else file.open("rb")
+                file = scratch.enter_context(scratch_folder(settings)) / "table"
+                with source, file.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+            paths.append(file)
+        yield paths
 
 
 @commands.command()
@@ -101,6 +114,12 @@ def audit(
         Option(help="Asymptotic bounds are the textbook's, with no guarantee."),
     ] = None,
     calibration: Calibration = None,
+    generic: GenericPart = None,
+    personalized: PersonalizedPart = None,
+    join_on: JoinOn = None,
+    accept_doubt: Annotated[
+        list[str] | None, Option(help="Overrule the doubt with this code, on the record.")
+    ] = None,
     policy: Annotated[str | None, Option(help="A policy from the operator's settings.")] = None,
     model: Annotated[str | None, Option(help="The model's name, kept with the audit.")] = None,
     model_version: Annotated[str | None, Option(help="The model's version.")] = None,
@@ -134,19 +153,33 @@ def audit(
         "max_difference": max_difference,
         "bounds": bounds,
         "calibration": calibration,
+        "join_on": join_on,
+        "accept_doubts": accept_doubt or None,
         "policy": policy,
     }
-    with _on_disk(file, settings) as path, progress_bar("Reading") as progress:
+    with (
+        _on_disk(settings, file, generic, personalized) as paths,
+        progress_bar("Reading") as progress,
+    ):
+        path, generic, personalized = paths
         document = _spec_document(settings, path, spec_file, groups, **flags)
         _name_the_model(document, model, model_version)
         if url is None:
             from bop_audit.library import run_audit
+            from bop_audit.tables.joining import Parts
 
             spec = bind_spec(settings, DEFAULT_PROJECT, document)
-            finished = run_audit(path, spec, settings, progress)
+            finished = run_audit(Parts(*paths), spec, settings, progress)
         else:
             with _client(url, timeout) as client:
-                finished = client.submit(path, document, send=send, progress=progress)
+                finished = client.submit(
+                    path,
+                    document,
+                    generic=generic,
+                    personalized=personalized,
+                    send=send,
+                    progress=progress,
+                )
     result = finished.result
     assert result is not None
     if output == "text":
@@ -184,15 +217,29 @@ def tally(
     metric: Metric = None,
     threshold: Threshold = None,
     calibration: Calibration = None,
+    generic: GenericPart = None,
+    personalized: PersonalizedPart = None,
+    join_on: JoinOn = None,
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
+    from bop_audit.tables.joining import Parts
+    from bop_audit.tables.reading import count_table
     from bop_audit.tables.spark.driver import tally_spark
     from bop_audit.tally.file import encode
 
     paths = [Path(source) for source in sources]
-    if len({path.resolve() for path in (*paths, output)}) <= len(paths):
+    parts = {path.resolve() for path in (generic, personalized) if path}
+    if (
+        len({path.resolve() for path in (*paths, output)}) <= len(paths)
+        or output.resolve() in parts
+    ):
         raise typer.BadParameter("a file is named twice: it would be counted twice, or overwritten")
+    if parts and (engine == "spark" or len(paths) > 1):
+        raise typer.BadParameter(
+            "a join takes one table and the local engine; with Spark, join in a view",
+            param_hint="--generic, --personalized",
+        )
     # The limit on uploads is the very thing that a tally gets around.
     settings = load_settings().model_copy(update={"max_upload_bytes": sys.maxsize})
     first = paths[0] if engine == "local" else None
@@ -204,10 +251,17 @@ def tally(
         metric=metric,
         threshold=threshold,
         calibration=calibration,
+        join_on=join_on,
     )
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":
         total = tally_spark(sources, spec, settings)
+    elif parts:
+        with (
+            _on_disk(settings, paths[0], generic, personalized) as joined,
+            progress_bar("Reading") as progress,
+        ):
+            total = count_table(Parts(*joined), spec, settings, progress=progress)
     else:
         total = _tally_files(paths, spec, settings)
     size = output.write_bytes(encode(total))

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import httpx
 
 from bop_audit.client.connection import Connection, parse
-from bop_audit.client.uploads import Send, file_to_send
+from bop_audit.client.uploads import Send, files_to_send
 from bop_audit.errors import Conflict, Unavailable
 from bop_audit.keywords import SpecKeywords, takes_spec_keywords
 from bop_audit.library import Tally, local_limits, source_and_spec
@@ -23,6 +23,7 @@ from bop_audit.schemas.delivery import Delivery
 from bop_audit.schemas.policy import Policy, PolicyList
 from bop_audit.schemas.registry import Check
 from bop_audit.schemas.result_groups import GroupResult
+from bop_audit.tables.joining import Parts
 from bop_audit.tables.table import Progress
 
 _LONGEST_WAIT_SECONDS = 20
@@ -53,6 +54,8 @@ class Client:
         self,
         table: Any,
         *,
+        generic: Any = None,
+        personalized: Any = None,
         send: Send = "tally",
         wait: bool = True,
         idempotency_key: str | None = None,
@@ -62,15 +65,17 @@ class Client:
     ) -> Audit:
         """Audit a table on the service, which keeps the result on its record.
 
-        `table` is anything that `bop_audit.audit` takes. It is tallied here, so no row leaves this
-        machine, unless `send` is "rows". The call returns once there is a result, or with
-        `wait=False` as soon as the audit is stored. Its retries share one `idempotency_key`; give
-        your own to make a rerun of the whole program safe too. `progress` is called with the share
-        of the table read so far.
+        The tables are anything that `bop_audit.audit` takes. They are joined and tallied here, so
+        no row leaves this machine, unless `send` is "rows". The call returns once there is a
+        result, or with `wait=False` as soon as the audit is stored. Its retries share one
+        `idempotency_key`; give your own to make a rerun of the whole program safe too. `progress`
+        is called with the share of the table read so far.
         """
         return self.submit(
             table,
             spec,
+            generic=generic,
+            personalized=personalized,
             send=send,
             wait=wait,
             idempotency_key=idempotency_key,
@@ -83,6 +88,8 @@ class Client:
         table: Any,
         spec: Mapping[str, Any],
         *,
+        generic: Any = None,
+        personalized: Any = None,
         send: Send = "tally",
         wait: bool = True,
         idempotency_key: str | None = None,
@@ -91,8 +98,8 @@ class Client:
     ) -> Audit:
         """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
         limits = local_limits(input_limits)
-        source, document = source_and_spec(table, spec, limits)
-        with file_to_send(self._connection, source, document, send, limits, progress) as file:
+        parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
+        with files_to_send(self._connection, parts, document, send, limits, progress) as files:
             deadline = self._connection.deadline()
             reply = self._connection.request(
                 "POST",
@@ -103,7 +110,7 @@ class Client:
                     "Prefer": _wait_until(deadline) if wait else "respond-async",
                 },
                 data={"spec": json.dumps(document)},
-                files={"file": ("table", file)},
+                files={name: ("table", file) for name, file in files.items()},
             )
         audit = self._audit_in(reply)
         return self._finished(audit, deadline) if wait else audit

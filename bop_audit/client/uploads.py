@@ -1,6 +1,8 @@
 """What the client sends for a table: its tally, or on request its rows."""
 
 import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -10,7 +12,9 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.policy import PolicyList, filled_in, unknown_policy
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.joining import Parts, part_shapes
 from bop_audit.tables.reading import read_table, used_columns
+from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.table import Progress
 from bop_audit.tally.file import encode
 from bop_audit.tally.raw import Tally
@@ -18,27 +22,37 @@ from bop_audit.tally.raw import Tally
 Send = Literal["tally", "rows"]
 
 
-def file_to_send(
+@contextmanager
+def files_to_send(
     connection: Connection,
-    source: object,
+    parts: Parts,
     document: dict[str, Any],
     send: Send,
     limits: InputLimits,
     progress: Progress | None,
-) -> BinaryIO:
+) -> Iterator[dict[str, BinaryIO]]:
+    """The file for each part of the form."""
     if send not in ("tally", "rows"):
         raise Invalid("invalid_parameter", '`send` must be "tally" or "rows".')
-    if isinstance(source, Tally):
-        return io.BytesIO(encode(source))
-    if send == "rows" and isinstance(source, Path):
-        return _ReportingFile(source, progress)
-    spec = _whole_spec(connection, document)
-    if send == "rows":
-        file = io.BytesIO()
-        used_columns(source, spec, limits).write_parquet(file)
-        return file
-    # The service would clean the tally too, but only here can a refusal name the rows.
-    return io.BytesIO(encode(read_table(source, spec, limits, progress=progress).tally))
+    if send == "tally" and not isinstance(parts.file, Tally):
+        # The service would clean the tally too, but only here can a refusal name the rows.
+        spec = _whole_spec(connection, document)
+        parts = Parts(read_table(parts, spec, limits, progress=progress).tally)
+    with ExitStack() as opened:
+        files: dict[str, BinaryIO] = {}
+        for name, source in {"file": parts.file, **parts.models}.items():
+            if isinstance(source, Tally):
+                files[name] = io.BytesIO(encode(source))
+            elif isinstance(source, Path):
+                files[name] = opened.enter_context(_ReportingFile(source, progress))
+            else:
+                spec = _whole_spec(connection, document)
+                shape = checked_shape(spec, limits)
+                if parts.models:
+                    shape = part_shapes(parts, shape, spec.join_on)[name]
+                files[name] = io.BytesIO()
+                used_columns(source, shape).write_parquet(files[name])
+        yield files
 
 
 def _whole_spec(connection: Connection, document: dict[str, Any]) -> Spec:

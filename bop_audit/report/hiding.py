@@ -61,6 +61,7 @@ _WITHOUT_DETAILS = {
     "unguarded_rate_harmed": "The personalized model is shown to raise some group's false "
     "positive or false negative rate. The verdict does not cover this rate.",
     "unmatched_envy_group": "An envy column stands for a group that no row has.",
+    "unmatched_predictions": "Some predictions have an id that the table of labels lacks.",
     "unmatched_exclusion": "Some entry of `exclude_groups` matches no row.",
 }
 _MERITS = tuple(Merits.model_fields)

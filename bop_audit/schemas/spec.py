@@ -16,6 +16,21 @@ else:
     MetricName = Literal[*METRICS]
 Value = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 GroupValues = dict[str, Value | None]
+DoubtCode = Annotated[
+    Literal[
+        "label_coding",
+        "prediction_scale",
+        "threshold_scale",
+        "worse_than_chance",
+        "confidence_as_probability",
+        "placeholder",
+        "loss_is_a_score",
+        "count_is_an_id",
+        "same_predictions",
+        "unchecked_subjects",
+    ],
+    OPEN_ENUM,
+]
 
 
 class Member(BaseModel):
@@ -197,6 +212,8 @@ class Spec(Member):
     """Attribute columns. Each combination of their values is a group."""
     columns: Columns = Columns()
     """Which column plays which role."""
+    join_on: str | None = None
+    """The column of ids by which the parts `generic` and `personalized` are joined to the table."""
     policy: str | None = None
     """The name of a set of spec members that the operator has configured."""
     model: ModelRef | None = None
@@ -249,6 +266,11 @@ class Spec(Member):
     """Refuse rows with no label or prediction, or drop them and count them by group."""
     spellings: Literal["auto", "merge", "exact"] = "auto"
     """What to do with group values that differ only in case or a trailing `.0`."""
+    require_subject: bool = False
+    """Raise a doubt unless every row's id in `columns.subject` was checked against all others.
+    A policy that fixes `columns.subject` sets this."""
+    accept_doubts: list[DoubtCode] = []
+    """The codes of doubts that you have looked into and overrule, on the record."""
 
     @property
     def attributes(self) -> list[str]:

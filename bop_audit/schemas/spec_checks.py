@@ -122,6 +122,8 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
             "A line cannot be both one person (`columns.subject`) and many (`columns.count`): "
             "remove one of them.",
         )
+    if spec.require_subject and columns.subject is None:
+        yield "/require_subject", "`require_subject` needs the ids: name `columns.subject`."
     if spec.envy and not spec.models:
         yield "/envy", "`envy` needs the personalized model: name `columns.personalized`."
     if spec.entropy.c < spec.entropy.a:

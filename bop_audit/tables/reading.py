@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from bop_audit.tables.formats.detection import head_of, open_table, unpack
 from bop_audit.tables.formats.json_tables import open_document
 from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax
 from bop_audit.tables.formats.memory import open_object
+from bop_audit.tables.joining import Parts, open_joined
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
     check_size,
@@ -67,7 +69,7 @@ def read_table(
 ) -> Reading:
     """Count and clean a whole table: a `Path`, a `Tally`, or any table in memory."""
     shape = checked_shape(spec, limits)
-    with _opened(source, shape, limits) as (table, compression):
+    with _opened(source, shape, limits, spec.join_on) as (table, compression):
         if isinstance(table, Tally):
             return Reading(table, _clean(table, spec, limits), "tally", compression=compression)
         with _naming_rows(table, shape, limits):
@@ -83,16 +85,15 @@ def count_table(
 ) -> Tally:
     """Count one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with _opened(source, shape, limits) as (table, _):
+    with _opened(source, shape, limits, spec.join_on) as (table, _):
         if isinstance(table, Tally):
             return table
         with _naming_rows(table, shape, limits):
             return _reduce(table, shape, limits, progress)[0]
 
 
-def used_columns(source: object, spec: Spec, limits: InputLimits) -> pl.DataFrame:
-    """The columns that the spec names, from a table in memory."""
-    shape = checked_shape(spec, limits)
+def used_columns(source: object, shape: Shape) -> pl.DataFrame:
+    """The columns that play a role, from a table in memory."""
     with refusing_damage():
         batches = [batch.frame.lazy() for batch in open_object(source, shape).batches()]
         if not batches:
@@ -121,15 +122,21 @@ def tally_in(path: Path, limits: InputLimits) -> Tally | None:
 
 @contextmanager
 def _opened(
-    source: object, shape: Shape, limits: InputLimits
+    source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
 ) -> Iterator[tuple[Table | Tally, str | None]]:
     """The source's rows or tally, and the compression that was around them."""
     with ExitStack() as scratch, refusing_damage():
         compression = None
+        if isinstance(source, Parts) and not source.models:
+            source = source.file
         if isinstance(source, Path):
             path, compression = unpack(source, limits, scratch)
             source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
-        if isinstance(source, Tally):
+        if isinstance(source, Parts):
+            open_part = partial(_opened_part, limits=limits)
+            with open_joined(source, shape, join_on, limits, open_part) as table:
+                yield table, None
+        elif isinstance(source, Tally):
             check_size(source, limits)
             yield narrowed(source, shape), compression
         elif isinstance(source, Path):
@@ -138,6 +145,17 @@ def _opened(
             yield open_document(source, shape), None
         else:
             yield open_object(source, shape), None
+
+
+@contextmanager
+def _opened_part(source: object, shape: Shape, limits: InputLimits) -> Iterator[Table]:
+    if isinstance(source, Tally) or (isinstance(source, Path) and tally_in(source, limits)):
+        raise data_error(
+            "tally_in_join", "A tally keeps no ids, so it cannot be joined: send the table's rows."
+        )
+    with _opened(source, shape, limits) as (table, _):
+        assert isinstance(table, Table)
+        yield table
 
 
 def _reduce(

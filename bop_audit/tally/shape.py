@@ -3,7 +3,7 @@
 A column is known by its role: `group0`, `label`, `generic`, `personalized`, `envy0` and so on.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -94,23 +94,24 @@ class SectionPlan:
 
 @dataclass(frozen=True)
 class Shape:
-    attributes: tuple[Attribute, ...]
-    label: str | None
-    models: dict[str, str]  # the column of each model, by role
-    count: str | None
-    subject: str | None
-    threshold: Thresholds | None
-    guard_thresholds: tuple[Thresholds, ...]  # those that differ from the audit's own
-    metric: str | None  # the audit's own metric, unless it is a function of predicted classes
-    losses: tuple[KeptLoss, ...]
-    labels_may_be_amounts: bool
-    ranked: tuple[str, ...]  # the baseline columns whose ranking is compared
-    score_ranges: ScoreRanges
-    calibration: bool
-    envy: dict[str, dict[str, str | None]]  # the group that each envy column stands for
-    score: str | None
-    split: str | None
-    fit: str | None  # only a default for later specs, since the split's values are all kept
+    attributes: tuple[Attribute, ...] = ()
+    label: str | None = None
+    models: dict[str, str] = field(default_factory=dict)  # the column of each model, by role
+    count: str | None = None
+    subject: str | None = None
+    threshold: Thresholds | None = None
+    guard_thresholds: tuple[Thresholds, ...] = ()  # those that differ from the audit's own
+    metric: str | None = None  # the audit's own, unless it is a function of predicted classes
+    losses: tuple[KeptLoss, ...] = ()
+    labels_may_be_amounts: bool = False
+    ranked: tuple[str, ...] = ()  # the baseline columns whose ranking is compared
+    score_ranges: ScoreRanges = field(default_factory=ScoreRanges)
+    calibration: bool = False
+    # The group that each envy column stands for.
+    envy: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    score: str | None = None
+    split: str | None = None
+    fit: str | None = None  # only a default for later specs, since the split's values are all kept
 
     @cached_property
     def group_roles(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Reduce a table to its tally, a batch at a time, and look up the rows behind a fault."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from bop_audit.tables.counting.batches import as_key, count_batch
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.expressions import key_expressions
 from bop_audit.tables.counting.rows import parse_rows
-from bop_audit.tables.counting.subjects import Subjects
+from bop_audit.tables.counting.subjects import Subjects, ids_of
 from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
 from bop_audit.tables.size_limits import check_size, check_values
 from bop_audit.tables.table import Progress, Table, height_of, keys_only
@@ -30,7 +30,9 @@ def reduce_table(
     parts: list[Tally] = []
     rows_before = 0
     batches = (keys_only(shape) and table.counted_batches) or table.batches
-    with closing(Subjects(shape, limits)) as subjects:
+    with (
+        closing(Subjects(shape, limits)) if shape.subject is not None else nullcontext() as subjects
+    ):
         for batch in batches():
             frame = _collect(batch.frame, shape)
             height = height_of(frame, shape)
@@ -40,14 +42,15 @@ def reduce_table(
             rows_before += height
             parts.append(count_batch(rows, shape, marks, limits))
             check_values(parts[-1], limits)
-            subjects.add(frame)
+            if subjects:
+                subjects.add(ids_of(frame, shape.columns["subject"]))
             # Merging only once the new parts outweigh the old keeps the work linear.
             if sum(part.cells for part in parts) >= max(2 * parts[0].cells, 50_000):
                 parts = [combine(parts)]
                 check_size(parts[0], limits)
             if progress:
                 progress(batch.done)
-        notices = subjects.check(table)
+        notices = subjects.check(table) if subjects else []
     if not parts:
         empty = pl.DataFrame(schema=dict.fromkeys(shape.columns, pl.String))
         rows = parse_rows(empty, 0, shape, marks, limits.max_rows)

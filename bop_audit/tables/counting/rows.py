@@ -30,7 +30,7 @@ def parse_rows(
     for role, column in shape.columns.items():
         source = NumberColumn(frame[role], column, frame["row"])
         if role in shape.numbered_keys:
-            parsed[role] = _numbers(role, source, shape, marks)
+            parsed[role] = parse_numbers(role, source, shape, marks)
         elif role == "label" and shape.labels_may_be_amounts:
             parsed |= _outcome(source, marks)
         elif role != "subject":
@@ -38,7 +38,7 @@ def parse_rows(
     return frame.with_columns(**parsed) if parsed else frame
 
 
-def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
+def parse_numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
     calibrated = shape.calibration and role in shape.audited_roles

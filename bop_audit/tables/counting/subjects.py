@@ -4,7 +4,6 @@ The ids' hashes are kept in a temporary file, so memory does not grow with the n
 """
 
 import tempfile
-from typing import IO
 
 import numpy as np
 import polars as pl
@@ -23,38 +22,39 @@ _MOST_SUSPECTS = 2**20
 
 
 class Subjects:
-    """Collects the ids of each batch. It does nothing if the spec names no column of ids."""
+    """Collects the ids of each batch."""
 
     def __init__(self, shape: Shape, limits: InputLimits) -> None:
         self._column = shape.subject or ""
-        self._hash_file: IO[bytes] | None = None
-        if shape.subject is not None:
-            self._hash_file = tempfile.TemporaryFile(dir=limits.temp_dir)  # noqa: SIM115
+        self._hash_file = tempfile.TemporaryFile(dir=limits.temp_dir)  # noqa: SIM115
         self._run_ends = [0]
-        self._rows_without_id = 0
+        self.rows_without_id = 0
 
     def close(self) -> None:
-        if self._hash_file:
-            self._hash_file.close()
+        self._hash_file.close()
 
-    def add(self, frame: pl.DataFrame) -> None:
-        """Append the batch's hashes to the file, as one sorted run."""
-        if self._hash_file:
-            ids = ids_of(frame, self._column).drop_nulls()
-            self._rows_without_id += frame.height - len(ids)
-            self._hash_file.write(np.sort(ids.hash().to_numpy()).tobytes())
-            self._run_ends.append(self._run_ends[-1] + len(ids))
+    def add(self, ids: pl.Series) -> None:
+        """Append the hashes of a batch's ids to the file, as one sorted run."""
+        self.rows_without_id += ids.null_count()
+        self._hash_file.write(np.sort(ids.drop_nulls().hash().to_numpy()).tobytes())
+        self._run_ends.append(self._run_ends[-1] + ids.count())
+
+    def repeats(self, table: Table) -> tuple[int, list[int]]:
+        """How many rows repeat an earlier id, and the first few of them."""
+        repeats, suspects = self._repeated_hashes()
+        rows = self._rows_that_repeat(table, suspects) if repeats else []
+        return (repeats if rows else 0), rows
 
     def check(self, table: Table) -> list[Notice]:
-        repeats, suspects = self._repeated_hashes()
-        if repeats and (rows := self._rows_that_repeat(table, suspects)):
+        repeats, rows = self.repeats(table)
+        if repeats:
             raise repeated_subjects(self._column, repeats, rows)
-        return unnamed_subjects(self._column, self._rows_without_id)
+        return unnamed_subjects(self._column, self.rows_without_id)
 
     def _repeated_hashes(self) -> tuple[int, NDArray[np.uint64]]:
         """How many hashes repeat an earlier one, and up to `_MOST_SUSPECTS` of those hashes."""
         repeats, suspects = 0, np.empty(0, dtype=np.uint64)
-        if not self._hash_file or not self._run_ends[-1]:
+        if not self._run_ends[-1]:
             return repeats, suspects
         self._hash_file.flush()
         runs = np.split(np.memmap(self._hash_file, dtype=np.uint64, mode="r"), self._run_ends[1:-1])
@@ -98,7 +98,20 @@ def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str) -> pl.Series:
         ids = ids.ext.storage()
     if ids.dtype == pl.Binary:  # UUIDs and hashes, which are not text
         ids = ids.bin.encode("hex")
-    return as_text(ids, column).str.strip_chars().str.normalize("NFC").replace("", None)
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    ids = as_text(ids, column).str.strip_chars().replace("", None)
+    if ids.str.len_bytes().sum() > ids.str.len_chars().sum():  # this is slow, and ASCII needs none
+        ids = ids.str.normalize("NFC")
+    if ids.str.ends_with(".0").any():  # pandas writes whole numbers so in a column with gaps
+        ids = ids.str.replace(r"^(-?[0-9]+)\.0$", "${1}")
+    return ids
+
+
+def id_keys(ids: pl.Series) -> pl.Series:
+    """Hashes so long that two different ids never share one in practice."""
+    high, low = (pl.lit(ids.hash(seed)).cast(pl.UInt128) for seed in (1, 2))
+    return pl.select(high * pl.lit(2**64, pl.UInt128) + low).to_series()
 
 
 def repeated_subjects(column: str, repeats: int, rows: list[int]) -> Invalid:
