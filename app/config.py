@@ -28,6 +28,7 @@ from pydantic_settings import (
 from bop_audit.errors import Invalid
 from bop_audit.schemas.audit import DEFAULT_PROJECT
 from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.policy import PolicyRules
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -53,6 +54,14 @@ class Receiver(Section):
 class Project(Section):
     require_policy: bool | list[Name] = False
     webhooks: dict[Name, Receiver] = {}
+
+
+class ConfiguredPolicy(PolicyRules):
+    """A policy's table in the settings. Every key that is not a rule is a spec member."""
+
+    @property
+    def members(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
 
 
 class Registry(Section):
@@ -89,7 +98,8 @@ class Settings(BaseSettings, InputLimits):
     webhook_timeout_seconds: PositiveFloat = 15
     webhook_retry_seconds: PositiveFloat = 5
     webhook_give_up_seconds: PositiveFloat = 24 * 3600
-    policies: dict[Name, dict[str, Any]] = {}
+    metrics_projects: list[Name] | None = None
+    policies: dict[Name, ConfiguredPolicy] = {}
     projects: dict[Name, Project] = {}
     mlflow: dict[Name, Registry] = {}
 
@@ -118,6 +128,10 @@ class Settings(BaseSettings, InputLimits):
 
     def project(self, name: str) -> Project:
         return self.projects.get(name, Project())
+
+    def policy(self, name: str | None) -> ConfiguredPolicy:
+        """The policy that a bound spec names, or one that asks nothing."""
+        return self.policies.get(name or "", ConfiguredPolicy())
 
 
 def load_settings() -> Settings:

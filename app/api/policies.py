@@ -12,5 +12,5 @@ router = APIRouter(prefix="/v1/policies", tags=["Policies"], responses=documente
 
 @router.get("")
 def list_policies(context: Service, caller: Reader) -> PolicyList:
-    """The policies that your project may use, each with the spec members that it fixes."""
+    """The policies that your project may use, each with its rules and the members it fixes."""
     return policies.list_policies(context.settings, caller.project)

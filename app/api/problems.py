@@ -24,7 +24,7 @@ _HEADERS = {
 _MEANINGS = {
     400: "The request cannot be parsed.",
     401: "No valid key came with the request.",
-    403: "The key's role is too low, or a service without keys was called from outside.",
+    403: "The key may not do this, or a service without keys was called from outside.",
     404: "Your project has no such thing.",
     409: "It is not in a state that allows this.",
     413: "The input is over a size limit.",

@@ -13,14 +13,28 @@ from bop_audit.errors import Invalid
 
 
 @contextmanager
-def started(settings: Settings) -> Iterator[Context]:
+def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
+    """An `attached` worker leaves the warnings to its parent, which has the same settings."""
     if settings.temp_dir and not settings.temp_dir.is_dir():
         raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
     configure_logs(settings.log_level)
     context = Context(settings)
+    if not attached:
+        _warn_of_weak_settings(settings)
     with closing(context.database):
         migrate(context.database)
         remove_abandoned(settings)
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         yield context
     log.info("stopped")
+
+
+def _warn_of_weak_settings(settings: Settings) -> None:
+    for name, policy in settings.policies.items():
+        if not policy.strict:
+            log.warning(
+                "policy_not_strict",
+                policy=name,
+                detail="A spec can get around this policy with members that it leaves unset. Set "
+                "`strict = true`, and list in `open` what a spec may set.",
+            )

@@ -39,6 +39,7 @@ def _record(row: Row) -> dict[str, Any]:
         "model": spec["model"],
         "metadata": spec["metadata"],
         "policy": row.policy,
+        "attempt": row.attempt,
         "submitted_by": row.submitted_by,
         "input": _verbatim(row.input),
         "error": _verbatim(row.error),

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from app.storage.conditions import optional_filters, owned_by
-from app.storage.database import Now
+from app.storage.database import Lock, Now, hold
 from app.storage.schema import Row, audits, group_pages, results, tallies
 
 # Every audit runs these statements, and building one costs several times more than running it.
@@ -32,6 +33,27 @@ def insert(connection: sa.Connection, values: Mapping[str, Any], tally_file: byt
     """Store a queued audit with its tally. The database refuses `values` without a project."""
     connection.execute(_INSERT, values)
     connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
+
+
+def lock_attempts(
+    connection: sa.Connection,
+    project: str,
+    model_name: str | None,
+    model_version: str | None,
+    policy: str | None,
+) -> int:
+    """The last attempt for this model, version and policy, or 0. None matches only None.
+
+    No other transaction gets an answer to the same question until this one has ended.
+    """
+    hold(connection, Lock.ATTEMPTS, orjson.dumps([project, model_name, model_version, policy]))
+    query = sa.select(sa.func.max(audits.c.attempt)).where(
+        audits.c.project == project,
+        audits.c.model_name == model_name,
+        audits.c.model_version == model_version,
+        audits.c.policy == policy,
+    )
+    return connection.scalar(query) or 0
 
 
 def finish(

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
@@ -43,12 +44,17 @@ def from_now(seconds: float) -> sa.ColumnElement[int]:
 class Lock(IntEnum):
     MIGRATION = 0x626F7001
     CHAIN = 0x626F7002
+    ATTEMPTS = 0x626F7003
 
 
-def hold(connection: sa.Connection, lock: Lock) -> None:
-    """Hold a lock until the transaction ends. SQLite needs none: it has one writer at a time."""
+def hold(connection: sa.Connection, lock: Lock, subject: bytes = b"") -> None:
+    """Hold a lock until the transaction ends. SQLite needs none: it has one writer at a time.
+
+    Each `subject` has a lock of its own, except that a rare pair shares one.
+    """
     if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int(lock))))
+        number = (zlib.crc32(subject) >> 1 << 32) | lock
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(number)))
 
 
 def upsert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

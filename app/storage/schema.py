@@ -63,6 +63,8 @@ audits = sa.Table(
     sa.Column("input", sa.Text, nullable=False),
     sa.Column("error", sa.Text),
     sa.Column("headline", sa.Text),
+    sa.Column("attempt", sa.Integer, nullable=False, server_default="1"),
+    sa.Index("audits_by_attempt", "project", "model_name", "model_version", "policy", "attempt"),
     sa.Index("audits_by_time", "project", "created_at", "serial"),
     *(
         sa.Index(f"audits_by_{name}", "project", name, "created_at", "serial")

@@ -61,6 +61,9 @@ class AuditRecord(Section):
     """The caller's own text pairs."""
     policy: str | None
     """The operator's policy that bound the spec."""
+    attempt: int | None = None
+    """Its number among the project's audits of this model, version and policy, erased and
+    cancelled ones included. 1 with neither a model nor a policy, and null for a local audit."""
     submitted_by: str | None
     """The id of the key that submitted it, or `mlflow:NAME`. Null where no key was needed."""
     input: Input

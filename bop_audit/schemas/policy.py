@@ -1,15 +1,30 @@
 """Policies: spec members that a service's operator sets, and a model's author cannot change."""
 
-from typing import Any
+from typing import Any, get_args, get_origin
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from bop_audit.errors import Invalid, spec_error
 from bop_audit.schemas.result_base import Section
-
-# A spec may add to these, where any other member replaces the policy's.
-MERGED_BY_MEMBER = ("columns", "model", "metadata", "bootstrap", "entropy", "envy", "tradeoff")
+from bop_audit.schemas.spec import Member, Spec
 
 
-class Policy(Section):
+class PolicyRules(Section):
+    """What a policy asks, beyond the spec members that it fixes."""
+
+    strict: bool = False
+    """Whether a spec may set only `model`, `metadata`, `policy` and the members in `open`."""
+    open: list[str] = Field([])
+    """Members that a spec may set, such as `columns.label`, unless the policy fixes them."""
+    require_guarantee: bool = False
+    """Whether an audit is refused if its bounds would not be guaranteed."""
+    max_audits_per_version: int | None = Field(None, gt=0)
+    """How often one version of a model may be audited under this policy. Null is no limit."""
+
+
+class Policy(PolicyRules):
     """A set of spec members that the operator has configured."""
 
     name: str
@@ -27,13 +42,47 @@ class PolicyList(Section):
     """Whether every audit of this project must name one."""
 
 
+def inner_fields(field: FieldInfo) -> dict[str, FieldInfo]:
+    """The members inside a spec member that is an object, or a list of objects."""
+
+    def fields_in(annotation: Any) -> dict[str, FieldInfo]:
+        if isinstance(annotation, type) and issubclass(annotation, Member):
+            return annotation.model_fields
+        if get_origin(annotation) is dict:  # its keys are the user's, so it counts as one value
+            return {}
+        return {name: f for part in get_args(annotation) for name, f in fields_in(part).items()}
+
+    return fields_in(field.annotation)
+
+
+def is_default(field: FieldInfo, value: object) -> bool:
+    if field.is_required():
+        return False
+    return bool(value == to_jsonable_python(field.get_default(call_default_factory=True)))
+
+
 def filled_in(document: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
-    """A spec, with what it leaves out taken from a policy's members."""
-    merged = {**fixed, **document}
-    for member in MERGED_BY_MEMBER:
-        if isinstance(fixed.get(member), dict) and isinstance(document.get(member), dict):
-            merged[member] = {**fixed[member], **document[member]}
+    """A spec, with what it leaves out taken from a policy's members.
+
+    Generated clients send every default, so a member at its default counts as left out. Members
+    that are objects, such as `columns`, are filled in key by key.
+    """
+    merged = _over(document, fixed, Spec.model_fields)
+    for name, field in Spec.model_fields.items():
+        if isinstance(fixed.get(name), dict) and isinstance(document.get(name), dict):
+            merged[name] = _over(document[name], fixed[name], inner_fields(field))
     return merged
+
+
+def _over(
+    given: dict[str, Any], fixed: dict[str, Any], fields: dict[str, FieldInfo]
+) -> dict[str, Any]:
+    left_out = {
+        name for name in given.keys() & fields.keys() if is_default(fields[name], given[name])
+    }
+    return given | {
+        name: value for name, value in fixed.items() if name not in given or name in left_out
+    }
 
 
 def unknown_policy(name: object, allowed: list[str]) -> Invalid:

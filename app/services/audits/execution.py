@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from app.services import webhooks
-from app.services.audits import records
+from app.services.audits import attempts, records
 from app.services.context import Context
 from app.services.runtime.logs import log
 from app.storage import audits, chain, group_pages, job_totals, jobs
@@ -37,14 +37,20 @@ class Outcome:
         )
 
 
-def compute(spec_text: str, tally_file: bytes, method_version: int = METHOD_VERSION) -> Outcome:
+def compute(
+    spec_text: str, tally_file: bytes, method_version: int = METHOD_VERSION, *, attempt: int = 1
+) -> Outcome:
     spec = Spec.model_validate_json(spec_text)
     analysis = analyse(load_tally(tally_file, spec, method_version), spec)
+    result = analysis.result
+    if attempt > 1:
+        summary = f"{result.summary} {attempts.sentence_about(spec, attempt)}"
+        result = result.model_copy(update={"summary": summary})
     return Outcome(
         "succeeded",
-        verdict=analysis.result.verdict,
-        headline=headline(analysis.result).model_dump_json(),
-        result=analysis.result.model_dump_json(),
+        verdict=result.verdict,
+        headline=headline(result).model_dump_json(),
+        result=result.model_dump_json(),
         pages=group_pages.pack(analysis.groups()),
     )
 
@@ -54,7 +60,8 @@ def run_audit(context: Context, lease: Lease) -> None:
     audit, tally_file = _leased_audit(context, lease)
     if tally_file is None:
         raise LookupError("the audit has no tally")
-    _commit(context, lease, audit.project, compute(audit.spec, tally_file), tally_file, started)
+    outcome = compute(audit.spec, tally_file, attempt=audit.attempt)
+    _commit(context, lease, audit.project, outcome, tally_file, started)
 
 
 def fail_audit(context: Context, lease: Lease) -> None:

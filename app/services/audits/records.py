@@ -63,7 +63,9 @@ def content_hashes(
 
 
 def finished_entry(row: Row, content: dict[str, str | None]) -> dict[str, Any]:
-    return {"version": 1, "event": "finished", "record": record_hash(row), **content}
+    """Entries of version 1 lack `attempt`, so it cannot join the columns of `record_hash`."""
+    record = {"record": record_hash(row), "attempt": row.attempt}
+    return {"version": 2, "event": "finished", **record, **content}
 
 
 def erased_entry(row: Row, by: str | None) -> dict[str, Any]:

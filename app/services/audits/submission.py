@@ -8,16 +8,17 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.config import Settings
-from app.services.audits.policies import bind_spec
+from app.services.audits import attempts, policies
 from app.services.context import Context
 from app.services.keys import Caller
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
+from bop_audit.analysis.gains import is_guaranteed
 from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.formats.json_text import split_request
-from bop_audit.tables.reading import read_table, tally_in
+from bop_audit.tables.reading import Reading, read_table, tally_in
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
 
@@ -53,16 +54,26 @@ def fingerprint(settings: Settings, file: Path, spec: bytes | None) -> str:
 
 def tally_upload(settings: Settings, project: str, document: object, file: Path) -> Submission:
     """`file` must be in a scratch folder: what reading it writes goes beside it."""
-    spec = bind_spec(settings, project, document)
-    reading = read_table(file, spec, settings.model_copy(update={"temp_dir": file.parent}))
+    in_scratch = settings.model_copy(update={"temp_dir": file.parent})
+    spec, reading = _read(in_scratch, project, document, file)
     return Submission(spec, reading.input, encode(reading.tally))
 
 
 def tally_json(settings: Settings, project: str, body: bytes) -> Submission:
     document, data = split_request(body, settings)
-    spec = bind_spec(settings, project, document)
-    reading = replace(read_table(data, spec, settings), encoding="utf-8")
-    return Submission(spec, reading.input, encode(reading.tally))
+    spec, reading = _read(settings, project, document, data)
+    return Submission(spec, replace(reading, encoding="utf-8").input, encode(reading.tally))
+
+
+def _read(
+    settings: Settings, project: str, document: object, source: object
+) -> tuple[Spec, Reading]:
+    spec = policies.bind_spec(settings, project, document)
+    attempts.require_version(settings, spec)
+    reading = read_table(source, spec, settings)
+    if settings.policy(spec.policy).require_guarantee and not is_guaranteed(reading.cleaned, spec):
+        raise policies.guarantee_missing(spec)
+    return spec, reading
 
 
 def submit(
@@ -90,13 +101,14 @@ def insert_audit(
     audit_id: str,
 ) -> None:
     """Add an audit, its tally and its job to the caller's transaction."""
+    spec = submission.spec
+    attempt = attempts.next_attempt(context.settings, connection, caller.project, spec)
     if jobs.depth(connection, "audit") >= context.settings.max_queued_jobs:
         raise Unavailable(
             "queue_full",
             f"{context.settings.max_queued_jobs} audits are waiting already. Try again shortly; "
             "if this lasts, the operator should add workers.",
         )
-    spec = submission.spec
     values = {
         "id": audit_id,
         "project": caller.project,
@@ -104,6 +116,7 @@ def insert_audit(
         "model_name": spec.model.name if spec.model else None,
         "model_version": spec.model.version if spec.model else None,
         "policy": spec.policy,
+        "attempt": attempt,
         "service_version": __version__,
         "spec": spec.model_dump_json(),
         "input": submission.input.model_dump_json(),

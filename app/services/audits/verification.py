@@ -86,6 +86,8 @@ def _audit_faults(
     faults = []
     if records.record_hash(row) != entry.get("record") or row.record_hash != link.hash:
         faults.append("its record was edited.")
+    if entry.get("attempt", row.attempt) != row.attempt:
+        faults.append("its attempt was renumbered.")
     tally_file = audits.tally_file(connection, row.project, row.id)
     pages = group_pages.all_pages(connection, row.project, row.id)
     content = records.content_hashes(tally_file, row.verdict, row.headline, row.result, pages)
@@ -113,7 +115,7 @@ def _recomputation_faults(
             "this release's. Upgrade bop-audit."
         ]
     try:
-        fresh = compute(row.spec, tally_file, method_version)
+        fresh = compute(row.spec, tally_file, method_version, attempt=row.attempt)
     except Exception as error:  # one audit must not keep the others from being checked
         cause = error.code if isinstance(error, AuditError) else type(error).__name__
         return [f"it cannot be recomputed under version {__version__} ({cause})."]

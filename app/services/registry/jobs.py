@@ -149,16 +149,17 @@ class _Steps:
             submission = fetch_submission(
                 self.context.settings, self.registry, self.client, version
             )
+            if submission:
+                self._submit(check, submission)
+                return
         except Unavailable:
             raise
         except NotFound:
-            submission = None  # a file was listed and is gone
+            pass  # a file was listed and is gone
         except AuditError as error:
             self._end(check, version, "invalid", error.detail)
             return
-        if submission:
-            self._submit(check, submission)
-        elif check.age_ms / 1000 >= self.registry.upload_wait_seconds:
+        if check.age_ms / 1000 >= self.registry.upload_wait_seconds:
             detail = (
                 f"Neither the logged model nor the run has {FOLDER}/spec.json with a table beside "
                 "it. Log both, then ask for the version's audit again."

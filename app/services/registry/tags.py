@@ -49,6 +49,7 @@ def publish(
         model=version.name,
         version=version.number,
         policy=audit.policy,
+        attempt=audit.attempt,
         metric=audit.spec.metric,
         required_gain=audit.spec.required_gain,
         estimate=bop.estimate if bop else None,

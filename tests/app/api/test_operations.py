@@ -15,7 +15,17 @@ from app.storage.database import Database
 from app.storage.migrations import alembic_config, is_current, migrate
 from bop_audit.errors import Conflict
 from tests.postgres import Postgres
-from tests.support import enqueue, http_client, opened, post, process, run, running_service, upload
+from tests.support import (
+    bearer,
+    enqueue,
+    http_client,
+    opened,
+    post,
+    process,
+    run,
+    running_service,
+    upload,
+)
 
 
 def test_the_migrations_make_the_schema_that_the_code_expects(database_url):
@@ -76,11 +86,19 @@ def test_metrics_cover_workers_in_other_processes(serve, database_url):
     assert value["bop_requests_total", "GET", "/v1/audits/{id}", "200"] == 1
 
 
+def test_metrics_can_be_narrowed_to_some_projects(serve):
+    client = serve(worker=False, metrics_projects=["ops"])
+    assert client.get("/metrics").json()["code"] == "metrics_forbidden"
+    keys = [bearer(client, "read", "ops"), bearer(client, "admin", "lending")]
+    assert [client.get("/metrics", headers=key).status_code for key in keys] == [200, 403]
+
+
 def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     url = f"sqlite:///{tmp_path}/db"
+    policies = json.dumps({"loose": {}, "tight": {"strict": True, "groups": ["g"]}})
     with (
         (tmp_path / "log").open("w") as log,
-        process("serve", log=log, database_url=url, log_level="debug") as server,
+        process("serve", log=log, database_url=url, log_level="debug", policies=policies) as server,
         http_client(server.url) as client,
     ):
         curl = subprocess.run(server.greeting[2], shell=True, capture_output=True, check=True)
@@ -98,6 +116,7 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     text = (tmp_path / "log").read_text()
     lines = [json.loads(line) for line in text.splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == "r-1"] == [201, 422, 404]
+    assert [line["policy"] for line in lines if line["event"] == "policy_not_strict"] == ["loose"]
     assert "private" not in text.lower()
     assert key.strip().split("_")[2] not in text
 

@@ -43,12 +43,12 @@ class Registry:
         events = ["model_version.created", "model_version_tag.set", "model_version_alias.created"]
         self.webhook = self.client.create_webhook("audit", hook, events, secret=SECRET)
 
-    def service(self, **changes):
+    def service(self, rules=None, **changes):
         main = {"url": self.url, "webhook_secret": SECRET, "policy": "gate", "alias": "passed"}
         return running_service(
             database_url=f"sqlite:///{self.folder}/audits.db",
             port=self.port,
-            policies={"gate": {"required_gain": -0.01}},
+            policies={"gate": {"required_gain": -0.01, **(rules or {})}},
             mlflow={"main": {**main, "sweep_seconds": 0, **changes}},
             max_upload_bytes=10_000,
         )
@@ -196,6 +196,18 @@ def test_bad_files_are_no_pass(registry, spec, file, cause):
         tags = registry.tags_when(registry.register("bad", files), "invalid")
     assert cause in tags["error"]
     assert (tags.get("verdict"), registry.alias("bad")) == (None, None)
+
+
+def test_a_check_beyond_the_policys_attempts_is_invalid(registry):
+    with registry.service({"max_audits_per_version": 1}) as service:
+        version = registry.register("tried", registry.files(**HARMED))
+        assert registry.tags_when(version, "succeeded")["attempt"] == "1"
+        registry.client.log_artifacts(version.run_id, registry.files(), "bop_audit")
+        service.post(f"{BASE}/audits", json={"model": "tried", "model_version": 1})
+
+        assert "used up its audits" in registry.tags_when(version, "invalid")["error"]
+        assert len(service.get("/v1/audits?model=tried").json()["items"]) == 1
+        assert registry.alias("tried") is None
 
 
 def test_a_copy_is_judged_on_its_own(registry):

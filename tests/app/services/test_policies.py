@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from app.config import Settings, load_settings
 from app.services.context import Context
 from bop_audit.errors import Invalid
-from tests.support import bearer, counts, post, running_service
+from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, with_more_columns
+from tests.support import bearer, counts, post, run, running_service, upload
 
 POLICIES = {
     "release": {
@@ -49,6 +52,13 @@ def test_repeating_a_policy_or_asking_for_more_is_no_conflict(governed):
     assert reply.status_code == 201
 
 
+def test_a_member_at_its_default_gives_way_to_the_policy(governed):
+    defaults = {"required_gain": 0, "guards": [], "bootstrap": {"resamples": 999, "seed": 4}}
+    spec = post(governed, policy="release", **defaults).json()["spec"]
+    assert (spec["required_gain"], len(spec["guards"])) == (-0.01, 1)
+    assert spec["bootstrap"] == {"resamples": 99, "seed": 4}
+
+
 def test_a_policy_with_no_pass_mark_leaves_it_to_the_caller(governed):
     body = counts(policy="by-group", required_gain=-0.5)
     del body["groups"]
@@ -59,7 +69,7 @@ def test_a_policy_with_no_pass_mark_leaves_it_to_the_caller(governed):
     ("member", "pointer"),
     [
         ({"required_gain": -0.5}, "/required_gain"),
-        ({"guards": []}, "/guards"),
+        ({"guards": [{"metric": "fnr"}]}, "/guards"),
         ({"bootstrap": {"resamples": 0}}, "/bootstrap/resamples"),
         ({"metadata": {"board": "none"}}, "/metadata/board"),
         ({"confidence": 0.51}, "/confidence"),
@@ -92,9 +102,73 @@ def test_a_project_can_be_held_to_its_policies(governed, project, policy, code):
     assert post(governed, headers=key, policy="release").status_code == 201
 
 
-def test_a_mistyped_policy_stops_the_start():
-    with pytest.raises(Invalid, match="Did you mean `required_gain`"):
-        Context(Settings(policies={"p": {"required_gian": 0.1}}))
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ({"required_gian": 0.1}, "Did you mean `required_gain`"),
+        ({"require_garantee": True}, "Did you mean `require_guarantee`"),
+        ({"open": ["columns.lable"]}, "Did you mean `columns.label`"),
+        ({"open": ["strict"]}, "not a spec member"),
+        ({"strict": True}, "must set `groups`"),
+        ({"strict": True, "groups": ["g"], "metric": "cost"}, "needs the price"),
+    ],
+)
+def test_a_mistyped_or_unusable_policy_stops_the_start(policy, cause):
+    with pytest.raises(Invalid, match=cause):
+        Context(Settings(policies={"p": policy}))
+
+
+def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
+    rules = {
+        "strict": True,
+        "open": ["columns.count"],
+        "require_guarantee": True,
+        "max_audits_per_version": 2,
+    }
+    client = serve(policies={"p": {**rules, "groups": ["g"]}})
+    assert client.get("/v1/policies").json()["items"] == [
+        {"name": "p", "spec": {"groups": ["g"]}, **rules}
+    ]
+    model = {"name": "m", "version": "1"}
+    assert post(client, policy="p", model=model).json()["result"]["verdict"] == "certified"
+    assert post(client, policy="p", model=model, threshold=2).json()["code"] == "policy_conflict"
+
+
+SCORES = b"g,label,generic,personalized\n" + b"a,1,0.4,0.8\na,0,0.5,0.25\n" * 30
+GUARANTEED = {"p": {"require_guarantee": True}}
+
+
+def test_a_required_guarantee_refuses_exactly_the_audits_that_lack_one(serve):
+    client, seen = serve(policies=GUARANTEED), set()
+    for spec, pointer in [
+        ({"metric": "brier"}, None),
+        ({"metric": "log_loss", "max_difference": 5}, None),
+        ({"threshold": 0.5, "bounds": "asymptotic"}, None),
+        ({"metric": "brier", "bounds": "asymptotic"}, "/bounds"),
+        ({"metric": "log_loss"}, "/metric"),
+        ({"metric": "auc"}, "/policy"),
+        ({"metric": "brier", "guards": [{"metric": "log_loss"}]}, "/guards"),
+    ]:
+        guaranteed = upload(client, SCORES, groups=["g"], **spec).json()["result"]["guaranteed"]
+        bound = upload(client, SCORES, groups=["g"], policy="p", **spec).json()
+        assert guaranteed == (pointer is None) == (bound["status"] == "succeeded")
+        assert [error["pointer"] for error in bound.get("errors", [])] == [pointer] * bool(pointer)
+        seen.add(bound.get("code"))
+    assert seen == {None, "policy_conflict"}
+
+
+def test_a_required_guarantee_refuses_a_tally_that_would_get_students_bounds(serve, tmp_path):
+    client, spec = serve(policies=GUARANTEED), {**RICH_SPEC, "max_difference": 100, "policy": "p"}
+    old_tally = RELEASES / "0.1.0" / "rich.tally"
+    assert upload(client, with_more_columns(EXAMPLE), **spec).json()["result"]["guaranteed"]
+    problem = upload(client, old_tally.read_bytes(), **spec).json()
+    assert (problem["code"], "version 1" in problem["detail"]) == ("policy_conflict", True)
+
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    local = run(
+        "audit", old_tally, "--spec", tmp_path / "spec.json", policies=json.dumps(GUARANTEED)
+    )
+    assert (local.returncode, problem["detail"] in local.stderr) == (1, True)
 
 
 def test_variables_override_the_file_and_errors_keep_secrets(tmp_path, monkeypatch):
@@ -103,8 +177,14 @@ def test_variables_override_the_file_and_errors_keep_secrets(tmp_path, monkeypat
     monkeypatch.setenv("BOP_CONFIG", str(file))
     monkeypatch.setenv("BOP_PORT", "2")
     monkeypatch.setenv("BOP_MLFLOW__MAIN__WEBHOOK_SECRET", "hunter2")
+    monkeypatch.setenv("BOP_POLICIES__P__REQUIRED_GAIN", "-0.02")
+    monkeypatch.setenv("BOP_POLICIES__P__STRICT", "true")
 
     settings = load_settings()
+    assert (settings.policy("p").strict, settings.policy("p").members) == (
+        True,
+        {"required_gain": -0.02},
+    )
     assert (settings.port, settings.max_groups) == (2, 7)
     assert settings.mlflow["main"].webhook_secret.get_secret_value() == "hunter2"
 

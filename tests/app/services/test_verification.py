@@ -34,6 +34,7 @@ TAMPERING = {
     "result": (["UPDATE results SET result = replace(result, 'violated', 'certified')"], "result"),
     "spec": (["UPDATE audits SET spec = replace(spec, '0.95', '0.99') WHERE id = :id"], "record"),
     "model": (["UPDATE audits SET model_name = 'other' WHERE id = :id"], "record was edited"),
+    "attempt": (["UPDATE audits SET attempt = 1 WHERE id = :id"], "attempt was renumbered"),
     "hidden from filters": (["UPDATE audits SET model_name = model_name || ' '"], "record"),
     "tally": (
         ["UPDATE tallies SET file = (SELECT file FROM tallies WHERE audit_id = :id)"],
@@ -88,7 +89,7 @@ def test_erasure_leaves_the_chain_whole(three):
 def test_recomputing_catches_a_result_that_its_tally_does_not_give(serve, monkeypatch):
     client, compute = serve(), execution.compute
     monkeypatch.setattr(
-        execution, "compute", lambda spec, *rest: compute(spec.replace("0.95", "0.9"), *rest)
+        execution, "compute", lambda spec, tally, **_: compute(spec.replace("0.95", "0.9"), tally)
     )
     post(client)
 
@@ -124,9 +125,9 @@ def test_a_backup_of_a_live_database_restores_and_verifies(three, database_url, 
 def test_an_audit_that_cannot_be_recomputed_is_named_and_the_rest_are_checked(three, monkeypatch):
     compute, calls = execution.compute, []
 
-    def fails_once(*arguments):
+    def fails_once(*arguments, **options):
         calls.append(arguments)
-        return compute(*arguments) if len(calls) != 2 else 1 / 0
+        return compute(*arguments, **options) if len(calls) != 2 else 1 / 0
 
     monkeypatch.setattr(verification, "compute", fails_once)
     [fault] = verify(three.context, recompute=True).faults
@@ -135,7 +136,7 @@ def test_an_audit_that_cannot_be_recomputed_is_named_and_the_rest_are_checked(th
 
 def test_a_result_of_a_newer_method_is_not_judged_by_an_older_one(serve, monkeypatch):
     client, compute = serve(), execution.compute
-    monkeypatch.setattr(execution, "compute", lambda spec, tally: compute(spec, tally, 99))
+    monkeypatch.setattr(execution, "compute", lambda spec, tally, **_: compute(spec, tally, 99))
     assert post(client).json()["result"]["method_version"] == 99
 
     [fault] = verify(client.context, recompute=True).faults

@@ -56,6 +56,7 @@ def test_a_row_is_found_only_by_its_own_project(connection):
         (audits.find, "ours-audit"),
         (audits.find_with_result, "ours-audit"),
         (audits.tally_file, "ours-audit"),
+        (audits.lock_attempts, "credit", "3", "release"),
         (group_pages.page_with, "ours-audit", "certified", 0),
         (group_pages.all_pages, "ours-audit"),
         (deliveries.find, "ours-delivery"),
@@ -138,6 +139,8 @@ def test_the_worker_and_verify_reach_every_project(connection):
 def test_each_query_requires_a_project_or_says_that_it_does_not(module):
     unscoped = []
     for name, function in inspect.getmembers(module, inspect.isfunction):
+        if function.__module__ != module.__name__:
+            continue
         parameters = inspect.signature(function).parameters
         if "connection" in parameters and name != "insert":  # an insert has no WHERE clause
             project = parameters.get("project")

@@ -160,10 +160,10 @@ def slow_job(monkeypatch):
     """Holds back the first computation until the event that it gives is set."""
     release, calls, compute = threading.Event(), itertools.count(), execution.compute
 
-    def held(*arguments):
+    def held(*arguments, **options):
         if next(calls) == 0:
             release.wait(60)
-        return compute(*arguments)
+        return compute(*arguments, **options)
 
     monkeypatch.setattr(execution, "compute", held)
     yield release
