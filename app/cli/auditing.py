@@ -13,7 +13,7 @@ from typer import Argument, Option
 import bop_audit
 from app.cli.terminal import print_audit, progress_bar
 from app.config import Settings, load_settings
-from app.services.audits.policies import bind_spec
+from app.services.audits.policies import bind_spec, guarantee_missing
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
@@ -170,6 +170,9 @@ def audit(
 
             spec = bind_spec(settings, DEFAULT_PROJECT, document)
             finished = run_audit(Parts(*paths), spec, settings, progress)
+            required = settings.policy(spec.policy).require_guarantee
+            if required and finished.result and finished.result.guaranteed is False:
+                raise guarantee_missing(spec)
         else:
             with _client(url, timeout) as client:
                 finished = client.submit(
