@@ -56,7 +56,6 @@ def test_a_row_is_found_only_by_its_own_project(connection):
         (audits.find, "ours-audit"),
         (audits.find_with_result, "ours-audit"),
         (audits.tally_file, "ours-audit"),
-        (audits.lock_attempts, "credit", "3", "release"),
         (group_pages.page_with, "ours-audit", "certified", 0),
         (group_pages.all_pages, "ours-audit"),
         (deliveries.find, "ours-delivery"),

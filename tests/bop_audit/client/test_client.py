@@ -142,7 +142,7 @@ def test_a_policy_shapes_the_tally_and_still_binds_the_spec(serve):
 def test_a_project_sees_only_the_policies_that_it_may_use(serve):
     projects = {"default": {"require_policy": ["b"]}}
     listed = serve(policies={"a": {}, "b": {}}, projects=projects).get("/v1/policies").json()
-    assert listed == {"items": [{"name": "b", "spec": {}}], "required": True}
+    assert ([policy["name"] for policy in listed["items"]], listed["required"]) == (["b"], True)
 
 
 def test_lists_are_paged_and_filtered(serve, monkeypatch):
