@@ -61,7 +61,12 @@ class ConfiguredPolicy(PolicyRules):
 
     @property
     def members(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
+        members = dict(self.model_extra or {})
+        columns = members.get("columns")
+        if isinstance(columns, dict) and columns.get("subject") is not None:
+            # Naming the ids would achieve nothing if a table could leave them blank.
+            members.setdefault("require_subject", True)
+        return members
 
 
 class Registry(Section):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,20 +13,16 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
 from app.config import Settings
+from app.services.audits.submission import Upload
 from bop_audit.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
 from bop_audit.schemas.input_limits import MIB
 
 _WORKBOOK_START = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024  # room for a form's boundaries and the headers of its parts
+_TABLE_PARTS = ("file", "generic", "personalized")
 _HOW_TO_SEND = (
     'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
 )
-
-
-@dataclass(frozen=True)
-class Body:
-    file: Path
-    spec: bytes | None  # None where `file` is a JSON request, with the spec in it
 
 
 async def _blocks(
@@ -62,14 +58,13 @@ async def small_body(request: Request, settings: Settings) -> bytes:
     return b"".join([b async for b in _blocks(request, limit, error, settings.upload_idle_seconds)])
 
 
-async def receive(request: Request, settings: Settings, folder: Path) -> Body:
+async def receive(request: Request, settings: Settings, folder: Path) -> Upload:
     media_type, options = parse_options_header(request.headers.get("content-type", ""))
     media_type = media_type.lower()
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnknownFormat(
             "unsupported_encoding", "Remove Content-Encoding: a gzipped `file` part needs none."
         )
-    path = folder / "body"
 
     async def copy_body(write: Callable[[bytes], object], limit: int, error: TooLarge) -> None:
         async for block in _blocks(request, limit, error, settings.upload_idle_seconds):
@@ -79,23 +74,32 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Body:
                 detail = "The service has no room for this upload now. Try again, or send less."
                 raise Unavailable("no_room", detail) from cause
 
-    with path.open("wb") as file:
+    with ExitStack() as open_files:
+
+        def create(name: str) -> BinaryIO:
+            return open_files.enter_context((folder / name).open("wb"))
+
         if media_type == b"application/json":
             limit = min(settings.max_document_bytes, settings.max_upload_bytes)
-            await copy_body(file.write, limit, too_large("The JSON document", limit))
-            return Body(path, None)
+            await copy_body(create("file").write, limit, too_large("The JSON document", limit))
+            return Upload(folder / "file", None)
         if media_type != b"multipart/form-data":
             raise UnknownFormat(
                 "unsupported_media_type",
                 f"Content-Type must be application/json or multipart/form-data. {_HOW_TO_SEND}",
             )
         try:
-            form = _Form(options.get(b"boundary", b""), file, settings)
+            form = _Form(options.get(b"boundary", b""), create, settings)
             limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
-            await copy_body(form.write, limit, too_large("The file", settings.max_upload_bytes))
+            await copy_body(form.write, limit, _too_large_together(settings))
         except FormParserError:
             raise _broken_form() from None
-        return Body(path, form.finish())
+        spec, models = form.finish()
+        return Upload(folder / "file", spec, {name: folder / name for name in models})
+
+
+def _too_large_together(settings: Settings) -> TooLarge:
+    return too_large("The upload, with all its files,", settings.max_upload_bytes)
 
 
 def _broken_form() -> Unparsable:
@@ -105,15 +109,19 @@ def _broken_form() -> Unparsable:
 
 
 class _Form:
-    """Sends the `file` part to a file and keeps the `spec` part."""
+    """Sends each part that holds a table to a file of its name, and keeps the `spec` part."""
 
-    def __init__(self, boundary: bytes, file: BinaryIO, settings: Settings) -> None:
+    def __init__(
+        self, boundary: bytes, create: Callable[[str], BinaryIO], settings: Settings
+    ) -> None:
         if not boundary:
             raise _broken_form()
-        self._file, self._settings = file, settings
+        self._create, self._settings = create, settings
+        self._file: BinaryIO | None = None
+        self._table_bytes = 0
         self._header, self._spec, self._first_bytes = bytearray(), bytearray(), bytearray()
-        self._part_name: bytes | None = None
-        self._parts_seen: set[bytes | None] = set()
+        self._part_name = ""
+        self._parts_seen: set[str] = set()
         self._ended = False
         self.write = MultipartParser(
             boundary,
@@ -129,33 +137,41 @@ class _Form:
         ).write
 
     def _begin_part(self) -> None:
-        self._part_name = None
+        self._part_name, self._file = "", None
+        self._first_bytes.clear()
 
     def _add_to_header(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
 
     def _end_header(self) -> None:
         if self._header.lower().startswith(b"content-disposition"):
-            self._part_name = parse_options_header(bytes(self._header))[1].get(b"name")
+            name = parse_options_header(bytes(self._header))[1].get(b"name", b"")
+            self._part_name = name.decode(errors="replace")[:100]
         self._header.clear()
 
     def _check_name(self) -> None:
-        if self._part_name not in (b"spec", b"file") or self._part_name in self._parts_seen:
-            name = (self._part_name or b"").decode(errors="replace")[:100]
-            cause = "comes twice" if self._part_name in self._parts_seen else "is unknown"
-            raise Invalid("unexpected_part", f"The part `{name}` {cause}. {_HOW_TO_SEND}")
-        self._parts_seen.add(self._part_name)
+        name = self._part_name
+        if name not in ("spec", *_TABLE_PARTS) or name in self._parts_seen:
+            cause = "comes twice" if name in self._parts_seen else "is unknown"
+            raise Invalid(
+                "unexpected_part",
+                f"The part `{name}` {cause}. {_HOW_TO_SEND}. With `join_on`, you may add "
+                "`generic` and `personalized`.",
+            )
+        self._parts_seen.add(name)
+        if name in _TABLE_PARTS:
+            self._file = self._create(name)
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
-        if self._part_name == b"file":
+        if self._file:
             part = memoryview(data)[start:end]
             self._first_bytes += part[: len(_WORKBOOK_START) - len(self._first_bytes)]
-            self._file.write(part)
+            self._table_bytes += self._file.write(part)
             workbook_limit = self._settings.max_document_bytes
             if self._first_bytes == _WORKBOOK_START and self._file.tell() > workbook_limit:
                 raise too_large("The workbook", workbook_limit)
-            if self._file.tell() > self._settings.max_upload_bytes:
-                raise too_large("The file", self._settings.max_upload_bytes)
+            if self._table_bytes > self._settings.max_upload_bytes:
+                raise _too_large_together(self._settings)
         else:
             self._spec += data[start:end]
             if len(self._spec) > self._settings.max_spec_bytes:
@@ -165,11 +181,12 @@ class _Form:
     def _end(self) -> None:
         self._ended = True
 
-    def finish(self) -> bytes:
+    def finish(self) -> tuple[bytes, list[str]]:
+        """The spec, and the names of the parts that hold a model's predictions."""
         # A body cut at a line's end would otherwise be audited as if it were whole.
         if not self._ended:
             raise _broken_form()
         for name in ("spec", "file"):
-            if name.encode() not in self._parts_seen:
+            if name not in self._parts_seen:
                 raise Invalid("missing_part", f"The part `{name}` is missing. {_HOW_TO_SEND}")
-        return bytes(self._spec)
+        return bytes(self._spec), sorted(self._parts_seen - {"spec", "file"})

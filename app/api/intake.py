@@ -7,16 +7,15 @@ from contextlib import asynccontextmanager, suppress
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
-from app.api.bodies import Body, receive
+from app.api.bodies import receive
 from app.services.audits import submission
-from app.services.audits.submission import IdempotencyKey
+from app.services.audits.submission import IdempotencyKey, Upload
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable
 from bop_audit.schemas.input_limits import MIB
-from bop_audit.tables.formats.json_text import parse_json
 
 _WAIT_FOR_SLOT_SECONDS = 1
 
@@ -34,31 +33,28 @@ class Intake:
         async with self._slot(), self._reservation(caller.project, key) as earlier_use:
             with scratch_folder(self._context.settings) as folder:
                 body = await receive(request, self._context.settings, folder)
-                is_large = body.file.stat().st_size > MIB
+                is_large = sum(file.stat().st_size for file in folder.iterdir()) > MIB
                 tally_limiter = self._large_tallies if is_large else self._small_tallies
                 return await to_thread.run_sync(
                     self._submit, caller, body, key, earlier_use, limiter=tally_limiter
                 )
 
     def _submit(
-        self, caller: Caller, body: Body, key: str | None, earlier_use: Row | None
+        self, caller: Caller, body: Upload, key: str | None, earlier_use: Row | None
     ) -> tuple[str, bool]:
         settings = self._context.settings
         try:
             idempotency_key = None
             if key:
-                fingerprint = submission.fingerprint(settings, body.file, body.spec)
+                fingerprint = submission.fingerprint(settings, body)
                 idempotency_key = IdempotencyKey(key, fingerprint)
             if idempotency_key and earlier_use:
                 return submission.replay(earlier_use, idempotency_key), True
-            if body.spec is None:
-                tallied = submission.tally_json(settings, caller.project, body.file.read_bytes())
-            else:
-                document = parse_json(body.spec, settings)
-                tallied = submission.tally_upload(settings, caller.project, document, body.file)
+            tallied = submission.tally_upload(settings, caller.project, body)
         finally:
             # Deleting gigabytes is slow, so it is done in this thread and not in the event loop.
-            body.file.unlink()
+            for file in (body.file, *body.models.values()):
+                file.unlink()
         return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager

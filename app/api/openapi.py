@@ -55,7 +55,7 @@ SUBMISSION = {
 }
 _FORM_SUBMISSION = {
     "title": "FormSubmission",
-    "description": "A spec and a file, in either order.",
+    "description": "A spec and a file, and with `join_on` the models' own files, in any order.",
     "type": "object",
     "required": ["spec", "file"],
     "properties": {
@@ -64,6 +64,15 @@ _FORM_SUBMISSION = {
             "type": "string",
             "format": "binary",
             "description": "CSV, TSV, Parquet, Arrow, JSON, JSON Lines, xlsx or a tally file.",
+        },
+        **{
+            role: {
+                "type": "string",
+                "format": "binary",
+                "description": f"A table of ids and the {role} model's predictions, which is "
+                "joined to `file` on the column that `join_on` names.",
+            }
+            for role in ("generic", "personalized")
         },
     },
 }

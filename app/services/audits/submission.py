@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -13,14 +13,26 @@ from app.services.context import Context
 from app.services.keys import Caller
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
-from bop_audit.analysis.gains import is_guaranteed
+from bop_audit.analysis.gains import conditions_of
+from bop_audit.analysis.methods import methods_for
 from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.formats.json_text import split_request
+from bop_audit.tables.formats.json_text import parse_json, split_request
+from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import Reading, read_table, tally_in
+from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A spec and its tables. They must be in a scratch folder, since reading writes beside them."""
+
+    file: Path
+    spec: bytes | None  # None where `file` is a JSON request, with the spec in it
+    models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
 
 
 @dataclass(frozen=True)
@@ -38,31 +50,36 @@ class IdempotencyKey:
     fingerprint: str
 
 
-def fingerprint(settings: Settings, file: Path, spec: bytes | None) -> str:
+def fingerprint(settings: Settings, upload: Upload) -> str:
     """What must be the same in two requests under one idempotency key."""
-    with file.open("rb") as opened:
+    with upload.file.open("rb") as opened:
         start = opened.read(len(MAGIC) + 2)
-        opened.seek(0)
-        data = hashlib.file_digest(opened, "sha256").digest()
+    data = _digest(upload.file)
     # A client that runs again makes its tally again, with other rounding. Keys that were stored
     # with a tally of version 1 go by its bytes.
     is_tally = start.startswith(MAGIC) and start != MAGIC + b"\1\0"
-    if is_tally and (tally := tally_in(file, settings)):
+    if is_tally and (tally := tally_in(upload.file, settings)):
         data = content_hash(tally)
-    return hashlib.sha256(data + (spec or b"")).hexdigest()
+    for role, file in sorted(upload.models.items()):
+        data = hashlib.sha256(data + role.encode() + _digest(file)).digest()
+    return hashlib.sha256(data + (upload.spec or b"")).hexdigest()
 
 
-def tally_upload(settings: Settings, project: str, document: object, file: Path) -> Submission:
-    """`file` must be in a scratch folder: what reading it writes goes beside it."""
-    in_scratch = settings.model_copy(update={"temp_dir": file.parent})
-    spec, reading = _read(in_scratch, project, document, file)
+def _digest(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").digest()
+
+
+def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission:
+    settings = settings.model_copy(update={"temp_dir": upload.file.parent})
+    if upload.spec is None:
+        document, data = split_request(upload.file.read_bytes(), settings)
+        spec, reading = _read(settings, project, document, data)
+        reading = replace(reading, encoding="utf-8")
+    else:
+        parts = Parts(upload.file, **upload.models)
+        spec, reading = _read(settings, project, parse_json(upload.spec, settings), parts)
     return Submission(spec, reading.input, encode(reading.tally))
-
-
-def tally_json(settings: Settings, project: str, body: bytes) -> Submission:
-    document, data = split_request(body, settings)
-    spec, reading = _read(settings, project, document, data)
-    return Submission(spec, replace(reading, encoding="utf-8").input, encode(reading.tally))
 
 
 def _read(
@@ -71,9 +88,19 @@ def _read(
     spec = policies.bind_spec(settings, project, document)
     attempts.require_version(settings, spec)
     reading = read_table(source, spec, settings)
-    if settings.policy(spec.policy).require_guarantee and not is_guaranteed(reading.cleaned, spec):
+    if settings.policy(spec.policy).require_guarantee and not _guaranteed(reading.cleaned, spec):
         raise policies.guarantee_missing(spec)
     return spec, reading
+
+
+def _guaranteed(tally: CleanTally, spec: Spec) -> bool:
+    """The result's `guaranteed`, without computing any bound. True if there will be no verdict."""
+    if tally.models is None or len(spec.models) < 2:
+        return True
+    return all(
+        methods_for(condition.observe(tally.models), condition)[0].guaranteed
+        for condition in conditions_of(tally, spec)
+    )
 
 
 def submit(

@@ -1,11 +1,12 @@
 """Fetch a version's spec and table from its registry, and tally them like an upload."""
 
 import httpx
+import orjson
 
 from app.config import Registry, Settings
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import ArtifactTree, Version
-from app.services.audits.submission import Submission, tally_upload
+from app.services.audits.submission import Submission, Upload, tally_upload
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import Invalid, spec_error, too_large
 from bop_audit.tables.formats.json_text import parse_json
@@ -50,7 +51,7 @@ def fetch_submission(
         document = _complete_spec(
             parse_json(spec.read_bytes(), settings), registry, client, version
         )
-        return tally_upload(settings, registry.project, document, table)
+        return tally_upload(settings, registry.project, Upload(table, orjson.dumps(document)))
 
 
 def _complete_spec(

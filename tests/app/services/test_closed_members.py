@@ -127,6 +127,13 @@ def test_defaults_and_the_policys_own_values_are_no_conflict():
         )
 
 
+def test_a_policy_that_fixes_the_ids_requires_them():
+    policy = {"groups": ["g"], "columns": {"subject": "id"}, "open": ["require_subject"]}
+    assert bind(policy).require_subject
+    assert bind(policy, require_subject=False, columns={"subject": None}) == bind(policy)
+    assert not bind({"groups": ["g"]}, columns={"subject": "id"}).require_subject
+
+
 def test_open_lifts_the_limits_on_members_of_the_first_release():
     policy = PASS_MARK | {"open": ["on_missing"]}
     assert bind(policy, groups=["g"], on_missing="drop").on_missing == "drop"
