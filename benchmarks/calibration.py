@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks import calibration_scores
+from benchmarks import calibration_scores, false_doubts
 from benchmarks.study import LEVEL, allowed, heading, row
 from bop_audit.analysis import gains, planning
 from bop_audit.analysis.methods import methods_for
@@ -152,6 +152,7 @@ def main():
     power(streams[1])
     held &= plans(streams[3])
     held &= calibration_scores.study(streams[2])
+    held &= false_doubts.study()
     print("\nEvery promised rate held." if held else "\nA promised rate was missed.")
     return 0 if held else 1
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Amounts = Counts | Floats  # numbers of people, or the sums of their weights
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Codes = NDArray[np.integer]

@@ -64,6 +64,10 @@ def print_audit(audit: Audit) -> None:
         for name, value in parity:
             if isinstance(value, float):
                 console.print(f"{name.replace('_', ' ').capitalize()}: {value:.4f}")
+    for doubt in result.doubts:
+        if doubt.detail not in result.summary:
+            state = "Overruled doubt" if doubt.accepted else "Doubt"
+            console.print(f"{state} ({doubt.code}): {inert(doubt.detail)}", style="yellow")
     for warning in result.warnings:
         console.print(f"Warning: {inert(warning.detail)}", style="yellow")
     if audit.record_hash:

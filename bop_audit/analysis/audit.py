@@ -1,7 +1,7 @@
 """A whole audit: a cleaned tally and a spec in, a result and its groups out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bop_audit.analysis.summary import summarise
 from bop_audit.analysis.tradeoff import tradeoff_section
 from bop_audit.arrays import Indices
 from bop_audit.metrics.observations import Observed
-from bop_audit.schemas.result import AuditWarning, DataSummary, GroupResult, Result
+from bop_audit.schemas.result import AuditWarning, DataSummary, Doubt, GroupResult, Result
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats.bounds import error_level
 from bop_audit.stats.sample_limits import MAX_COUNT
@@ -54,6 +54,10 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         verdict=gains.joint_verdict(assessments) if assessments else None,
         guaranteed=all(each.method.guaranteed for each in assessments) if assessments else None,
         summary="",
+        doubts=[
+            Doubt(code=each.code, detail=each.detail, accepted=each.code in spec.accept_doubts)
+            for each in tally.doubts
+        ],
         data=_data(tally),
         bop=main and benefit.benefit_section(tally, spec, main, [shown[i] for i in blocking]),
         guards=[benefit.guard_section(tally, spec, guard) for guard in assessments[1:]],
@@ -87,6 +91,7 @@ def _compare(
     if len(spec.models) < 2:
         return spec.condition.observe(tally.models), []
     assessments = gains.assess_together(tally.models, gains.conditions_of(tally, spec), level)
+    assessments = [replace(each, doubted=gains.is_doubted(tally, spec)) for each in assessments]
     return assessments[0].observed, assessments
 
 

@@ -26,7 +26,7 @@ def bound_notices(
             "The bounds on envy are not guaranteed. If a few rows carry much of the loss, a wrong "
             "finding there can be likelier than the confidence says.",
         )
-    if result.verdict == "inconclusive":
+    if result.verdict == "inconclusive" and not result.open_doubts:
         yield from map(_about_the_reach, gains.blocked_only_by_reach(assessments))
     threshold = spec.condition.threshold
     if spec.condition.metric is ERROR and threshold and tally.scores_are_probabilities:

@@ -50,9 +50,9 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
         for group, at in np.argwhere(is_pair)[shown].tolist()
     ]
     estimate, least_lower, least_upper = map(figure, gains.smallest(gain, lower, upper))
-    verdict = gains.verdict_of(certified, violated)
+    may_pass = not untested and not gains.is_doubted(tally, spec)
     return Envy(
-        verdict="inconclusive" if untested and verdict == "certified" else verdict,
+        verdict=gains.verdict_of(certified & may_pass, violated),
         **how_bounded(methods[0]),
         tolerance=spec.envy.tolerance,
         estimate=estimate,

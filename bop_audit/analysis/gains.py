@@ -29,6 +29,7 @@ class Assessment:
     upper: Floats
     p_value: Floats
     joint_p_value: Floats  # the largest of the group's p-values on the metric and every guard
+    doubted: bool = False  # whether a doubt is open, so that nothing may pass
 
     @property
     def observed(self) -> Observed:
@@ -56,7 +57,7 @@ class Assessment:
 
     @cached_property
     def confirmed(self) -> Flags:
-        return holm.rejections(self.joint_p_value, self.level)
+        return holm.rejections(self.joint_p_value, self.level) & (not self.doubted)
 
     @cached_property
     def blocking(self) -> Indices:
@@ -66,7 +67,7 @@ class Assessment:
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.certified, self.violated)
+        return verdict_of(self.certified & (not self.doubted), self.violated)
 
     def findings(self, at: Indices) -> list[Verdict]:
         names: tuple[Verdict, ...] = ("inconclusive", "certified", "violated")
@@ -111,6 +112,10 @@ def smallest(gain: Floats, lower: Floats, upper: Floats) -> tuple[float, float, 
         lower.min() if len(lower) else np.nan,
         np.fmin.reduce(upper, initial=np.nan),
     )
+
+
+def is_doubted(tally: CleanTally, spec: Spec) -> bool:
+    return any(doubt.code not in spec.accept_doubts for doubt in tally.doubts)
 
 
 def conditions_of(tally: CleanTally, spec: Spec) -> list[Condition]:

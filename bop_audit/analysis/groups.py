@@ -132,8 +132,10 @@ def _add_rates(records: list[Record], model: ModelRole, rates: Floats) -> None:
     columns: dict[str, list[Any]] = {"model": [model] * len(records)}
     for name, *values in zip(RATES, *figures(rates), strict=True):
         columns[name] = [
-            None if estimate is None else {"estimate": estimate, "lower": lower, "upper": upper}
-            for estimate, lower, upper in zip(*values, strict=True)
+            None
+            if estimate is None
+            else {"estimate": estimate, "lower": lower, "upper": upper, "rows": int(rows)}
+            for estimate, lower, upper, rows in zip(*values, strict=True)
         ]
     for record, entry in zip(records, transposed(columns), strict=True):
         record["rates"].append(entry)

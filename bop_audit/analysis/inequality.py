@@ -78,11 +78,14 @@ def entropy_section(
 def parity_section(
     tally: CleanTally, spec: Spec, level: float
 ) -> tuple[list[Parity] | None, dict[ModelRole, Floats]]:
-    """The section, and each model's rates by group."""
+    """The section, and each model's rates as `[estimate | lower | upper | rows, rate, group]`."""
     confusion = confusion_of(tally, spec)
     if confusion is None:
         return None, {}
-    rates = {model: parity.rates(_of_model(confusion, model), level) for model in spec.models}
+    rates = {}
+    for model in spec.models:
+        hits, trials = parity.fractions(_of_model(confusion, model))
+        rates[model] = np.concatenate([parity.wilson(hits, trials, level), [trials]])
     entries = [
         Parity(model=model, **{k: figure(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
         for model, found in rates.items()

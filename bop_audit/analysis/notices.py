@@ -109,6 +109,16 @@ def _about_the_question(
                 f"of {metric.words}. Was per cent meant? For "
                 f"{amount(abs(value) / 100, metric)}, write {number(value / 100)}.",
             )
+    confusion = confusion_of(tally, spec) if assessments and tally.method_version >= 2 else None
+    if confusion is not None and confusion.sum(axis=(0, 2, 3)).all():
+        by_classes = confusion.sum(axis=(0, 1))
+        if np.count_nonzero(by_classes) == 1 and by_classes.trace():
+            yield Notice(
+                "one_class_predicted",
+                f"Neither model ever predicts the {'positive' if by_classes[0, 0] else 'negative'} "
+                "class, so every gain in classes is 0. For a rare outcome, lower the `threshold` "
+                "and use `net_benefit`, or compare probabilities with `brier`.",
+            )
     if assessments and tally.rows.any() and _identical(tally, spec):
         yield Notice(
             "identical_models",

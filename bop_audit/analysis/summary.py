@@ -23,10 +23,18 @@ from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally, Notice
 
-_THRESHOLD_CAUTION = (
-    "`error` prices a missed case and a false alarm alike, which this threshold contradicts, so "
-    "`net_benefit` is probably meant"
-)
+# Warnings that a reader of the summary alone must not miss, with their gist.
+_CAUTIONS = {
+    "net_benefit_probably_meant": (
+        "`error` prices a missed case and a false alarm alike, which this threshold contradicts, "
+        "so `net_benefit` is probably meant"
+    ),
+    "count_named_like_a_weight": (
+        "`columns.count` is named like a sampling weight, and if it is one it belongs in "
+        "`columns.weight`"
+    ),
+    "one_class_predicted": "both models give everybody the same class, so neither finds anything",
+}
 
 
 def summarise(
@@ -40,10 +48,15 @@ def summarise(
 ) -> str:
     codes = {notice.code for notice in notices}
     cautions = _cautions(tally, spec, result, assessments, harms)
-    if "net_benefit_probably_meant" in codes:
-        cautions.insert(0, _THRESHOLD_CAUTION)
+    cautions[:0] = [gist for code, gist in _CAUTIONS.items() if code in codes]
+    if accepted := dict.fromkeys(f"`{doubt.code}`" for doubt in result.doubts if doubt.accepted):
+        cautions.insert(
+            0, f"the submitter overruled a doubt about the input ({', '.join(accepted)})"
+        )
     if "reach_blocks_certificate" in codes:
         cautions.insert(0, _reach_caution(assessments))
+    if result.open_doubts:
+        return _doubted(result)
     if not tally.groups:
         sentences = ["No group is left to audit, so nothing is shown", "Check `exclude_groups`"]
     elif not assessments:
@@ -59,6 +72,20 @@ def summarise(
     if cautions:
         sentences.append(f"Note that {'; '.join(cautions)}")
     return " ".join(f"{sentence}." for sentence in sentences)
+
+
+def _doubted(result: Result) -> str:
+    first, *others = result.open_doubts
+    more = f" See `doubts` for {counted(len(others), 'other')}." if others else ""
+    outcome = "Until that is settled, nothing is certified and no group is confirmed"
+    if result.verdict == "violated":
+        outcome = "As the table stands some group falls short, but that may come from this slip"
+    elif result.verdict is None:
+        outcome = "Until that is settled, the figures may mislead"
+    return (
+        f"{first.detail}{more} {outcome}; if the table is right as it is, add `{first.code}` to "
+        "`accept_doubts`."
+    )
 
 
 def _certified(

@@ -166,11 +166,20 @@ def decision_plot(curves: Curves, thresholds: Sequence[float], marked: float | N
         if benefit > top / 50
     )
     x = linear([0.0, max([*useful, marked or 0, 0.1])], rate=True)
-    y = linear([-top / 10, top])
-    lines: dict[str, list[Point]] = {"nobody": [(0, 0), (x.end, 0)]}
-    for name, values in series.items():
-        points = [point for point in zip(thresholds, values, strict=True) if point[0] <= x.end]
-        # A line that leaves the plot is drawn along its floor, up to where it is last above it.
-        above = [at for at, (_, value) in enumerate(points) if value > y.start]
-        lines[name] = [(t, max(value, y.start)) for t, value in points[: max(above, default=0) + 2]]
-    return _plot(x, y, lines)
+    shown = {
+        name: [point for point in zip(thresholds, values, strict=True) if point[0] <= x.end]
+        for name, values in series.items()
+    }
+    lowest = min(value for model in curves.models for _, value in shown[model.model])
+    y = linear([max(min(lowest, -top / 10), -top), top])
+    lines = {name: _until_it_leaves(points, y.start) for name, points in shown.items()}
+    return _plot(x, y, {"nobody": [(0, 0), (x.end, 0)], **lines})
+
+
+def _until_it_leaves(points: list[Point], floor: float) -> list[Point]:
+    """A line up to where it first crosses the plot's floor."""
+    below = next((at for at, (_, value) in enumerate(points) if value < floor), None)
+    if not below:
+        return points[:below]
+    (x0, y0), (x1, y1) = points[below - 1 : below + 1]
+    return [*points[:below], (x0 + (x1 - x0) * (y0 - floor) / (y0 - y1), floor)]

@@ -7,7 +7,8 @@ a warning whose code is not listed here.
 from bop_audit.report.selection import Selection
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import AuditWarning, DataSummary, Result
-from bop_audit.schemas.result_benefit import Benefit, Bounded, Envy, GuardResult
+from bop_audit.schemas.result_base import VERDICTS
+from bop_audit.schemas.result_benefit import Benefit, Bounded, Envy, FindingCounts, GuardResult
 from bop_audit.schemas.result_calibration import Calibration
 from bop_audit.schemas.result_groups import Merits
 from bop_audit.schemas.result_limits import Limits
@@ -15,6 +16,7 @@ from bop_audit.schemas.result_limits import Limits
 _NO_GROUP_IN_THEM = frozenset(
     {
         "bootstrap_skipped",
+        "count_named_like_a_weight",
         "entropy_undefined",
         "envy_no_pairs",
         "envy_pairs_untested",
@@ -27,10 +29,12 @@ _NO_GROUP_IN_THEM = frozenset(
         "net_benefit_probably_meant",
         "no_positive_label",
         "no_predicted_classes",
+        "one_class_predicted",
         "one_model",
         "prediction_never_a_label",
         "read_as_probabilities",
         "score_scale",
+        "scores_unchecked",
         "subjects_checked_in_parts",
         "tally_without_histogram",
         "tradeoff_no_holdout",
@@ -64,6 +68,8 @@ _WITHOUT_DETAILS = {
     "unmatched_predictions": "Some predictions have an id that the table of labels lacks.",
     "unmatched_exclusion": "Some entry of `exclude_groups` matches no row.",
 }
+# A doubt's own words may quote one person's score.
+_DOUBT = "The columns may not mean what the audit took them for. The full report has the details."
 _MERITS = tuple(Merits.model_fields)
 _NO_HEADLINE = dict.fromkeys(("estimate", "lower", "upper"))
 
@@ -74,6 +80,7 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         verdict=result.verdict,
         guaranteed=result.guaranteed,
         summary="",  # it names groups; the report words its own
+        doubts=[doubt.model_copy(update={"detail": _DOUBT}) for doubt in result.doubts],
         data=_data(result.data, selection),
         bop=result.bop and _benefit(result.bop, selection),
         guards=[_guard(guard, selection) for guard in result.guards],
@@ -96,14 +103,17 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
 
 
 def _data(data: DataSummary, selection: Selection) -> DataSummary:
-    if not selection.totals_withheld:
-        return data
-    return data.model_copy(update={"rows": selection.large.rows})
+    # With the digest, hidden counts could be found by trying each until the hash fits.
+    rows = selection.large.rows if selection.totals_withheld else data.rows
+    return data.model_copy(update={"rows": rows, "digest": ""})
 
 
 def _benefit(bop: Benefit, selection: Selection) -> Benefit:
     changes: dict[str, object] = {"blocking_groups": [], "least_certain_group": None}
     changes |= _without_reach(bop)
+    changes["findings"] = FindingCounts(
+        **{name: selection.large.findings[name] for name in VERDICTS}
+    )
     if selection.hidden.groups:
         # Each of these is some one group's own figure.
         tests = {
@@ -111,9 +121,11 @@ def _benefit(bop: Benefit, selection: Selection) -> Benefit:
             for name in ("mcnemar", "paired_t", "dirichlet", "delong", "bootstrap")
             if (test := getattr(bop.tests, name))
         }
-        changes |= {"lower": None, "upper": None, "tests": bop.tests.model_copy(update=tests)}
-    if not selection.may_name(bop.worst_group):
-        changes |= {"estimate": None, "worst_group": None}
+        changes |= {
+            **_NO_HEADLINE,
+            "worst_group": None,
+            "tests": bop.tests.model_copy(update=tests),
+        }
     if selection.totals_withheld:
         changes |= dict.fromkeys(("overall_gain", "generic_risk", "personalized_risk", *_MERITS))
         changes["rows"] = selection.large.rows

@@ -22,10 +22,10 @@ class Opening:
     guarantee: str | None = None  # whether the bounds can be taken at their word
 
 
-def opening(spec: Spec, result: Result, summary: str) -> Opening:
-    """Only `summary` can name a group. Without one, a summary is made from counts."""
+def opening(spec: Spec, result: Result, shown: Result, *, hiding: bool) -> Opening:
+    """`shown` is the result as this copy has it. If groups are hidden, it has no summary."""
     if result.bop is None:
-        return _without_verdict(spec, summary)
+        return _without_verdict(spec, shown.summary)
     conditions: list[Condition] = [
         *zip(map(Measure.of, spec.conditions), [result.bop, *result.guards], strict=True)
     ]
@@ -33,10 +33,10 @@ def opening(spec: Spec, result: Result, summary: str) -> Opening:
     deciding = [item for item in conditions if item[1].verdict == result.verdict]
     return Opening(
         question=f"With the personalized model in place of the generic one, does {claims}?",
-        answer=_answer(result, *deciding[0]),
-        summary=summary or _counts(spec, result, conditions),
+        answer=_answer(result, *deciding[0], hiding=hiding),
+        summary=shown.summary or _counts(spec, shown),
         steps=[*_steps(result, deciding), *_cautions(result, conditions)],
-        guarantee=_guarantee(spec, result),
+        guarantee=None if result.open_doubts else _guarantee(spec, result),
     )
 
 
@@ -73,8 +73,10 @@ def _claim(measure: Measure) -> str:
     return f"every group’s {measure.name} {better}{margin}{measure.settings}"
 
 
-def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
+def _answer(result: Result, measure: Measure, condition: SmallestGain, *, hiding: bool) -> str:
     size = amount(abs(measure.required), measure.metric)
+    if result.open_doubts:
+        return "Check the input first: the columns may not mean what the audit took them for."
     if result.verdict == "inconclusive":
         return "These data cannot tell."
     if result.verdict == "certified":
@@ -86,6 +88,8 @@ def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
         return f"Yes: every audited group {outcome}."
     failed, total = condition.findings.violated, result.data.groups
     who = f"{'at least ' * (failed < total)}{failed:,} of {counted(total, 'group')}"
+    if hiding:  # the count may include hidden groups
+        failed, who = 1, "at least one group"
     if measure.required > 0:
         outcome = f"{'gains' if failed == 1 else 'gain'} less than is required"
     else:
@@ -95,19 +99,23 @@ def _answer(result: Result, measure: Measure, condition: SmallestGain) -> str:
     return f"No: {who} {outcome}{where}."
 
 
-def _counts(spec: Spec, result: Result, conditions: list[Condition]) -> str:
-    """A summary that names no group."""
-    return " ".join(
+def _counts(spec: Spec, shown: Result) -> str:
+    """A summary that names no group, and counts only those that are not hidden."""
+    assert shown.bop is not None
+    measure, found = Measure.of(spec.condition), shown.bop.findings
+    groups = counted(found.certified + found.violated + found.inconclusive, "group")
+    return (
         f"On {measure.name}, with {percent(spec.confidence)} confidence and a required gain of "
-        f"{measure.mark}, the requirement is met in {found.findings.certified:,} of "
-        f"{counted(result.data.groups, 'group')}, missed in {found.findings.violated:,} and "
-        f"undecided in {found.findings.inconclusive:,}."
-        for measure, found in conditions
+        f"{measure.mark}, the requirement is met in {found.certified:,} of the {groups} large "
+        f"enough to show, missed in {found.violated:,} and undecided in {found.inconclusive:,}."
     )
 
 
 def _steps(result: Result, deciding: list[Condition]) -> Iterator[str]:
-    if result.verdict == "certified":
+    if result.open_doubts:
+        yield "Do not release on this audit, and do not rely on the figures below."
+        yield "Have the submitter correct the table or the spec, and audit again."
+    elif result.verdict == "certified":
         yield "This audit raises no objection on that question, for people like those audited."
         yield "Audit again, on new data, when the model or the people it serves change."
     elif result.verdict == "violated":
@@ -126,6 +134,12 @@ def _steps(result: Result, deciding: list[Condition]) -> Iterator[str]:
 def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
     """What a verdict can be mistaken to cover."""
     codes = {warning.code for warning in result.warnings}
+    if any(doubt.accepted for doubt in result.doubts):
+        yield "Ask why the submitter overruled a doubt about the input. It is shown below."
+    if "count_named_like_a_weight" in codes:
+        yield "Check that the counts are people and not sampling weights. See the warnings."
+    if "one_class_predicted" in codes:
+        yield "Check the question: both models give everybody the same class."
     if "unguarded_rate_harmed" in codes:
         yield (
             "Weigh a harm that the verdict does not cover: some group gets more false alarms or "

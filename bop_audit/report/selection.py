@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,13 +24,17 @@ class Headcount:
     groups: int = 0
     rows: int = 0
     rows_dropped: int = 0
-    blocking: int = 0
+    findings: Counter[str | None] = field(default_factory=Counter)
+
+    @property
+    def blocking(self) -> int:
+        return self.findings["violated"] + self.findings["inconclusive"]
 
     def add(self, record: Record) -> None:
         self.groups += 1
         self.rows += record["rows"]
         self.rows_dropped += record["rows_dropped"]
-        self.blocking += record["finding"] in ("violated", "inconclusive")
+        self.findings[record["finding"]] += 1
 
 
 @dataclass
@@ -74,13 +79,30 @@ def select(result: Result, groups: Iterable[Record], room: int, min_group_size: 
             yield record
 
     chosen = heapq.nsmallest(room, large(), key=_rank)
-    selection.shown = [GroupResult.model_validate(record) for record in chosen]
+    selection.shown = [
+        GroupResult.model_validate(without_small_rates(record, min_group_size)) for record in chosen
+    ]
     return selection
 
 
+def without_small_rates(record: Record, least: int) -> Record:
+    """A large group's rate can still rest on few people, such as its one positive case."""
+    if not least or not record["rates"]:
+        return record
+
+    def is_small(rate: Record | None) -> bool:
+        return rate is not None and (rate.get("rows") or 0) < least
+
+    def blanked(rates: Record) -> Record:
+        # Any of these could be worked out from the other two and the selection rate.
+        linked = ("true_positive_rate", "false_positive_rate", "precision")
+        small = any(is_small(rates[name]) for name in linked)
+        return rates | dict.fromkeys(linked) if small else rates
+
+    return record | {"rates": [blanked(rates) for rates in record["rates"]]}
+
+
 def _named(result: Result) -> Iterator[GroupName | None]:
-    if result.bop:
-        yield result.bop.worst_group
     for guard in result.guards:
         yield from (line.group for line in guard.blocking_groups)
     for pair in result.envy.pairs if result.envy else ():

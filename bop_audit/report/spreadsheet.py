@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from bop_audit.report.group_table import attribute_names, figure_names, figures_of
+from bop_audit.report.selection import without_small_rates
 from bop_audit.schemas.spec import Spec
 
 _LINES_IN_A_CHUNK = 512
@@ -27,7 +28,7 @@ def csv_chunks(
     lines = (
         [
             *(as_text(record["group"][attribute]) for attribute in attributes),
-            *map(_cell, figures_of(record, spec)),
+            *map(_cell, figures_of(without_small_rates(record, min_group_size), spec)),
         ]
         for record in groups
         if record["rows"] >= min_group_size

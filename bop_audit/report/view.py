@@ -69,7 +69,7 @@ def prepare(audit: Audit, groups: Iterable[Record], room: int, min_group_size: i
         audit=audit,
         result=result,
         selection=selection,
-        opening=opening(audit.spec, full, result.summary),
+        opening=opening(audit.spec, full, result, hiding=bool(min_group_size)),
         measure=Measure.of(audit.spec.condition),
         withheld=[
             section

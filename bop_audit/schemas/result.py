@@ -1,5 +1,7 @@
 """The result of an audit."""
 
+from pydantic import Field
+
 from bop_audit.schemas.result_base import Section, Verdict
 from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
 from bop_audit.schemas.result_calibration import Calibration
@@ -7,7 +9,7 @@ from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.result_inequality import Entropy, Parity, Tradeoff
 from bop_audit.schemas.result_limits import Limits
 
-__all__ = ["AuditWarning", "DataSummary", "GroupResult", "Result", "Verdict"]
+__all__ = ["AuditWarning", "DataSummary", "Doubt", "GroupResult", "Result", "Verdict"]
 
 
 class DataSummary(Section):
@@ -43,6 +45,17 @@ class AuditWarning(Section):
     """What was noticed, and what to do about it."""
 
 
+class Doubt(Section):
+    """A sign that the columns do not mean what the spec says."""
+
+    code: str
+    """A stable name for the kind of doubt, which `accept_doubts` takes."""
+    detail: str
+    """What was noticed, and the fix."""
+    accepted: bool
+    """Whether the spec overrules it. Otherwise it is open, and blocks a certificate."""
+
+
 class Result(Section):
     """What the audit found. A section that does not apply is null."""
 
@@ -55,6 +68,8 @@ class Result(Section):
     size. Null without a verdict, and absent from results of method version 1."""
     summary: str
     """What was found, for whom, and what to do next, in plain words."""
+    doubts: list[Doubt] = Field(default_factory=list)
+    """While one is open, nothing is certified and no group is confirmed."""
     data: DataSummary
     """Who was audited."""
     bop: Benefit | None
@@ -80,3 +95,7 @@ class Result(Section):
     method_version: int = 1
     """The version of the rules for cleaning and of the statistics that gave this result.
     Where it is absent, it is 1."""
+
+    @property
+    def open_doubts(self) -> list[Doubt]:
+        return [doubt for doubt in self.doubts if not doubt.accepted]

@@ -27,6 +27,8 @@ class Rate(Section):
     """The interval's lower end."""
     upper: float
     """The interval's upper end."""
+    rows: int | None = None
+    """The rows of which it is a share. Absent from results of release 0.1.0."""
 
 
 class GroupRates(Section):

@@ -16,20 +16,19 @@ else:
     MetricName = Literal[*METRICS]
 Value = str | bool | Annotated[int, Field(gt=-(2**63), lt=2**63)] | float
 GroupValues = dict[str, Value | None]
-DoubtCode = Annotated[
-    Literal[
-        "label_coding",
-        "prediction_scale",
-        "threshold_scale",
-        "worse_than_chance",
-        "confidence_as_probability",
-        "placeholder",
-        "loss_is_a_score",
-        "count_is_an_id",
-        "same_predictions",
-        "unchecked_subjects",
-    ],
-    OPEN_ENUM,
+DoubtCode = Literal[
+    "label_coding",
+    "prediction_scale",
+    "threshold_scale",
+    "classes_as_scores",
+    "worse_than_chance",
+    "confidence_as_probability",
+    "placeholder",
+    "loss_is_a_score",
+    "count_is_an_id",
+    "count_is_a_weight",
+    "same_predictions",
+    "unchecked_subjects",
 ]
 
 
@@ -269,7 +268,7 @@ class Spec(Member):
     require_subject: bool = False
     """Raise a doubt unless every row's id in `columns.subject` was checked against all others.
     A policy that fixes `columns.subject` sets this."""
-    accept_doubts: list[DoubtCode] = []
+    accept_doubts: list[Annotated[DoubtCode, OPEN_ENUM]] = []
     """The codes of doubts that you have looked into and overrule, on the record."""
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bop_audit.arrays import Counts, Floats, ratio
+from bop_audit.arrays import Amounts, Floats, ratio
 
 RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "precision")
 
@@ -20,15 +20,14 @@ class Gaps:
     equalized_odds_difference: float
 
 
-def rates(confusion: Counts, level: float) -> Floats:
-    """Each group's `RATES` with their intervals, as `[estimate | lower | upper, rate, group]`.
+def fractions(confusion: Amounts) -> tuple[Amounts, Amounts]:
+    """The numerators and the denominators of `RATES`, each as `[rate, group]`.
 
     Args:
         confusion: Counts by `[group, label, prediction]`, where 1 is the positive class.
-        level: The chance that an interval may miss, such as 0.05.
 
-    >>> estimates, lower, upper = rates(np.array([[[40, 10], [20, 30]]]), 0.05)
-    >>> estimates[:, 0].tolist()
+    >>> hits, trials = fractions(np.array([[[40, 10], [20, 30]]]))
+    >>> (hits / trials)[:, 0].tolist()
     [0.4, 0.6, 0.2, 0.75]
     """
     true_negatives, false_positives = confusion[:, 0].T
@@ -37,10 +36,10 @@ def rates(confusion: Counts, level: float) -> Floats:
     positives, negatives = true_positives + false_negatives, false_positives + true_negatives
     hits = np.array([selected, true_positives, false_positives, true_positives])
     trials = np.array([positives + negatives, positives, negatives, selected])
-    return wilson(hits, trials, level)
+    return hits, trials
 
 
-def wilson(hits: Counts, trials: Counts, level: float) -> Floats:
+def wilson(hits: Amounts, trials: Amounts, level: float) -> Floats:
     """A share and the ends of its two-sided interval, stacked on a new first axis.
 
     Args:

@@ -116,4 +116,5 @@ class CleanTally:
     scores_are_probabilities: bool  # the audited models' columns hold numbers, all from 0 to 1
     digest: str
     notices: tuple[Notice, ...]
+    doubts: tuple[Notice, ...]  # signs that the columns do not mean what the spec says
     method_version: int  # the rules by which it was cleaned, and is to be analysed

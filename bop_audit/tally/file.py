@@ -89,7 +89,8 @@ def _check(tally: Tally, groups: int) -> None:
     rows = [count_by(cells.group, cells.count, groups) for cells in tally.sections.values()]
     require(bool(rows[0].all()), "it has groups without rows")
     require(all((other == rows[0]).all() for other in rows), "its sections disagree")
-    require(all(map(_sums_in_range, tally.sections.values())), "a loss is out of range")
+    for name, cells in tally.sections.items():
+        require(_sums_in_range(cells, may_be_unknown=name == "main"), "a loss is out of range")
     require(
         len(tally.notices) <= 1000
         and all(n.code.isidentifier() and len(n.code + n.detail) < 5000 for n in tally.notices),
@@ -97,7 +98,7 @@ def _check(tally: Tally, groups: int) -> None:
     )
 
 
-def _sums_in_range(cells: Cells) -> bool:
+def _sums_in_range(cells: Cells, *, may_be_unknown: bool) -> bool:
     for name, sums in cells.sums.items():
         if name == "squares":
             holds = (sums >= 0) & (sums <= _LARGEST_SUM**2 * cells.count)
@@ -105,7 +106,7 @@ def _sums_in_range(cells: Cells) -> bool:
             holds = np.abs(sums) <= _LARGEST_SUM * cells.count
         if name.endswith("lowest"):
             holds &= sums <= cells.sums[name.replace("lowest", "highest")]
-        if not holds.all():
+        if not (holds | (np.isnan(sums) & may_be_unknown)).all():
             return False
     return True
 

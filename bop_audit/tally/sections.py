@@ -59,7 +59,8 @@ def pool(index: Codes, count: Counts, sums: Mapping[str, Floats], size: int) -> 
         if name.endswith(("lowest", "highest")):
             sign = 1 if name.endswith("highest") else -1
             extremes = np.where(rows > 0, -np.inf, 0)
-            np.maximum.at(extremes, index, sign * values)
+            with np.errstate(invalid="ignore"):  # NaN is a sum that an old tally lacks
+                np.maximum.at(extremes, index, sign * values)
             pooled[name] = sign * extremes + 0.0
         else:
             pooled[name] = sum_by(index, values, size)

@@ -19,6 +19,8 @@ LabelReading = Literal["negative", "positive", "number"]
 IN_UNIT_RANGE, OUTSIDE_UNIT_RANGE = range(2)
 # The values of the key `numeric`, which says what the label is where labels may be amounts.
 TEXT, NUMBER, ONE_OF_MANY_NUMBERS = range(3)
+# Beside labels of 0 and 1 alone, a label from here up is likelier a code than a count.
+FAR_OFF = 7
 # The key `score` is the largest i from 0 to this with score >= i / SCORE_STEPS.
 SCORE_STEPS = 200
 # The key `gain_bin` is the first 12 bits of a row's gain as a float: its sign and its exponent.
@@ -26,6 +28,8 @@ GAIN_BINS = 2**12
 # For AUC, a score's key is its log-odds in fine or coarse steps, counted from −LOG_ODDS_LIMIT.
 LOG_ODDS_LIMIT, FINE_STEPS, COARSE_STEPS = 40, 512, 32
 LOSS_SUMS = ("baseline", "personalized", "gain", "squares", "lowest", "highest")
+# What the section `main` keeps about each column of numbers, so that slips can be noticed.
+MOMENTS = ("sum", "squares", "lowest", "highest")
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,7 @@ class Shape:
         """
         label = ("label",) * (self.label is not None) + ("numeric",) * self.labels_may_be_amounts
         main = (*label, *(key for role in self.audited_roles for key in self._keys_of(role)))
-        plans = {"main": SectionPlan(main)}
+        plans = {"main": SectionPlan(main, self._main_sums)}
         for role in self.models:
             if role not in self.audited_roles:
                 plans[role] = SectionPlan((*main, *self._keys_of(role)), part=role)
@@ -177,6 +181,21 @@ class Shape:
             keys = (*main, f"{role}.step")
             plans[f"calibration/{role}"] = SectionPlan(keys, ("score",), scores_of=role)
         return plans
+
+    @property
+    def described(self) -> list[str]:
+        """The columns of numbers whose `MOMENTS` are kept. `outcome` is the label as a number."""
+        roles = self.audited_roles if self.scored else []
+        return (
+            roles + ["outcome"] * self.labels_may_be_amounts + ["count"] * (self.count is not None)
+        )
+
+    @property
+    def _main_sums(self) -> tuple[str, ...]:
+        """`product` is of the two models' numbers, and `lines` counts lines where people differ."""
+        moments = [f"{role}.{moment}" for role in self.described for moment in MOMENTS]
+        product = ["product"] * ("generic" in self.described)
+        return (*moments, *product, *["lines"] * (self.count is not None))
 
     def part_of(self, role: str) -> str:
         """The section that counts a model column."""

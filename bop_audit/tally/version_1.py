@@ -104,7 +104,9 @@ def read_sections(document: Document, shape: Shape, groups: int) -> dict[str, Ce
         count = unpack_counts(stored.count)
         group = unpack_integers(stored.group, len(count), groups)
         keys = _keys(stored, shape, len(count))
-        sections[name] = Cells(group, keys, count, {})
+        # Version 1 did not describe the columns of numbers, which NaN says.
+        unknown = dict.fromkeys(shape.sections[name].sums, np.full(len(count), np.nan))
+        sections[name] = Cells(group, keys, count, unknown)
         losses = [plan.loss for plan in shape.sections.values() if plan.loss and plan.part == name]
         require(bool(losses) == (stored.moments is not None), "its losses are misplaced")
         moments = unpack_floats(stored.moments or b"", len(losses) * _MOMENTS * len(count))

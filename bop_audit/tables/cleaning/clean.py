@@ -9,6 +9,7 @@ from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.cleaning.classes import Classes
 from bop_audit.tables.cleaning.comparisons import Settled, compare
 from bop_audit.tables.cleaning.digest import digest_of
+from bop_audit.tables.cleaning.doubts.finding import find_doubts
 from bop_audit.tables.cleaning.gaps import drop_gaps, spelled_groups
 from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe, settle_groups
 from bop_audit.tables.cleaning.outcomes import settle_outcomes
@@ -47,6 +48,9 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     scores = _scores(kept.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
+    doubts, cautions = (
+        find_doubts(settled, spec, tally.notices) if method_version >= 2 else ((), ())
+    )
     return CleanTally(
         groups=groups.names,
         rows=rows,
@@ -73,7 +77,9 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
             *kept.notices,
             *classes.notices,
             *_group_notices(tally, spec, groups, rows),
+            *cautions,
         ),
+        doubts=doubts,
         method_version=method_version,
     )
 

@@ -4,7 +4,12 @@ import polars as pl
 
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.expressions import key_expressions, row_values, sum_expressions
+from bop_audit.tables.counting.expressions import (
+    key_expressions,
+    moment_expressions,
+    row_values,
+    sum_expressions,
+)
 from bop_audit.tables.size_limits import check_counted
 from bop_audit.tables.values import coded, with_point
 from bop_audit.tally.coded import Coded
@@ -22,7 +27,12 @@ def count_batch(
     plans = {name: plan for name, plan in shape.sections.items() if name != "main"}
     plans = plans or shape.sections
     keys = key_expressions(shape)
-    counted = {name: _count(rows, shape, plan, keys, limits) for name, plan in plans.items()}
+    people = pl.col("count") if "count" in rows.columns else None
+    sums = {name: sum_expressions(plan, people) for name, plan in plans.items()}
+    sums[next(iter(plans))] |= moment_expressions(shape, people)
+    counted = {
+        name: _count(rows, shape, plan, keys, sums[name], limits) for name, plan in plans.items()
+    }
     groups, numbers = number_groups(
         [
             [as_key(frame[role], role, shape, marks) for role in shape.group_roles]
@@ -34,7 +44,7 @@ def count_batch(
             group,
             {key: as_key(frame[key], key, shape, marks) for key in plans[name].keys},
             frame["count"].to_numpy(),
-            {total: frame[f"sum of {total}"].to_numpy() for total in plans[name].sums},
+            {total: frame[f"sum of {total}"].to_numpy() for total in sums[name]},
         )
         for (name, frame), group in zip(counted.items(), numbers, strict=True)
     }
@@ -46,14 +56,14 @@ def _count(
     shape: Shape,
     plan: SectionPlan,
     keys: dict[str, pl.Expr],
+    sums: dict[str, pl.Expr],
     limits: InputLimits,
 ) -> pl.DataFrame:
     query = rows.lazy()
     for step in row_values(plan):
         query = query.with_columns(**step)
     people = pl.col("count").sum() if "count" in rows.columns else pl.len().cast(pl.Int64)
-    each_line = pl.col("count") if "count" in rows.columns else pl.lit(1)
-    sums = {f"sum of {name}": total for name, total in sum_expressions(plan, each_line).items()}
+    sums = {f"sum of {name}": total for name, total in sums.items()}
     by = {name: keys.get(name, pl.col(name)) for name in (*shape.group_roles, *plan.keys)}
     query = query.group_by(*(key.alias(name) for name, key in by.items())).agg(count=people, **sums)
     counted = query.collect(engine="streaming" if rows.height > _WORTH_STREAMING else "in-memory")

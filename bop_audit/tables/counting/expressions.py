@@ -6,6 +6,7 @@ import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.row_losses import loss_on_rows
+from bop_audit.tables.counting.numbers import LARGEST
 from bop_audit.tally.shape import (
     COARSE_STEPS,
     FINE_STEPS,
@@ -55,11 +56,33 @@ def key_expressions(shape: Shape) -> dict[str, pl.Expr]:
     return keys
 
 
-def sum_expressions(plan: SectionPlan, people: pl.Expr) -> dict[str, pl.Expr]:
-    """`people` is how many each line stands for. Losses are never summed over such lines."""
+def moment_expressions(shape: Shape, people: pl.Expr | None) -> dict[str, pl.Expr]:
+    """The sums of the section `main`. `people` is how many each line stands for, unless one."""
+
+    def number(role: str) -> pl.Expr:
+        return pl.col(role).cast(pl.Float64).fill_null(0).clip(-LARGEST, LARGEST)
+
+    def total(value: pl.Expr, *, by_line: bool = False) -> pl.Expr:
+        return (value if people is None or by_line else value * people).sum()
+
+    sums = {
+        "product": total(number("generic") * number("personalized")),
+        "lines": pl.len().cast(pl.Float64),
+    }
+    for role in shape.described:
+        value, by_line = number(role), role == "count"
+        sums[f"{role}.sum"] = total(value, by_line=by_line)
+        sums[f"{role}.squares"] = total(value * value, by_line=by_line)
+        sums[f"{role}.lowest"], sums[f"{role}.highest"] = value.min(), value.max()
+    return {name: sums[name] for name in shape.sections["main"].sums}
+
+
+def sum_expressions(plan: SectionPlan, people: pl.Expr | None) -> dict[str, pl.Expr]:
+    """The sums of any other section. Losses are never summed over lines of several people."""
     if plan.scores_of is not None:
         score = pl.col(plan.scores_of).fill_null(0)
-        sums = {"score": (score * people).sum(), "lowest": score.min(), "highest": score.max()}
+        total = (score if people is None else score * people).sum()
+        sums = {"score": total, "lowest": score.min(), "highest": score.max()}
         return {name: sums[name] for name in plan.sums}
     if plan.loss is None:
         return {}

@@ -9,6 +9,8 @@ from bop_audit.tables.faults import ROWS_SHOWN, listing, quote, row_error
 from bop_audit.tables.size_limits import too_many_rows
 from bop_audit.tables.values import MISSING, as_text
 
+LARGEST = 1e60  # the variance of a squared error holds fourth powers
+
 
 @dataclass(frozen=True)
 class NumberColumn:

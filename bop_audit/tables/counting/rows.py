@@ -5,11 +5,9 @@ import polars as pl
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.numbers import NumberColumn
+from bop_audit.tables.counting.numbers import LARGEST, NumberColumn
 from bop_audit.tables.values import require_plain
-from bop_audit.tally.shape import NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
-
-_LARGEST = 1e60  # the variance of a squared error holds fourth powers
+from bop_audit.tally.shape import FAR_OFF, NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
 
 
 def parse_rows(
@@ -67,11 +65,22 @@ def _outcome(source: NumberColumn, marks: DecimalMarks) -> dict[str, pl.Series]:
     label = source.series
     if many:  # the values are no classes, and as keys they would make a cell for each row
         words = label if label.dtype == pl.String else pl.lit(None, pl.String)
-        label = pl.select(pl.when(is_number).then(pl.lit("0")).otherwise(words)).to_series()
+        label = pl.select(pl.coalesce(_kind_of_amount(pl.lit(numbers)), words)).to_series()
     kind = pl.when(is_number).then(ONE_OF_MANY_NUMBERS if many else NUMBER).otherwise(TEXT)
     return {"label": label, "outcome": numbers, "numeric": pl.select(kind).to_series()}
 
 
+def _kind_of_amount(amount: pl.Expr) -> pl.Expr:
+    """A few kinds, which keep 0 and 1 apart from numbers that may be codes for a missing label."""
+    return (
+        pl.when(amount < 0).then(pl.lit("-1"))
+        .when(amount == 0).then(pl.lit("0"))
+        .when(amount == 1).then(pl.lit("1"))
+        .when(amount < FAR_OFF).then(pl.lit("2"))
+        .when(amount >= FAR_OFF).then(pl.lit("9"))
+    )  # fmt: skip
+
+
 def _require_moderate(numbers: pl.Series, source: NumberColumn) -> None:
-    rule = f"must hold finite numbers between -{_LARGEST:g} and {_LARGEST:g}"
-    source.require_between(numbers, -_LARGEST, _LARGEST, "not_a_number", rule)
+    rule = f"must hold finite numbers between -{LARGEST:g} and {LARGEST:g}"
+    source.require_between(numbers, -LARGEST, LARGEST, "not_a_number", rule)

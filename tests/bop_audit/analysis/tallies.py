@@ -73,6 +73,7 @@ def tally(models, **members):
         "scores_are_probabilities": False,
         "digest": "0" * 64,
         "notices": (),
+        "doubts": (),
         "method_version": METHOD_VERSION,
     }
     return CleanTally(**defaults | members)

@@ -70,7 +70,7 @@ def test_no_row_leaves_the_machine_unless_asked(client):
     start = sent.index(MAGIC) + len(MAGIC) + 2
     tally = zstandard.ZstdDecompressor().decompressobj().decompress(bytes(sent[start:]))
 
-    assert len(sent) < 2000
+    assert len(sent) < 4000
     assert b"female" in tally
     assert b"patient" not in sent + tally
     assert b"private" not in sent + tally

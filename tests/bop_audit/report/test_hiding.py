@@ -39,14 +39,13 @@ def request(small, name="Zanzibar"):
 def anonymous(client, audit, **query):
     """A report without what tells any two audits apart."""
     text = report(client, audit, **query)
-    for mark in (audit["id"], audit["record_hash"], audit["result"]["data"]["digest"]):
-        text = text.replace(mark, "")
+    text = text.replace(audit["id"], "")
     return re.sub(r"\d+ \w+ \d{4}, \d\d:\d\d UTC", "", text)
 
 
 @pytest.fixture(scope="module")
 def twins(client):
-    """Two audits that differ only in a small group's name, size and outcomes."""
+    """Audits that differ only in a small group's name, size and outcomes."""
     return [
         submit(client, request((87, 0, 45))),
         submit(client, request((69, 3, 54), name="Zembla")),
@@ -64,9 +63,9 @@ def test_a_small_group_is_named_nowhere(client, twins, form):
 
 @FORMS
 def test_nothing_in_the_report_depends_on_a_small_groups_figures(client, twins, form):
-    first, second = (anonymous(client, a, format=form, min_group_size=100) for a in twins)
+    first, second = (anonymous(client, a, format=form, min_group_size=100) for a in twins[:2])
     assert first.splitlines() == second.splitlines()
-    first, second = (anonymous(client, a, format=form) for a in twins)
+    first, second = (anonymous(client, a, format=form) for a in twins[:2])
     assert first != second
 
 
@@ -122,3 +121,34 @@ def test_a_warning_of_an_unknown_kind_loses_its_text(audited):
 def test_the_spreadsheet_leaves_small_groups_out(client, twins):
     text = client.get(f"/v1/audits/{twins[0]['id']}/groups.csv?min_group_size=100").text
     assert [row["site"] for row in csv.DictReader(io.StringIO(text))] == ["south", "north"]
+
+
+@FORMS
+def test_a_small_groups_finding_is_in_no_count(client, form):
+    harmed = {**GAINING, "west": (900, 18, 181)}
+    audits = [
+        submit(client, body({**harmed, "Zanzibar": small}, guards=[{"metric": "fpr"}]))
+        for small in ((87, 0, 45), (87, 45, 0), (87, 3, 3))
+    ]
+    assert len({audit["result"]["bop"]["blocking_count"] for audit in audits}) > 1
+    first, *others = (anonymous(client, a, format=form, min_group_size=100) for a in audits)
+    for other in others:
+        assert set(other.splitlines()) ^ set(first.splitlines()) == set()
+
+
+def test_a_rate_that_rests_on_one_person_is_left_blank(client):
+    found = body(GAINING, columns={"count": "n", "generic": None})
+    rare = [line for line in lines({"site": "rare"}, 3000, 240, 60) if line["label"] == 0]
+    found["data"] += [*rare, {"site": "rare", "label": 1, "generic": 1, "personalized": 1, "n": 1}]
+    audit = submit(client, found)
+
+    def rates(least):
+        text = client.get(f"/v1/audits/{audit['id']}/groups.csv?min_group_size={least}").text
+        rows = csv.DictReader(io.StringIO(text))
+        return {row["site"]: row["personalized_true_positive_rate"] for row in rows}
+
+    assert rates(0)["rare"] == "1.0"
+    assert rates(5) == rates(0) | {"rare": ""}
+    for least, shown in ((0, "100.0%"), (5, "–")):
+        rows = Page(report(client, audit, min_group_size=least)).rows
+        assert next(row for row in rows if row[0] == "rare")[4] == shown

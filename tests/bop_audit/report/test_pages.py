@@ -26,8 +26,8 @@ def test_every_kind_of_audit_states_its_own_verdict_and_no_other(client, audited
     for text in (page.text, markdown):
         assert ("Yes: " in text) == (verdict == "certified")
         assert ("No: " in text) == (verdict == "violated")
-        assert audit["result"]["data"]["digest"] in text
-        assert audit["record_hash"] in text
+        assert (audit["result"]["data"]["digest"] in text) == (not least)
+        assert (audit["record_hash"] in text) == (not least)
         assert not re.search(r"(?i)fair|complian|\bnan\b|\binf\b", text)
         assert not re.search(r"\bNone\b(?![:.]| for)", text)
     charts = [attributes for _, attributes in page.tags if attributes.get("role") == "img"]

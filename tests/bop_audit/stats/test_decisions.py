@@ -89,7 +89,7 @@ def test_wilson_intervals_match_scipy(hits, trials):
 
 def test_a_rate_with_no_denominator_is_left_out_of_the_gaps():
     confusion = np.array([[[8, 2], [1, 9]], [[5, 5], [4, 6]], [[9, 1], [0, 0]]])
-    rates = parity.rates(confusion, 0.05)
+    rates = parity.wilson(*parity.fractions(confusion), 0.05)
     assert np.isnan(rates[:, 1, 2]).all()
     gaps = parity.gaps(rates[0])
     assert gaps.equal_opportunity_difference == pytest.approx(0.9 - 0.6)
