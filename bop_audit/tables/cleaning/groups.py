@@ -44,6 +44,7 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
             raw.values,
             count_by(raw.codes, rows, len(raw.values)).tolist(),
             spec.spellings,
+            method_version,
         )
         for item, role, raw in zip(
             tally.shape.attributes, tally.shape.group_roles, tally.groups, strict=True

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
 
 from bop_audit.errors import spec_error
@@ -16,6 +17,11 @@ from bop_audit.tally.shape import Attribute
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
 _SLIPS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
+_MARKUP = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+ ?/?>|&nbsp;|\*\*")
+_MOMENT = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"
+    r" ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?"
+)
 _LONG_WORD = re.compile(r"[^\W\d_]{4}")
 
 
@@ -28,6 +34,7 @@ class Levels:
     names: list[str | None]  # what each raw value is called
     alike: dict[str, dict[str, str]]  # likeness -> spelling -> name
     notices: list[Notice]
+    standard: Callable[[str], str] = str  # how this column's dates or booleans are spelled
 
     def name_of(self, value: str | bool | int | float | None, pointer: str) -> str | None:
         """What a value in the spec refers to, by the rules that the data went through."""
@@ -46,7 +53,7 @@ class Levels:
             _NUMBER.fullmatch(text) or isinstance(value, bool) or _merges([text, *names], self.mode)
         ):
             return names.pop()
-        return text
+        return self.standard(text)
 
 
 def bin_names(bins: Sequence[float]) -> list[str]:
@@ -55,7 +62,12 @@ def bin_names(bins: Sequence[float]) -> list[str]:
 
 
 def settle_levels(
-    attribute: Attribute, role: str, values: Sequence[str | None], rows: Sequence[int], mode: str
+    attribute: Attribute,
+    role: str,
+    values: Sequence[str | None],
+    rows: Sequence[int],
+    mode: str,
+    method_version: int,
 ) -> Levels:
     if attribute.bins:
         ranges = bin_names(attribute.bins)
@@ -68,7 +80,7 @@ def settle_levels(
     alike: dict[str, dict[str, str]] = defaultdict(dict)
     for text in sorted(weight):
         alike[likeness(text)][text] = text
-    merged = []
+    standard = _standard_for(weight, mode) if method_version >= 2 else str
     for spellings in alike.values():
         if len(spellings) == 1 or mode == "exact":
             continue
@@ -77,8 +89,13 @@ def settle_levels(
             rarer = set(spellings) - {commonest}
             raw = [value for value, text in zip(values, tidied, strict=True) if text in rarer]
             raise _ambiguous(attribute.column, role, list(spellings), raw)
-        merged.append(f"{listing(spellings)} as {quote(commonest)}")
         spellings.update(dict.fromkeys(spellings, commonest))
+    sources = defaultdict(list)
+    for spellings in alike.values():
+        for text, called in spellings.items():
+            spellings[text] = standard(called)
+            sources[spellings[text]].append(text)
+    merged = [f"{listing(texts)} as {quote(to)}" for to, texts in sources.items() if len(texts) > 1]
     _drop_trailing_zeros(alike)
     name = {text: name for spellings in alike.values() for text, name in spellings.items()}
     detail = (
@@ -87,15 +104,45 @@ def settle_levels(
     )
     notices = [Notice("merged_spellings", detail)] if merged else []
     if mode != "exact":
-        notices += _lookalikes(attribute.column, sorted(set(name.values())))
-    return Levels(attribute, mode, [text and name[text] for text in tidied], alike, notices)
+        notices += _lookalikes(attribute.column, sorted(set(name.values())), method_version)
+    names = [text and name[text] for text in tidied]
+    return Levels(attribute, mode, names, alike, notices, standard)
 
 
-def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
+def _standard_for(texts: Collection[str], mode: str) -> Callable[[str], str]:
+    """Each format has its own way to write booleans and times. This gives one for all."""
+    is_boolean = all(text.lower() in ("true", "false") for text in texts)
+    standard = _standard_boolean if is_boolean else _standard_moment
+    joins = mode == "exact" and len(set(map(standard, texts))) < len(texts)
+    return str if joins else standard
+
+
+def _standard_boolean(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _standard_moment(text: str) -> str:
+    """A date with a time, as `2024-01-31 08:30:00` in UTC; or the date alone at midnight.
+
+    The zone is not shown, because Spark gives one to times that Polars reads without.
+    """
+    if not (found := _MOMENT.fullmatch(text)):
+        return text
+    clock, fraction, zone = found.groups("")
+    try:
+        moment = datetime.fromisoformat(clock + (zone.replace("UTC", "Z") or "Z")).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return text
+    spelled = moment.replace(tzinfo=None).isoformat(" ") + fraction.rstrip("0").rstrip(".")
+    return spelled.removesuffix(" 00:00:00")
+
+
+def _lookalikes(column: str, names: Sequence[str], method_version: int) -> list[Notice]:
     """A slip of typing splits a group, and its parts may then be too small to show a harm."""
     by_letters = defaultdict(list)
     for name in names:
-        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", _unmangled(name))).lower()
+        plain = _MARKUP.sub("", name) if method_version >= 2 else name
+        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", _unmangled(plain))).lower()
         if _LONG_WORD.search(letters) or not letters.isascii():
             by_letters[letters].append(name)
     found = [listing(alike) for alike in by_letters.values() if len(alike) > 1]
