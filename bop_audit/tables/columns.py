@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from bop_audit.errors import Fault, Invalid, data_error
@@ -13,6 +13,20 @@ from bop_audit.tally.shape import Shape
 
 # What SQL engines, R, pandas and Polars call the count of a grouping.
 _COUNT_NAME = re.compile(r"count|count(_star)?\(.*\)|n|cnt|freq|size|len|people")
+_COPY = " copy "
+_MOST_COPIES = 10
+_LIKENESS = 0.7  # `lable` is 0.8 like `label`, and `age` is 0.33 like `sex`
+# Names that other tools and people give to the same column, the likeliest first.
+_SYNONYMS = (
+    (
+        *("label", "y_true", "true_label", "ground_truth", "label_value", "target", "outcome"),
+        *("truth", "actual", "observed", "y_test", "y"),
+    ),
+    ("generic", "baseline", "base", "champion"),
+    ("personalized", "personalised", "y_pred", "prediction", "predicted", "pred", "challenger"),
+    ("sex", "gender"),
+    ("race", "ethnicity"),
+)
 
 
 def loose(name: str) -> str:
@@ -29,29 +43,45 @@ def has_all(names: Iterable[str], shape: Shape) -> bool:
 
 
 def match_columns(names: Sequence[str], shape: Shape) -> dict[str, int]:
-    """The position of each role's column."""
+    """The position of each role's column.
+
+    If a name appears several times, its further positions follow under keys of their own, such as
+    `label copy 1`. A reader reads those too, and `without_copies` compares and drops them.
+    """
     similar = defaultdict(list)
     for position, name in enumerate(names):
         similar[loose(name)].append(position)
     positions, missing = {}, []
+    copies: dict[str, int] = {}
     for role, column in shape.columns.items():
         found = similar.get(loose(column), [])
         found = [position for position in found if names[position] == column] or found
-        if len(found) > 1:
-            raise data_error(
-                "duplicate_column",
-                f"The column {quote(column)} appears {len(found)} times, as "
-                f"{listing(names[position] for position in found)}: rename or remove all but one.",
-                column,
-            )
+        if len(found) > _MOST_COPIES:
+            raise repeated_column(column, [names[position] for position in found])
         if found:
             positions[role] = found[0]
+            copies |= {f"{role}{_COPY}{at}": found[at] for at in range(1, len(found))}
         else:
             missing.append(column)
     if missing:
-        raise _missing(list(dict.fromkeys(missing)), names)
+        taken = {names[position] for position in positions.values()}
+        raise _missing(list(dict.fromkeys(missing)), names, taken)
     _refuse_shared(positions, names, shape)
-    return positions
+    return positions | copies
+
+
+def copies_in(positions: Mapping[str, object]) -> dict[str, str]:
+    """The keys from `match_columns` that stand for copies, each with the role that it copies."""
+    return {key: key.partition(_COPY)[0] for key in positions if _COPY in key}
+
+
+def repeated_column(column: str, names: Sequence[str]) -> Invalid:
+    return data_error(
+        "duplicate_column",
+        f"The column {quote(column)} appears {len(names)} times, as {listing(names)}: rename or "
+        "remove all but one.",
+        column,
+    )
 
 
 def unused_counts(names: Iterable[str], used: Iterable[str]) -> list[Notice]:
@@ -67,18 +97,30 @@ def unused_counts(names: Iterable[str], used: Iterable[str]) -> list[Notice]:
     ][:2]
 
 
-def _missing(columns: Sequence[str], names: Sequence[str]) -> Invalid:
-    candidates = {loose(name)[:100]: name for name in names[:2000]}
+def _missing(columns: Sequence[str], names: Sequence[str], taken: set[str]) -> Invalid:
+    candidates = {_words(name): name for name in names[:2000] if name not in taken}
     faults = []
     for column in columns[:10]:
-        nearest = get_close_matches(loose(column)[:100], candidates, n=1, cutoff=0)
-        hint = f"; the nearest is {quote(candidates[nearest[0]])}" if nearest else ""
+        nearest = _nearest(_words(column), list(candidates))
+        hint = f"; the nearest is {quote(candidates[nearest])}" if nearest else ""
         faults.append(Fault(f"The column {quote(column)} is missing{hint}.", None, column, []))
     detail = (
         f"{' '.join(fault.detail for fault in faults)} The table has "
         f"{listing(names, 50) or 'no columns'}. Name the right ones in `groups` and `columns`."
     )
     return Invalid("missing_column", detail, faults)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", loose(name)[:100])
+
+
+def _nearest(column: str, names: Sequence[str]) -> str | None:
+    """A name with the column's in it, as in `generic_score`; or a slip of typing; or a synonym."""
+    longer = [name for name in names if f"_{column}_" in f"_{name}_"]
+    alike = get_close_matches(column, names, n=1, cutoff=_LIKENESS)
+    synonyms = [name for same in _SYNONYMS if column in same for name in same if name in names]
+    return next(iter([*longer, *alike, *synonyms]), None)
 
 
 def _refuse_shared(positions: dict[str, int], names: Sequence[str], shape: Shape) -> None:

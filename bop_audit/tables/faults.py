@@ -58,6 +58,23 @@ def corrupt(kind: str) -> Invalid:
     )
 
 
+def unsupported_type(column: str, kind: str) -> Invalid:
+    return data_error(
+        "unsupported_type",
+        f"The column {quote(column)} has the type {quote(kind)}, which cannot be read. Convert it "
+        "to text or numbers.",
+        column,
+    )
+
+
+def joined_files() -> Invalid:
+    return data_error(
+        "joined_files",
+        "This is several files joined end to end, which the format does not allow. "
+        "Write them as one, or add them up with `bop-audit tally`.",
+    )
+
+
 def no_rows() -> Invalid:
     return data_error("no_rows", "The table has no data rows: send at least one.")
 

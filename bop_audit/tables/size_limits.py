@@ -50,8 +50,8 @@ def _check_keys(keys: Mapping[str, Coded], shape: Shape, limits: InputLimits) ->
         if long := [value for value in values if value and len(value) > most]:
             raise FaultInTally(
                 "value_too_long",
-                f"The column {quote(column)} has a value of {len(long[0]):,} characters, over "
-                f"the limit of {most:,}. Shorten it, or look for an unclosed quote.",
+                f"The column {quote(column)} has a value that is longer than the limit of "
+                f"{most:,} characters. Shorten it, or look for an unclosed quote.",
                 column,
                 role,
                 long,

@@ -1,15 +1,17 @@
 """Typed values as text, so that one set of rules serves every format."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from uuid import UUID
 
 import numpy as np
 import polars as pl
 
 from bop_audit.errors import data_error
-from bop_audit.tables.faults import quote, row_error
+from bop_audit.tables.faults import quote, row_error, unsupported_type
 from bop_audit.tally.coded import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
@@ -22,7 +24,9 @@ _TYPES: dict[type, pl.DataType] = {
     float: pl.Float64(),
     bool: pl.Boolean(),
 }
+_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 _NESTED = (list, dict, tuple, set, np.ndarray)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _FEW = 2000  # below this, Python is quicker than Polars' cost per call
 
 
@@ -49,6 +53,8 @@ def value_text(value: object) -> str | None:
         if "e" in text or "n" in text:  # Python and Polars spell exponents differently
             return as_text(pl.Series([value]), "").to_list()[0]  # type: ignore[no-any-return]
         return text.removesuffix(".0")
+    if isinstance(value, bytes):
+        return _bytes_text(value)
     return None if value is None else str(value)
 
 
@@ -57,15 +63,58 @@ def as_text(series: pl.Series, column: str) -> pl.Series:
     if dtype == pl.String:
         return series
     require_plain(dtype, column)
+    if isinstance(dtype, pl.BaseExtension):
+        return _extension_text(series.ext.storage(), dtype, column)
+    if dtype == pl.Binary:
+        found = series.unique().drop_nulls()
+        return series.replace_strict(found, list(map(_bytes_text, found)), return_dtype=pl.String)
     if dtype.is_float():
         # The shortest digits that identify the float are the ones that were typed.
         text = series.cast(pl.String).str.strip_suffix(".0")
         return text.replace({"NaN": None, "-0": "0"})
     if dtype.is_decimal():
-        return series.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
+        return without_padding(series.cast(pl.String))
     if dtype == pl.Duration:
         return series.dt.to_string("iso")
     return series.cast(pl.String)
+
+
+def without_padding(decimals: pl.Series) -> pl.Series:
+    return decimals.str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
+
+
+def _bytes_text(value: bytes) -> str:
+    """Polars gives a UUID as 16 plain bytes. Other bytes may be text, or else a hash."""
+    with suppress(UnicodeDecodeError):
+        text = value.decode()
+        if len(value) != 16 or not _CONTROL_CHARACTER.search(text):
+            return text
+    return str(UUID(bytes=value)) if len(value) == 16 else f"0x{value.hex()}"
+
+
+def _extension_text(stored: pl.Series, dtype: pl.BaseExtension, column: str) -> pl.Series:
+    """pandas' intervals and periods as pandas prints them, so that they match its CSV."""
+    name = dtype.ext_name()
+    if name == "arrow.bool8":
+        return as_text(stored != 0, column)
+    if name in ("arrow.json", "arrow.uuid"):
+        return as_text(stored, column)
+    options = json.loads(dtype.ext_metadata() or "{}") if name.startswith("pandas.") else {}
+    if name == "pandas.interval" and (brackets := _BRACKETS.get(options.get("closed", ""))):
+        ends = [stored.struct.field(end).cast(pl.String) for end in ("left", "right")]
+        return brackets[0] + ends[0] + ", " + ends[1] + brackets[1]
+    # A period is stored as the number of periods since the start of 1970.
+    frequency = options.get("freq", "")
+    if name == "pandas.period" and frequency == "D":
+        return stored.cast(pl.Date).cast(pl.String)
+    if name == "pandas.period" and frequency == "M":
+        month = (stored % 12 + 1).cast(pl.String).str.zfill(2)
+        return (1970 + stored // 12).cast(pl.String) + "-" + month
+    if name == "pandas.period" and frequency.startswith("Q-"):
+        return (1970 + stored // 4).cast(pl.String) + "Q" + (stored % 4 + 1).cast(pl.String)
+    if name == "pandas.period" and frequency.startswith(("Y-", "A-")):
+        return (1970 + stored).cast(pl.String)
+    raise unsupported_type(column, f"{name} {frequency}".strip())
 
 
 def require_plain(dtype: pl.DataType, column: str) -> None:

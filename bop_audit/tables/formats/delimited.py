@@ -16,21 +16,28 @@ from operator import itemgetter
 
 import polars as pl
 
+from bop_audit.errors import Invalid
 from bop_audit.tables.columns import loose, match_columns, unused_counts
 from bop_audit.tables.faults import row_error
+from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.field_counts import count_regular_lines
 from bop_audit.tables.formats.header import (
+    HEADER_BYTES,
     TITLE_LINES,
     find_header,
+    has_row_names,
+    header_too_long,
     is_filler,
+    refuse_headless,
     refuse_rows_above,
     split_fields,
 )
 from bop_audit.tables.formats.text import LONGEST_LINE, Text
+from bop_audit.tables.formats.totals import refuse_totals
 from bop_audit.tables.table import Batch, Table, height_of
 from bop_audit.tally.shape import Shape
 
-_HEAD_BYTES = 2**20
+_TAIL_BYTES = 2**16
 _SMALL = 2**18  # below this, Python is quicker than Polars' cost per call
 _STRICT_ROWS = 200_000
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -41,19 +48,26 @@ class Layout:
     separator: str
     names: list[str]
     positions: dict[str, int]
+    row_names: bool  # if so, `names` starts with an empty one that the file's header lacks
 
 
 def open_delimited(text: Text, shape: Shape) -> Table:
     csv.field_size_limit(LONGEST_LINE)  # a column that is never used may hold long documents
-    raw = [line[0] for line in islice(_LINE.finditer(text.head(_HEAD_BYTES)), 2 * TITLE_LINES)]
+    head = text.head(HEADER_BYTES + 1)
+    raw = [line[0] for line in islice(_LINE.finditer(head), 2 * TITLE_LINES)]
     lines = [decode_leniently(line) for line in raw]
     header = find_header(lines, shape)
-    positions = match_columns(header.names, shape)
-    above = [split_fields([line], header.separator)[0] for line in lines[: header.first_line]]
-    refuse_rows_above(above, len(header.names), list(positions.values()))
     top = b"".join(raw[: header.end_line])
+    if len(top) > HEADER_BYTES:
+        raise header_too_long()
+    split = [split_fields([line], header.separator)[0] for line in lines[: header.end_line + 20]]
+    refuse_headless([header.names, *split[header.end_line :]], shape)
+    row_names = has_row_names(header, lines)
+    names = ["", *header.names] if row_names else header.names
+    positions = {role: at + row_names for role, at in match_columns(header.names, shape).items()}
+    refuse_rows_above(split[: header.first_line], len(names), list(positions.values()))
     text.to_utf8(top)
-    layout = Layout(header.separator, header.names, positions)
+    layout = Layout(header.separator, names, positions, row_names)
 
     def batches(may_count: bool = False) -> Iterator[Batch]:
         rows_before = 0
@@ -66,8 +80,20 @@ def open_delimited(text: Text, shape: Shape) -> Table:
                 rows_before += height_of(rows, shape)
                 yield Batch(rows, done)
 
-    notices = unused_counts(header.names, (header.names[at] for at in positions.values()))
-    return Table("csv", batches, notices, header.separator, text, lambda: batches(may_count=True))
+    notices = unused_counts(names, (names[at] for at in positions.values()))
+    table = Table("csv", batches, notices, header.separator, text, lambda: batches(may_count=True))
+    if last := _last_row(text, layout):
+        refuse_totals(table, last, shape)
+    return without_copies(table, positions, shape)
+
+
+def _last_row(text: Text, layout: Layout) -> dict[str, str] | None:
+    tail = text.tail(_TAIL_BYTES).rstrip(b"\r\n\x1a")
+    for line in islice(reversed(tail.splitlines()), TITLE_LINES):
+        fields = split_fields([decode_leniently(line) + "\n"], layout.separator)[0]
+        if len(fields) == len(layout.names) and "".join(fields).strip():
+            return {role: fields[at] for role, at in layout.positions.items()}
+    return None
 
 
 @dataclass
@@ -123,6 +149,9 @@ def decode_leniently(line: bytes) -> str:
 
 
 def _read_regular(block: bytes, layout: Layout, *, count: bool = False) -> pl.DataFrame | None:
+    # A run of spaces is one separator to the strict reader, and several to Polars.
+    if layout.separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
+        return None
     lines = count_regular_lines(block, layout.separator, len(layout.names))
     if not lines:
         return None
@@ -170,7 +199,7 @@ def _read_strictly(
             if not pending:  # asked for more at the block's end: a quoted field goes on
                 pending.extend(io.StringIO(next(more, b"").decode(), newline=""))
 
-    header, width = [loose(name) for name in layout.names], len(layout.names)
+    header, width = [loose(name) for name in layout.names[layout.row_names :]], len(layout.names)
     pick, schema = (
         itemgetter(*layout.positions.values()),
         dict.fromkeys(layout.positions, pl.String),
@@ -192,14 +221,7 @@ def _read_strictly(
                 )
             if not is_filler(fields, header, row):
                 if len(fields) != width:
-                    raise row_error(
-                        "ragged_line",
-                        f"A line has {len(fields)} field{'s' * (len(fields) != 1)} where the "
-                        f"header has {width}. Put values that hold the separator in quotes, "
-                        "delete notes below the table, and check that the file is complete.",
-                        None,
-                        [row],
-                    )
+                    raise _ragged(len(fields), layout, row)
                 rows.append(pick(fields))
                 row += 1
             if len(rows) == _STRICT_ROWS:
@@ -217,3 +239,21 @@ def _read_strictly(
             [row],
         ) from None
     yield pl.DataFrame(rows, schema, orient="row")
+
+
+def _ragged(fields: int, layout: Layout, row: int) -> Invalid:
+    width = len(layout.names)
+    expected = "the rows above have" if layout.row_names else "the header has"
+    fix = (
+        "Put values that hold the separator in quotes, delete notes below the table, and check "
+        "that the file is complete."
+    )
+    if row == 1 and fields == width + 1:
+        fix += (
+            " If each row starts with a row name or ends in a separator, give the header a field "
+            "for it too (in R, set `row.names = FALSE`)."
+        )
+    elif layout.separator == " ":
+        fix += ' Between spaces, write an empty value as "".'
+    detail = f"A line has {fields} field{'s' * (fields != 1)} where {expected} {width}. {fix}"
+    return row_error("ragged_line", detail, None, [row])

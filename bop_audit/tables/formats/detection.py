@@ -13,7 +13,7 @@ import msgspec
 from bop_audit.errors import too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.faults import corrupt
-from bop_audit.tables.formats import columnar, json_tables
+from bop_audit.tables.formats import arrow_stream, columnar, json_tables
 from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.encoding import NARROW, WIDE, bad_encoding, encoding_of
 from bop_audit.tables.formats.header import unknown_format
@@ -70,10 +70,10 @@ def unpack(path: Path, limits: InputLimits, scratch: ExitStack) -> tuple[Path, s
 def open_table(path: Path, shape: Shape, limits: InputLimits, scratch: ExitStack) -> Table:
     head = head_of(path)
     if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t|_ ":
-        return columnar.open_parquet(path, shape)
+        return columnar.open_parquet(path, shape, limits)
     if head.startswith(b"ARROW1\0\0"):
         return columnar.open_arrow_file(path, shape)
-    if head.startswith(b"\xff\xff\xff\xff"):
+    if head.startswith(arrow_stream.MARKER):
         _require_document(path, "An Arrow stream", limits)
         return columnar.open_arrow_stream(path, shape)
     if head.startswith(b"PK\x03\x04"):

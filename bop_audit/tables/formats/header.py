@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bop_audit.errors import UnknownFormat, data_error
+from bop_audit.errors import Invalid, UnknownFormat, data_error
 from bop_audit.tables.columns import count_found, has_all, loose
-from bop_audit.tables.faults import no_rows, row_error
+from bop_audit.tables.faults import listing, no_rows, row_error
 from bop_audit.tally.shape import Shape
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 100
+HEADER_BYTES = 2**20  # for the header together with the titles above it
 # Excel lets a file name its separator in a line such as `sep=;`.
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t| ]*\r?\n?', re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
@@ -32,10 +33,16 @@ def find_header(lines: Sequence[str], shape: Shape) -> Header:
     If there is none, the closest line is returned, so that the error can say what it lacks.
     """
     candidates = []
-    for candidate in _candidates(lines):
+    for candidate in _candidates(lines, SEPARATORS):
         if has_all(candidate.names, shape):
             return candidate
         candidates.append(candidate)
+    # Titles and values have spaces too, so those separate fields only if nothing else does.
+    for candidate in _candidates(lines, " "):
+        if has_all(candidate.names, shape):
+            return candidate
+        if count_found(candidate.names, shape) > 1:
+            candidates.append(candidate)
     if not candidates:
         raise no_rows()
     best = max(candidates, key=lambda header: (count_found(header.names, shape), len(header.names)))
@@ -47,11 +54,60 @@ def find_header(lines: Sequence[str], shape: Shape) -> Header:
     return best
 
 
+def refuse_headless(rows: Sequence[Sequence[str]], shape: Shape) -> None:
+    """Refuse a table whose would-be header, the first of these rows, looks like those below it."""
+    first, *below = rows
+    if count_found(first, shape):
+        return
+    like_data = [
+        _NUMBER.fullmatch(value) or any(row[at : at + 1] == [value] for row in below)
+        for at, value in enumerate(first[:1000])
+        if value.strip()
+    ]
+    if 2 * sum(map(bool, like_data)) > len(like_data):
+        raise data_error(
+            "missing_column",
+            f"The header is missing: the table starts with {listing(first)}, which look like "
+            "data. Add a first line that names each column, among them "
+            f"{listing(dict.fromkeys(shape.columns.values()))}.",
+            shape.columns["group0"],
+        )
+
+
+def has_row_names(header: Header, lines: Sequence[str]) -> bool:
+    """Whether each row starts with a name that has no field in the header, as in R's `write.table`.
+
+    A separator at the end of each row, or a name left out of the header, also makes the rows one
+    field longer, and to take that for row names would shift every column. So this asks for all that
+    R does: the header and the row names are in quotes, and no row name repeats.
+    """
+    top = lines[header.first_line]
+    data = [line for line in lines[header.end_line :] if line.strip() and line != top]
+    if top.rstrip("\r\n") != header.separator.join(f'"{name}"' for name in header.names):
+        return False
+    rows = list(csv.reader(data, delimiter=header.separator, skipinitialspace=True))
+    rows = rows[:-1] or rows  # the last may go on beyond these lines
+    return (
+        all(len(row) == len(header.names) + 1 for row in rows)
+        and any(row[-1] for row in rows)
+        and data[0].startswith('"')
+        and len({row[0] for row in rows}) == len(rows)
+    )
+
+
+def header_too_long() -> Invalid:
+    return data_error(
+        "header_too_long",
+        f"The header, with any lines above it, is over the limit of {HEADER_BYTES:,} bytes. Leave "
+        "out the columns that the audit does not use, or send Parquet.",
+    )
+
+
 def unknown_format(cause: str) -> UnknownFormat:
     return UnknownFormat(
         "unknown_format",
-        f"{cause}. Send CSV (split by commas, semicolons, tabs or bars), Parquet, Arrow IPC, "
-        "JSON, JSON Lines, xlsx or a tally file.",
+        f"{cause}. Send CSV (split by commas, semicolons, tabs, bars or spaces), Parquet, "
+        "Arrow IPC, JSON, JSON Lines, xlsx or a tally file.",
     )
 
 
@@ -83,8 +139,11 @@ def refuse_rows_above(above: Sequence[Sequence[str]], width: int, used: Sequence
 
 
 def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
-    """Whether a line is empty or repeats the header. `header` holds the names after `loose`."""
-    if not "".join(fields).strip():
+    """Whether a line is empty, ends a Markdown block or repeats the header.
+
+    `header` holds the names after `loose`.
+    """
+    if not "".join(fields).strip() or list(fields) == ["```"]:
         return True
     if len(fields) != len(header) or loose(fields[-1]) not in header:
         return False
@@ -100,9 +159,8 @@ def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
     return names == header
 
 
-def _candidates(lines: Sequence[str]) -> Iterator[Header]:
+def _candidates(lines: Sequence[str], separators: str) -> Iterator[Header]:
     """Each of the first lines, split by each separator that the file might use."""
-    separators = SEPARATORS
     for start, line in enumerate(lines[:TITLE_LINES]):
         if declared := _SEPARATOR_LINE.fullmatch(line):
             separators = declared[1]

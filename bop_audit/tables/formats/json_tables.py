@@ -1,5 +1,6 @@
-"""Tables in JSON: an object of columns, a list of records, or a record on each line."""
+"""Tables in JSON: an object of columns, a list of records or of rows, or a record on each line."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,9 +9,18 @@ import polars as pl
 
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.columns import has_all, loose, match_columns, unused_counts
+from bop_audit.tables.columns import (
+    copies_in,
+    count_found,
+    has_all,
+    loose,
+    match_columns,
+    repeated_column,
+    unused_counts,
+)
 from bop_audit.tables.faults import no_rows, quote, row_error
 from bop_audit.tables.formats import json_text
+from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.json_text import (
     array_pieces,
     check_depth,
@@ -26,13 +36,15 @@ from bop_audit.tally.shape import Shape
 # Some records, their text, and the share of the table read so far.
 Pieces = Callable[[], Iterator[tuple[list[Any], bytes, float]]]
 _MOST_NAMES = 100_000
+# The members in which pandas' `table` layout and MLflow's scoring requests keep the table.
+_ENVELOPES = ("data", "dataframe_split", "dataframe_records")
 
 
 def open_document(document: msgspec.Raw, shape: Shape) -> Table:
     """`document` has been checked for syntax and depth."""
     opening = bytes(memoryview(document)[:1])
     if opening == b"{":
-        return _open_columns(split_object(document), shape)
+        return _open_object(split_object(document), shape)
     if opening != b"[":
         raise _not_a_table("The data is neither an object nor a list")
     text = bytes(document)
@@ -73,12 +85,56 @@ def open_lines(text: Text, shape: Shape, limits: InputLimits) -> Table:
     return table
 
 
+def _open_object(members: dict[str, msgspec.Raw], shape: Shape) -> Table:
+    if has_all(members, shape):
+        return _open_columns(members, shape)
+    if _starts(members.get("columns"), rb"\[") and _starts(members.get("data"), rb"\[\s*[\[\]]"):
+        return _open_rows(msgspec.json.decode(members["columns"]), bytes(members["data"]), shape)
+    inner = [members[name] for name in _ENVELOPES if _starts(members.get(name), rb"\{|\[\s*[{\]]")]
+    if len(inner) == 1 and not count_found(members, shape):
+        return open_document(inner[0], shape)
+    return _open_columns(members, shape)
+
+
+def _starts(value: msgspec.Raw | None, pattern: bytes) -> bool:
+    return value is not None and re.match(pattern, memoryview(value)) is not None
+
+
+def _open_rows(header: list[Any], text: bytes, shape: Shape) -> Table:
+    """pandas' `split` layout, which has the names once and then a list for each row."""
+    names = [str(name) for name in header]
+    positions = match_columns(names, shape)
+
+    def batches() -> Iterator[Batch]:
+        rows_before = read = 0
+        for rows, piece in array_pieces(text, b"]"):
+            for number, row in enumerate(rows, rows_before + 1):
+                if not isinstance(row, list) or len(row) != len(names):
+                    raise row_error(
+                        "ragged_line",
+                        f"A row of `data` is not a list of {len(names)} values, one for each of "
+                        "the `columns`. Give null for a value that is missing.",
+                        None,
+                        [number],
+                    )
+            columns = {
+                role: series_of([row[at] for row in rows], names[at], rows_before)
+                for role, at in positions.items()
+            }
+            rows_before, read = rows_before + len(rows), read + len(piece)
+            yield Batch(pl.DataFrame(columns), min(1, read / len(text)))
+
+    notices = unused_counts(names, (names[at] for at in positions.values()))
+    return without_copies(Table("json", batches, notices), positions, shape)
+
+
 def _open_columns(members: dict[str, msgspec.Raw], shape: Shape) -> Table:
     names = list(members)
-    chosen = {role: names[at] for role, at in match_columns(names, shape).items()}
-    columns: dict[str, pl.Series] = {}
+    positions = match_columns(names, shape)
+    columns: dict[int, pl.Series] = {}
     index: list[str] | None = None
-    for name in dict.fromkeys(chosen.values()):
+    for at in dict.fromkeys(positions.values()):
+        name = names[at]
         text = bytes(members[name])
         if text.startswith(b"{") and (index is not None or not columns):
             # pandas writes each column as an object, keyed by the row's index.
@@ -87,12 +143,12 @@ def _open_columns(members: dict[str, msgspec.Raw], shape: Shape) -> Table:
             index = list(cells) if index is None else index
             if cells.keys() != set(index):
                 raise _not_a_table(f"The column {quote(name)} has other rows than the first", name)
-            columns[name] = series_of([cells[row] for row in index], name, 0)
+            columns[at] = series_of([cells[row] for row in index], name, 0)
         elif text.startswith(b"[") and index is None:
-            columns[name] = _read_column(text, name)
+            columns[at] = _read_column(text, name)
         else:
             raise _not_a_table(f"The column {quote(name)} is not a list", name)
-    return table_of_columns("json", names, chosen, columns, shape)
+    return table_of_columns("json", names, positions, columns, shape)
 
 
 def _read_column(text: bytes, name: str) -> pl.Series:
@@ -117,6 +173,9 @@ def _open_records(format: str, pieces: Pieces, shape: Shape) -> Table:
         raise no_rows()
     names = list(found)
     chosen = {role: names[at] for role, at in match_columns(names, shape).items()}
+    # Records need not share their keys, so two spellings of one are not copies of a column.
+    for copy, role in copies_in(chosen).items():
+        raise repeated_column(shape.columns[role], [chosen[role], chosen[copy]])
 
     def batches() -> Iterator[Batch]:
         rows_before = 0

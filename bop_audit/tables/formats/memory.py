@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from arro3.core import ChunkedArray
+from arro3.core import Table as ArrowTable
 
 from bop_audit.errors import UnknownFormat, data_error
 from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.faults import quote
-from bop_audit.tables.formats.columnar import open_frame
+from bop_audit.tables.formats.arrow_types import series_from_arrow
+from bop_audit.tables.formats.copies import without_copies
+from bop_audit.tables.formats.totals import last_row, refuse_totals
 from bop_audit.tables.table import Table, slices
 from bop_audit.tables.values import series_of
 from bop_audit.tally.shape import Shape
@@ -42,7 +46,8 @@ def open_object(table: Any, shape: Shape) -> Table:
         keys = list(dict.fromkeys(key for record in table for key in record))
         return _open(keys, lambda at: [record.get(keys[at]) for record in table], shape)
     if hasattr(table, "__arrow_c_stream__"):
-        return open_frame(FORMAT, pl.DataFrame(table).lazy(), shape)
+        whole = ArrowTable.from_arrow(table)
+        return _open(whole.column_names, whole.column, shape)
     raise UnknownFormat(
         "unknown_format",
         f"A {type(table).__name__} is not a table. Give a pandas, Polars or Arrow table, a mapping "
@@ -53,32 +58,35 @@ def open_object(table: Any, shape: Shape) -> Table:
 def table_of_columns(
     format: str,
     names: Sequence[str],
-    chosen: Mapping[str, str],
-    columns: Mapping[str, pl.Series],
+    positions: Mapping[str, int],
+    columns: Mapping[int, pl.Series],
     shape: Shape,
 ) -> Table:
-    """`names` are all of the table's columns, and `chosen` is the one that plays each role."""
-    first, height = chosen["group0"], len(columns[chosen["group0"]])
-    for name, column in columns.items():
+    """`names` are all of the table's columns, and `columns` holds those at the `positions`."""
+    first, height = names[positions["group0"]], len(columns[positions["group0"]])
+    for at, column in columns.items():
         if len(column) != height:
             raise data_error(
                 "unequal_columns",
                 f"The columns differ in length: {quote(first)} has {height:,} values and "
-                f"{quote(name)} has {len(column):,}. Give each a value, or null, for every row.",
-                name,
+                f"{quote(names[at])} has {len(column):,}. Give each a value, or null, for every "
+                "row.",
+                names[at],
             )
-    frame = pl.DataFrame({role: columns[name] for role, name in chosen.items()})
-    return Table(format, lambda: slices(frame, height, shape), unused_counts(names, columns))
+    frame = pl.DataFrame({role: columns[at] for role, at in positions.items()})
+    notices = unused_counts(names, (names[at] for at in columns))
+    table = Table(format, lambda: slices(frame, height, shape), notices)
+    refuse_totals(table, last_row(frame, shape), shape)
+    return without_copies(table, positions, shape)
 
 
 def _open(keys: Sequence[object], column_at: Callable[[int], Any], shape: Shape) -> Table:
     names = [str(key) for key in keys]
     positions = match_columns(names, shape)
-    given = {names[at]: column_at(at) for at in positions.values()}
-    _refuse_shuffled(given)
-    columns = {name: _series(values, name) for name, values in given.items()}
-    chosen = {role: names[at] for role, at in positions.items()}
-    return table_of_columns(FORMAT, names, chosen, columns, shape)
+    given = {at: column_at(at) for at in positions.values()}
+    _refuse_shuffled({names[at]: values for at, values in given.items()})
+    columns = {at: _series(values, names[at]) for at, values in given.items()}
+    return table_of_columns(FORMAT, names, positions, columns, shape)
 
 
 def _refuse_shuffled(columns: Mapping[str, Any]) -> None:
@@ -100,7 +108,9 @@ def _series(values: Any, name: str) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if _is_a(values, "pyarrow", "ChunkedArray") or _is_a(values, "pyarrow", "Array"):
-        return pl.Series(values)
+        values = ChunkedArray.from_arrow(values)
+    if isinstance(values, ChunkedArray):
+        return series_from_arrow(values, name)
     if _is_a(values, "pandas", "Series") or _is_a(values, "pandas", "Index"):
         values = values.array
     if hasattr(values, "isna"):
@@ -115,6 +125,8 @@ def _series(values: Any, name: str) -> pl.Series:
             f"The column {quote(name)} is not a list or an array with one value a row.{hint}",
             name,
         )
+    if array.dtype.kind == "M":  # as Python's values, times in nanoseconds would be whole numbers
+        array = array.astype("datetime64[us]")
     if array.dtype.kind not in "biuf":
         return series_of(_plain(array.tolist()), name, 0)
     return _with_gaps(pl.Series(np.ma.getdata(array)), np.ma.getmaskarray(array))
@@ -147,6 +159,8 @@ def _plain(values: Any) -> list[object]:
     def plain(value: object) -> object:
         if isinstance(value, np.floating):
             return float(str(value))  # 0.7 as a float32 is less than 0.7
+        if isinstance(value, np.datetime64):
+            return value.astype("datetime64[us]").item()
         if isinstance(value, np.generic):
             return value.item()
         return None if isinstance(value, missing) else value

@@ -32,6 +32,11 @@ class Text:
             file.seek(self.start)
             return file.read(min(size, self.size))
 
+    def tail(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(max(self.start, self.size - size))
+            return file.read(size)
+
     def blocks(self, skip: int = 0, size: int | None = None) -> Iterator[tuple[bytes, float]]:
         """Each block, with the share of the file read so far."""
         position = self.start + skip

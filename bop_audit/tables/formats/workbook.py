@@ -1,6 +1,5 @@
 """The first sheet of an xlsx workbook."""
 
-import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -8,28 +7,24 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from bop_audit.errors import TooLarge, data_error, too_large
+from bop_audit.errors import data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.columns import count_found, has_all, loose, match_columns, unused_counts
 from bop_audit.tables.faults import ROWS_SHOWN, corrupt, no_rows, quote, row_error
+from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.header import (
     TITLE_LINES,
     is_filler,
+    refuse_headless,
     refuse_rows_above,
-    unknown_format,
 )
+from bop_audit.tables.formats.totals import last_row, refuse_totals
+from bop_audit.tables.formats.workbook_archive import inspect_archive
 from bop_audit.tables.table import Table, slices
 from bop_audit.tables.values import as_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
-_EXPANSION = 10  # a sheet's XML is about this many times larger than its compressed form
-_MOST_CELLS = 2**24
-_COLUMN_LETTERS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)""")
-_ROW_NUMBER = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,20})""")
-_STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["']([0-9]{1,20})""")
-_MERGED_ROWS = re.compile(rb"""mergeCell\s+ref=["'][A-Z]+([0-9]+):[A-Z]+([0-9]+)""")
-_COMPUTE_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 _ERRORS_OF_A_DAMAGED_FILE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -42,8 +37,8 @@ _ERRORS_OF_A_DAMAGED_FILE = (
 
 def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     try:
-        rows_merged, uncomputed = _inspect_archive(path, limits)
-        book = fastexcel.read_excel(path.read_bytes())
+        archive = inspect_archive(path, limits)
+        book = fastexcel.read_excel(archive.content)
         sheet = book.load_sheet(0, header_row=None, dtypes="string")
         if sheet.visible != "visible":
             raise data_error(
@@ -56,6 +51,7 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
             raise no_rows()
         first_rows = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
         header_row = _header_row(first_rows, shape)
+        refuse_headless(first_rows[header_row:], shape)
         names = first_rows[header_row]
         positions = match_columns(names, shape)
         refuse_rows_above(first_rows[:header_row], text.width, list(positions.values()))
@@ -69,7 +65,7 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
         }
     )
     frame = frame.slice(header_row + 1).filter(_data_rows(text.slice(header_row + 1), names))
-    for role in positions if rows_merged else ():
+    for role in shape.columns if archive.rows_merged else ():
         if frame[role].has_nulls():
             raise row_error(
                 "merged_cells",
@@ -78,7 +74,7 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
                 shape.columns[role],
                 (frame[role].is_null().arg_true().head(ROWS_SHOWN) + 1).to_list(),
             )
-    for role in positions if uncomputed else ():
+    for role in shape.columns if archive.uncomputed else ():
         if frame[role].has_nulls() or (frame[role] == "0").all():
             raise data_error(
                 "uncomputed_formulas",
@@ -91,7 +87,9 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     if len(book.sheet_names) > 1:
         detail = f"Only the first sheet, {quote(book.sheet_names[0])}, was read."
         notices.append(Notice("first_sheet_only", detail))
-    return Table("xlsx", lambda: slices(frame, frame.height, shape), notices)
+    table = Table("xlsx", lambda: slices(frame, frame.height, shape), notices)
+    refuse_totals(table, last_row(frame, shape), shape)
+    return without_copies(table, positions, shape)
 
 
 def _header_row(first_rows: list[list[str]], shape: Shape) -> int:
@@ -129,46 +127,3 @@ def _data_rows(cells: pl.DataFrame, names: list[str]) -> pl.Series:
         else:
             data_after_all.append(position)
     return keep.scatter(data_after_all, True) if data_after_all else keep
-
-
-def _inspect_archive(path: Path, limits: InputLimits) -> tuple[bool, bool]:
-    """Refuse a workbook that would fill the memory, before the parser opens it.
-
-    The parser lays a sheet out in full, so one far cell costs as much as a full sheet. Returns
-    whether any cells are merged across rows, and whether formulas lack their values.
-    """
-    rows_merged = has_formulas = never_computed = False
-    most_bytes = min(limits.max_upload_bytes, _EXPANSION * limits.max_document_bytes)
-    with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise unknown_format("The file is a zip archive but no xlsx workbook; unpack it")
-        if sum(member.file_size for member in archive.infolist()) > most_bytes:
-            raise too_large("Once expanded, the workbook", most_bytes)
-        for member in archive.infolist():
-            width = height = 1
-            with archive.open(member) as file:
-                tail = b""
-                while chunk := file.read(2**20):
-                    # Chunks overlap, so that a tag which lies across two of them is still found.
-                    chunk, tail = tail + chunk, chunk[-100:]
-                    width = max([width, *map(_column_number, set(_COLUMN_LETTERS.findall(chunk)))])
-                    height = max([height, *map(int, set(_ROW_NUMBER.findall(chunk)))])
-                    string_count = max(map(int, _STRING_COUNT.findall(chunk)), default=0)
-                    rows_merged |= any(top != end for top, end in _MERGED_ROWS.findall(chunk))
-                    has_formulas |= b"</f>" in chunk
-                    # Libraries that write formulas leave them empty or 0, and set this flag.
-                    never_computed |= _COMPUTE_ON_LOAD.search(chunk) is not None
-                    if max(width * height, string_count) > _MOST_CELLS:
-                        raise TooLarge(
-                            "too_large",
-                            f"A sheet spans over {_MOST_CELLS:,} cells. Delete stray cells far "
-                            "from the table, or save it as CSV or Parquet.",
-                        )
-    return rows_merged, has_formulas and never_computed
-
-
-def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters[:10].upper():
-        number = 26 * number + letter - ord("A") + 1
-    return number

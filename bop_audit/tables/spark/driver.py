@@ -20,7 +20,7 @@ from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjec
 from bop_audit.tables.faults import no_rows
 from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
-from bop_audit.tables.formats.header import TITLE_LINES, find_header
+from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions
 from bop_audit.tables.spark.partitions import Source
@@ -104,13 +104,17 @@ def _open(spark: Any, name: str, shape: Shape) -> tuple[Any, Source]:
     first = text.selectExpr("substring(line, 1, 200)").first()
     head = bytes(first[0]) if first else b""
     if head.startswith(b"PAR1"):
-        return _typed(spark.read.option("mergeSchema", True).parquet(name), shape)
+        options = {"mergeSchema": True, "parquet.page.verify-checksum.enabled": True}
+        return _typed(spark.read.options(**options).parquet(name), shape)
     if head.startswith(b"ORC") and any(byte < 9 for byte in head):
         return _typed(spark.read.option("mergeSchema", True).orc(name), shape)
     if looks_like_json(head):
         return text, Source("jsonl")
     lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
-    header = find_header([decode_leniently(line) + "\n" for line in lines], shape)
+    decoded = [decode_leniently(line) + "\n" for line in lines]
+    header = find_header(decoded, shape)
+    below = [split_fields([line], header.separator)[0] for line in decoded[header.end_line :]]
+    refuse_headless([header.names, *below], shape)
     match_columns(header.names, shape)
     return text, Source("csv", lines[: header.end_line], header.first_line, header.separator)
 
@@ -120,9 +124,8 @@ def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
     positions = match_columns(names, shape)
     plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
     chosen = plain.selectExpr(*(f"c{at} as `{role}`" for role, at in positions.items()))
-    return chosen, Source(
-        "arrow", notices=unused_counts(names, (names[at] for at in positions.values()))
-    )
+    notices = unused_counts(names, (names[at] for at in positions.values()))
+    return chosen, Source("arrow", notices=notices, positions=positions)
 
 
 def _is_table(spark: Any, name: str) -> bool:

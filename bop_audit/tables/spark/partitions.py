@@ -16,6 +16,7 @@ from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import reduce_table
 from bop_audit.tables.counting.subjects import ids_of
 from bop_audit.tables.faults import no_rows, without_rows
+from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.json_tables import open_lines
 from bop_audit.tables.formats.text import Text
@@ -36,6 +37,7 @@ class Source:
     titles: int = 0
     separator: str | None = None
     notices: list[Notice] = field(default_factory=list)
+    positions: dict[str, int] = field(default_factory=dict)  # of typed columns
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,8 @@ def _open(
     frames = (pl.DataFrame(batch) for batch in batches)
     if source.format == "arrow":
         with refusing_damage():
-            yield Table("arrow", lambda: (Batch(frame, 0) for frame in frames))
+            table = Table("arrow", lambda: (Batch(frame, 0) for frame in frames))
+            yield without_copies(table, source.positions, shape)
         return
     titles = set(source.top[: source.titles]) - {b""}
     with tempfile.TemporaryDirectory(prefix="bop-") as folder, refusing_damage():

@@ -2,16 +2,27 @@ import csv
 import io
 import itertools
 import random
+from datetime import date, datetime
+from uuid import UUID
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.reading import load_tally, read_table
+from bop_audit.tally.file import encode
 from tests.bop_audit.tables.tables import (
     CLEAN,
     HEADER,
     MAIN_FORMATS,
     ROWS,
     WRITERS,
+    as_columns,
     as_csv,
+    as_frame,
     audit,
     counted,
     in_groups,
@@ -21,6 +32,7 @@ from tests.bop_audit.tables.tables import (
     send,
     sizes,
     warnings,
+    written,
 )
 
 AGES = [{"column": "g", "bins": [30, 50]}]
@@ -198,3 +210,78 @@ def test_unobserved_groups_match_a_full_listing(tmp_path, seed):
     possible = set(itertools.product(*zip(*listed, strict=True)))
     assert cleaned.groups == listed
     assert cleaned.unobserved_groups == sum(g not in listed and not excluded(g) for g in possible)
+
+
+def groups_of(folder, table, **spec):
+    if isinstance(table, bytes):
+        cleaned = read(folder, table, **spec).cleaned
+    else:
+        columns = {**as_columns(in_groups(*range(len(table)))), "g": table}
+        cleaned = read_table(columns, parse_spec({"groups": ["g"], **spec}), InputLimits()).cleaned
+    return {name: rows for (name,), rows in zip(cleaned.groups, cleaned.rows, strict=True)}
+
+
+MOMENTS = [datetime.fromisoformat(text) for text in ("2024-01-01", "2024-01-01 08:30:00.25")]
+MOMENT_FORMS = {
+    "csv": as_csv(in_groups("2024-01-01", "2024-01-01 08:30:00.25")),
+    "iso": as_csv(in_groups("2024-01-01T00:00:00.000Z", "2024-01-01T14:00:00.250+05:30")),
+    "parquet": written(as_frame(in_groups(*MOMENTS))),
+    "parquet with a zone": written(
+        as_frame(in_groups(*MOMENTS)).with_columns(pl.col("g").dt.convert_time_zone("Asia/Tokyo"))
+    ),
+    "python": [date(2024, 1, 1), MOMENTS[1]],
+    "pandas": pd.Series(MOMENTS),
+    "numpy": np.array(MOMENTS, dtype="datetime64[ns]"),
+    "numpy's scalars": list(np.array(MOMENTS, dtype="datetime64[ns]")),
+}
+
+
+@pytest.mark.parametrize("form", MOMENT_FORMS)
+def test_a_date_has_one_spelling_in_every_format(tmp_path, form):
+    assert groups_of(tmp_path, MOMENT_FORMS[form]) == {"2024-01-01": 1, "2024-01-01 08:30:00.25": 1}
+
+
+@pytest.mark.parametrize("mode", ["auto", "exact"])
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("day", ["2024-01-01", "2024-01-01 00:00:00.000000"])
+def test_a_spec_may_name_a_date_in_either_spelling(tmp_path, form, day, mode):
+    spec = {"exclude_groups": [{"g": day}], "expected_groups": [{"g": day.replace("24", "25")}]}
+    found = groups_of(tmp_path, MOMENT_FORMS[form], spellings=mode, **spec)
+    assert found == {"2024-01-01 08:30:00.25": 1, "2025-01-01": 0}
+
+
+@pytest.mark.parametrize("mode", ["auto", "exact"])
+@pytest.mark.parametrize("named", [True, "true", "True", "TRUE"])
+def test_a_boolean_has_one_spelling_and_a_spec_may_use_any(tmp_path, named, mode):
+    flags = in_groups(True, False)
+    for table in as_csv(flags), as_csv(in_groups("TRUE", "FALSE")), written(as_frame(flags)):
+        assert groups_of(tmp_path, table, spellings=mode) == {"false": 1, "true": 1}
+        found = groups_of(tmp_path, table, spellings=mode, exclude_groups=[{"g": named}])
+        assert found == {"false": 1}
+
+
+def test_two_spellings_of_a_date_are_merged_on_the_record_unless_exact(client):
+    rows = in_groups("2024-01-01", "2024-01-01 00:00:00", "2024-13-01 00:00")
+    found = result(client, rows)
+    assert sizes(found) == {"2024-01-01": 2, "2024-13-01 00:00": 1}
+    assert "as `2024-01-01`" in warnings(found)["merged_spellings"]
+    assert sizes(result(client, rows, spellings="exact")) == {row[0]: 1 for row in rows}
+
+
+@pytest.mark.parametrize("value", ["True", "2024-01-01 00:00:00.000000"])
+def test_an_audit_of_method_version_1_keeps_its_spelling(tmp_path, value):
+    tally = encode(read(tmp_path, as_csv(in_groups(value))).tally)
+    assert load_tally(tally, parse_spec({"groups": ["g"]}), 1).groups == [(value,)]
+
+
+def test_bytes_are_named_as_text_or_a_uuid_or_in_hexadecimal(tmp_path):
+    ids = [UUID(int=5), UUID(int=2**127 + 5)]
+    values = [*(id.bytes for id in ids), b"sixteen letters!", b"\xff\x01", None]
+    expected = dict.fromkeys([*map(str, ids), "sixteen letters!", "0xff01", None], 1)
+    assert groups_of(tmp_path, written(as_frame(in_groups(*values)))) == expected
+    assert groups_of(tmp_path, values) == expected
+
+
+@pytest.mark.parametrize("marked", ["\x1b[31mfemale\x1b[0m", "<b>female</b>", "**female**"])
+def test_markup_that_splits_a_group_gets_a_warning(client, marked):
+    assert "similar_spellings" in warnings(result(client, in_groups("female", marked)))

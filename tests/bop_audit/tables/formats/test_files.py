@@ -84,6 +84,7 @@ SAME_TABLE = {
     "no last line end": PLAIN.rstrip(),
     "mixed line ends": PLAIN.replace(b"\n", b"\r", 2).replace(b"\n", b"\r\n", 2),
     "doubled carriage returns": PLAIN.replace(b"\n", b"\r\r\n"),
+    "in a Markdown block": b"```csv\n" + PLAIN + b"```\n",
     "end-of-file mark": PLAIN + b"\x1a",
     "spaces after separators": as_csv(quoting=csv.QUOTE_ALL).replace(b",", b", "),
     "names in other case": as_csv(header=[" G", "LABEL ", "Generic", "personalized"]),
@@ -199,9 +200,9 @@ def test_a_missing_column_is_refused_with_the_nearest(client, form):
 
 
 @pytest.mark.parametrize("names", [["g", "g"], ["G", "g "]])
-def test_a_named_column_that_appears_twice_is_refused(client, names):
-    data = as_csv([["x", *row] for row in ROWS], [*names, *HEADER[1:]])
-    refused(send(client, data), "duplicate_column", column="g")
+def test_a_named_column_whose_copies_differ_is_refused(client, names):
+    data = as_csv([["F", *row] for row in ROWS], [*names, *HEADER[1:]])
+    refused(send(client, data), "duplicate_column", "copies differ", column="g", rows=[4, 5])
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import pytest
@@ -12,9 +13,11 @@ from tests.bop_audit.tables.tables import (
     MESSY_HEADER,
     MESSY_SPECS,
     WRITERS,
+    as_columns,
     as_csv,
     close_to,
     flat,
+    in_groups,
     messy_rows,
     read,
 )
@@ -103,3 +106,36 @@ def test_spark_refuses_what_the_local_engine_refuses(spark, tmp_path, last, code
 def test_a_source_that_spark_cannot_find_is_refused(spark, tmp_path):
     with pytest.raises(Invalid, match="nowhere"):
         on_spark([tmp_path / "nowhere"], MESSY_SPECS[0])
+
+
+def test_spark_and_the_local_engine_name_dates_and_booleans_alike(spark, tmp_path):
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
+    try:
+        spark.sql(
+            "select timestamp'2024-01-01 00:00:00Z' as g, timestamp_ntz'2024-01-01 08:30' as h, "
+            "true as flag, 1 as label, 0 as generic, 1 as personalized, parse_json('[1]') as unused"
+        ).write.parquet(f"{tmp_path}/typed")
+        spec = {"groups": ["g", "h", "flag"]}
+        found = on_spark([tmp_path / "typed"], spec).groups
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+    local = read(tmp_path, next(tmp_path.glob("typed/*.parquet")).read_bytes(), **spec)
+    assert found == local.cleaned.groups == [("2024-01-01", "2024-01-01 08:30:00", "true")]
+
+
+def test_spark_reads_row_names_spaces_and_equal_copies(spark, tmp_path):
+    rows = [[str(at), *row, row[2]] for at, row in enumerate(ROWS)]
+    data = as_csv(rows, [*MESSY_HEADER, "label"], delimiter=" ", quoting=csv.QUOTE_ALL)
+    (tmp_path / "by_r").write_bytes(data)
+    assert_same_as_local(tmp_path, [tmp_path / "by_r"], MESSY_SPECS[0])
+
+
+def test_spark_checks_page_checksums(spark, tmp_path):
+    import pyarrow.parquet
+
+    path, table = tmp_path / "part", pyarrow.table(as_columns(in_groups("aa", "middle", "zz")))
+    pyarrow.parquet.write_table(table, path, write_page_checksum=True, compression="none")
+    assert len(on_spark([path], {"groups": ["g"]}).groups) == 3
+    path.write_bytes(path.read_bytes().replace(b"middle", b"muddle"))
+    with pytest.raises(Invalid):
+        on_spark([path], {"groups": ["g"]})

@@ -1,0 +1,94 @@
+"""Refuse a last row that sums up the table, since it would be audited as one more person."""
+
+import math
+import re
+from collections.abc import Mapping
+
+import polars as pl
+
+from bop_audit.tables.faults import row_error
+from bop_audit.tables.table import Table
+from bop_audit.tables.values import as_text, with_point
+from bop_audit.tally.shape import Shape
+
+_TOTAL = re.compile(
+    r"(grand |sub-? ?)?totals?|sum|all|overall|average|mean"
+    r"|summe|gesamt(ergebnis)?|totale|totaal|total g[eé]n[eé]ral|итого|合计|合計"
+)
+
+
+def refuse_totals(table: Table, last: Mapping[str, str | None], shape: Shape) -> None:
+    """`last` holds the last row's value for each role.
+
+    The rows are read here only if that row's groups are empty or include a word such as `Total`.
+    """
+    figures = _figure_roles(shape)
+    cells = {role: (last[role] or "").strip() for role in (*shape.group_roles, *figures)}
+    named = [r for r in shape.group_roles if _TOTAL.fullmatch(cells[r].lower().rstrip(":"))]
+    if named:
+        row = _stands_alone(table, cells, named, figures, shape)
+    elif not any(cells[role] for role in shape.group_roles):
+        row = _sums_the_rest(table, cells, figures, shape)
+    else:
+        return
+    if row:
+        raise row_error(
+            "totals_row",
+            "The last row looks like totals, not like a person. Delete it, and any subtotals. If "
+            "it is a row of data, move it up.",
+            None,
+            [row],
+        )
+
+
+def _stands_alone(
+    table: Table, cells: Mapping[str, str], named: list[str], figures: list[str], shape: Shape
+) -> int | None:
+    """The last row's number, if no other row has its word, and none has one of its figures."""
+    rows, times = 0, dict.fromkeys([*named, *figures], 0)
+    for batch in table.batches():
+        frame = batch.frame.lazy().collect()
+        rows += frame.height
+        for role in times:
+            times[role] += int((_text(frame, role, shape) == cells[role]).sum())
+    alone = all(any(times[role] == 1 for role in roles) for roles in (named, figures))
+    return rows if alone and rows > 2 else None
+
+
+def _sums_the_rest(
+    table: Table, cells: Mapping[str, str], figures: list[str], shape: Shape
+) -> int | None:
+    """The last row's number, if each of its figures is the sum of those above it."""
+    try:
+        claimed = {role: float(with_point(cells[role])) for role in figures if cells[role]}
+    except ValueError:
+        return None
+    # A row of zeros, ones and probabilities is an ordinary person whose groups are not known.
+    if all(abs(number) <= 1 for number in claimed.values()):
+        return None
+    rows, sums = 0, dict.fromkeys(claimed, 0.0)
+    for batch in table.batches():
+        frame = batch.frame.lazy().collect()
+        rows += frame.height
+        for role in sums:
+            numbers = _text(frame, role, shape).str.replace(",", ".").cast(pl.Float64, strict=False)
+            sums[role] += float(numbers.sum())
+    # The sums include the last row, and a spreadsheet may have rounded its figures.
+    adds_up = all(math.isclose(sums[role], 2 * claimed[role], rel_tol=1e-3) for role in sums)
+    return rows if adds_up and rows > 2 else None
+
+
+def last_row(frame: pl.DataFrame, shape: Shape) -> dict[str, str | None]:
+    return {
+        role: as_text(frame[role].tail(1), shape.columns[role]).item() if frame.height else None
+        for role in (*shape.group_roles, *_figure_roles(shape))
+    }
+
+
+def _figure_roles(shape: Shape) -> list[str]:
+    roles = ("label", *shape.audited_roles, "score", "count")
+    return [role for role in roles if role in shape.columns]
+
+
+def _text(frame: pl.DataFrame, role: str, shape: Shape) -> pl.Series:
+    return as_text(frame[role], shape.columns[role]).fill_null("").str.strip_chars()

@@ -1,0 +1,191 @@
+"""Columns of rare types, and Parquet's checksums. The tests that write with pyarrow are `full`."""
+
+import io
+import zipfile
+from datetime import datetime
+from decimal import Decimal
+from uuid import UUID
+
+import pandas as pd
+import polars as pl
+import pytest
+from arro3 import core
+from arro3 import io as arrow_io
+
+import bop_audit
+from bop_audit.errors import AuditError
+from tests.bop_audit.tables.tables import (
+    HEADER,
+    QUICK,
+    ROWS,
+    as_columns,
+    as_csv,
+    as_frame,
+    as_workbook,
+    in_groups,
+    read,
+    written,
+)
+
+FORMS = ["write_parquet", "write_ipc", "write_ipc_stream"]
+
+
+def by_arro3(table, form):
+    file = io.BytesIO()
+    getattr(arrow_io, form)(table, file)
+    return file.getvalue()
+
+
+def cast(values, kind):
+    return core.ChunkedArray.from_arrow(pl.Series(values)).cast(kind)
+
+
+def names_in(folder, data):
+    return [name for (name,) in read(folder, data).cleaned.groups]
+
+
+def is_clean(folder, data):
+    return read(folder, data).cleaned.digest == read(folder, as_csv()).cleaned.digest
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_unused_column_that_polars_cannot_open_does_not_matter(tmp_path, capfd, form):
+    seen = cast([1] * len(ROWS), core.DataType.timestamp("ms", tz="+05:30"))
+    table = core.Table.from_arrow(as_frame()).append_column("seen", seen)
+    assert is_clean(tmp_path, by_arro3(table, form))
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_type_that_only_polars_writes_is_read(tmp_path, form):
+    assert is_clean(tmp_path, written(as_frame().cast({"label": pl.Int128}), form))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_wide_decimals_are_read_as_groups(tmp_path, form):
+    groups = cast(["1.50", "1" + "0" * 40], core.DataType.decimal256(50, 2))
+    table = core.Table.from_arrow(as_frame(in_groups(1, 2))).set_column(0, "g", groups)
+    assert names_in(tmp_path, by_arro3(table, form)) == ["1.5", "1" + "0" * 40]
+
+
+def with_error_cell(column, error):
+    """A workbook whose first data row has this error value in a column."""
+    rows = [[*row, 0] for row in ROWS]
+    rows[0][column] = 777
+    file = io.BytesIO()
+    source = zipfile.ZipFile(io.BytesIO(as_workbook(rows, [*HEADER, "note"])))
+    with source, zipfile.ZipFile(file, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"><v>777<", b' t="e"><v>%b<' % error))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA", b"#DIV/0!"])
+def test_an_error_in_a_cell_is_a_missing_value(tmp_path, error):
+    assert is_clean(tmp_path, with_error_cell(4, error))
+    with pytest.raises(AuditError, match=r"`label` has no value.* row 1\."):
+        read(tmp_path, with_error_cell(1, error))
+
+
+def by_pyarrow(table, form, **options):
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    file = io.BytesIO()
+    if form == "write_parquet":
+        pyarrow.parquet.write_table(table, file, **options)
+    else:
+        new = pa.ipc.new_file if form == "write_ipc" else pa.ipc.new_stream
+        with new(file, table.schema) as writer:
+            writer.write_table(table, max_chunksize=2)
+    return file.getvalue()
+
+
+def rare_columns():
+    import pyarrow as pa
+
+    return {
+        "runs": pa.RunEndEncodedArray.from_arrays([3, 5], ["F", "M"]),
+        "views": pa.array([[1]] * 5, pa.list_view(pa.int32())),
+        "nested views": pa.array([{"a": [1]}] * 5, pa.struct({"a": pa.list_view(pa.int32())})),
+        "interval": pa.array([(1, 2, 3)] * 5, pa.month_day_nano_interval()),
+        "union": pa.UnionArray.from_sparse(pa.array([0] * 5, pa.int8()), [pa.array(range(5))]),
+        "wide": pa.array([Decimal(1)] * 5, pa.decimal256(50, 2)),
+    }
+
+
+@pytest.mark.full
+def test_no_unused_column_matters(tmp_path):
+    import pyarrow as pa
+
+    for name, column in rare_columns().items():
+        table = pa.table({name: column, **as_columns()})
+        for form in FORMS[name in ("runs", "interval", "union") :]:  # Parquet has no such types
+            assert is_clean(tmp_path, by_pyarrow(table, form)), (name, form)
+        for source in table, table.to_reader():
+            assert bop_audit.audit(source, groups=["g"], **QUICK).data.rows == len(ROWS)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("form", FORMS[1:])
+def test_a_used_column_is_read_or_named_with_its_type(tmp_path, form):
+    import pyarrow as pa
+
+    def with_groups(column):
+        return by_pyarrow(pa.table({**as_columns(), "g": column}), form)
+
+    assert is_clean(tmp_path, with_groups(rare_columns()["runs"]))
+    with pytest.raises(AuditError, match=r"`g` has the type `Interval\(MonthDayNano\)`"):
+        read(tmp_path, with_groups(rare_columns()["interval"]))
+    hours = pa.array(pd.period_range("2024", periods=5, freq="h").array)
+    with pytest.raises(AuditError, match=r"`g` has the type `pandas\.period h`"):
+        read(tmp_path, with_groups(hours))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("form", FORMS)
+def test_typed_groups_have_the_names_that_they_have_in_csv(tmp_path, form):
+    import pyarrow as pa
+
+    columns = [
+        *(pd.period_range("1969-12-31", periods=2, freq=f) for f in ("D", "M", "Q", "Q-MAR", "Y")),
+        pd.IntervalIndex.from_breaks([0, 40, 99], closed="left"),
+        pd.to_datetime([datetime.fromisoformat(f"2024-01-0{day} 12:00+05:30") for day in "12"]),
+        pd.Categorical([7, None]),
+        [UUID(int=2**127 + at) for at in range(2)],
+    ]
+    if form != "write_parquet":  # which holds no categories of intervals
+        columns += [
+            pd.cut([1, 50], [0, 40, 99]),
+            pd.qcut([1, 50], 2),
+            pd.cut([1, 500], [0, 0.5, 9]),
+        ]
+    for column in columns:
+        frame = pd.DataFrame({**as_columns(in_groups(1, 2)), "g": column})
+        expected = names_in(tmp_path, frame.to_csv().encode())
+        assert names_in(tmp_path, by_pyarrow(pa.table(frame), form)) == expected
+        found = bop_audit.audit(frame, groups=["g"], **QUICK).groups
+        assert {group.group["g"] for group in found} == set(expected)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_a_page_that_does_not_match_its_checksum_is_refused(tmp_path, version, dictionary):
+    import pyarrow as pa
+
+    rows = [[f"group {at:03}", 1, 0, 1, f"note {at:03}"] for at in range(300)]
+    data = by_pyarrow(
+        pa.table(as_columns(rows, [*HEADER, "note"])),
+        "write_parquet",
+        write_page_checksum=True,
+        compression="none",
+        use_dictionary=dictionary,
+        data_page_version=version,
+        row_group_size=100,
+        write_batch_size=10,
+        data_page_size=1,
+    )
+    assert read(tmp_path, data.replace(b"note 255", b"note 254")).tally.rows == 300
+    with pytest.raises(AuditError, match="`g` does not match its checksum"):
+        read(tmp_path, data.replace(b"group 255", b"group 254"))
