@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import context
 
-from app.config import load_settings
+from app.config.settings import load_settings
 from app.storage.database import Database
 from app.storage.schema import metadata
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from app.cli.serving import Server, listen
-from app.config import Settings
+from app.config.settings import Settings
 from app.services import keys
 from app.services.context import Context
 from app.storage.migrations import migrate

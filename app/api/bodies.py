@@ -12,7 +12,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.audits.submission import Upload
 from bop_audit.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
 from bop_audit.schemas.input_limits import MIB

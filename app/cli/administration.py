@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from app.config import load_settings
+from app.config.settings import load_settings
 
 if TYPE_CHECKING:
     from app.services.context import Context

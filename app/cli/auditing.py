@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import bop_audit
 from app.cli.terminal import print_audit, progress_bar
-from app.config import Settings, load_settings
+from app.config.settings import Settings, load_settings
 from app.services.audits.policies import bind_spec, guarantee_missing
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError

@@ -16,7 +16,7 @@ from app.api.application import create_app
 from app.api.auth import is_open
 from app.api.openapi import COUNTS_EXAMPLE
 from app.cli.startup import started
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.context import Context
 from app.services.runtime.logs import log
 from bop_audit.errors import Invalid

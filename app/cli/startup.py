@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.context import Context
 from app.services.runtime.logs import configure_logs, log
 from app.services.runtime.scratch import remove_abandoned

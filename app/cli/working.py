@@ -5,7 +5,7 @@ import sys
 import threading
 
 from app.cli.startup import started
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.runtime.logs import log
 from app.worker.loop import Worker
 

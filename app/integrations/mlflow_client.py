@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from app.config import Registry
+from app.config.registry import Registry
 from bop_audit.errors import NotFound, Unavailable, too_large
 
 _API = "/api/2.0/mlflow"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import httpx
 from standardwebhooks import Webhook
 
-from app.config import Receiver
+from app.config.settings import Receiver
 from bop_audit.version import __version__
 
 

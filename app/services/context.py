@@ -1,6 +1,6 @@
 """What every use case needs."""
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.audits.policies import check_policies
 from app.services.runtime.signals import Signals
 from app.storage.database import Database

@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 
-from app.config import NAME_PATTERN
+from app.config.sections import NAME_PATTERN
 from app.services.context import Context
 from app.storage import api_keys
 from app.storage.schema import Row

@@ -6,7 +6,8 @@ import typer
 
 import bop_audit
 from app.cli.main import cli
-from app.config import Project, Receiver, Registry, Settings
+from app.config.registry import Registry
+from app.config.settings import Project, Receiver, Settings
 
 _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")

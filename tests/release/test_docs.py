@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from app.config import Project, Receiver, Registry, Settings
+from app.config.registry import Registry
+from app.config.settings import Project, Receiver, Settings
 from app.services.context import Context
 from tests.support import ROOT
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.storage import audits
 from bop_audit.errors import Conflict, spec_error
 from bop_audit.schemas.spec import Spec

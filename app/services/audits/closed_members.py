@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from app.config import ConfiguredPolicy
+from app.config.settings import ConfiguredPolicy
 from bop_audit.schemas.policy import inner_fields, is_default
 from bop_audit.schemas.spec import Spec
 

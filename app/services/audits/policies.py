@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.config import ConfiguredPolicy, Settings
+from app.config.settings import ConfiguredPolicy, Settings
 from app.services.audits import closed_members
 from app.services.audits.closed_members import Path, name_of
 from bop_audit.errors import Fault, Invalid, spec_error

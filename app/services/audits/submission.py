@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.audits import attempts, policies
 from app.services.context import Context
 from app.services.keys import Caller

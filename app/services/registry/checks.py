@@ -12,7 +12,7 @@ import orjson
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from app.config import Registry
+from app.config.registry import Registry
 from app.integrations import mlflow_client, mlflow_events
 from app.queries import CheckQuery
 from app.services import documents

@@ -3,7 +3,8 @@
 import httpx
 import orjson
 
-from app.config import Registry, Settings
+from app.config.registry import Registry
+from app.config.settings import Settings
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import ArtifactTree, Version
 from app.services.audits.submission import Submission, Upload, tally_upload

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import orjson
 
-from app.config import Registry
+from app.config.registry import Registry
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.services import documents

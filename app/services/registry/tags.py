@@ -5,7 +5,7 @@ Tags change one at a time, in an order that never lets an unfinished check look 
 
 import httpx
 
-from app.config import Registry
+from app.config.registry import Registry
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.services.audits.reports import render_report

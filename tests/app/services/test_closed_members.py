@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from app.config import Settings
+from app.config.settings import Settings
 from app.services.audits.closed_members import member_names
 from app.services.audits.policies import bind_spec
 from bop_audit.errors import Invalid

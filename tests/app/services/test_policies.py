@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.config import Settings, load_settings
+from app.config.settings import Settings, load_settings
 from app.services.context import Context
 from bop_audit.errors import Invalid
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, with_more_columns

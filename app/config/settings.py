@@ -4,11 +4,9 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     HttpUrl,
     PositiveFloat,
@@ -25,17 +23,11 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from app.config.registry import Registry
+from app.config.sections import Name, Section
 from bop_audit.errors import Invalid
-from bop_audit.schemas.audit import DEFAULT_PROJECT
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.policy import PolicyRules
-
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
-Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Receiver(Section):
@@ -53,7 +45,7 @@ class Receiver(Section):
 
 class Project(Section):
     require_policy: bool | list[Name] = False
-    webhooks: dict[Name, Receiver] = {}
+    webhooks: dict[Name, Receiver] = Field(default_factory=dict)
 
 
 class ConfiguredPolicy(PolicyRules):
@@ -67,20 +59,6 @@ class ConfiguredPolicy(PolicyRules):
             # Naming the ids would achieve nothing if a table could leave them blank.
             members.setdefault("require_subject", True)
         return members
-
-
-class Registry(Section):
-    url: HttpUrl
-    webhook_secret: SecretStr = Field(min_length=1)
-    token: SecretStr | None = None
-    username: str | None = None
-    password: SecretStr | None = None
-    project: Name = DEFAULT_PROJECT
-    policy: Name | None = None
-    alias: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
-    upload_wait_seconds: float = Field(600, ge=0)
-    sweep_seconds: float = Field(300, ge=0)
-    sweep_days: PositiveFloat = 7
 
 
 class Settings(BaseSettings, InputLimits):
