@@ -23,12 +23,19 @@ from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions
+from bop_audit.tables.spark.listing import checked_files, exists, refuse_overlap
 from bop_audit.tables.spark.partitions import Source
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape
 
-_GUESS_FOLDER_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
+_TURNED_OFF = (
+    # Spark would take the folders `g=01` and `g=1` for one number.
+    "spark.sql.sources.partitionColumnTypeInference.enabled",
+    # A cluster may be set to pass over files that it cannot read, and so lose their rows.
+    "spark.sql.files.ignoreCorruptFiles",
+    "spark.sql.files.ignoreMissingFiles",
+)
 
 
 def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tally:
@@ -38,14 +45,9 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
     limits = InputLimits(**limits.model_dump(include=set(InputLimits.model_fields) - {"temp_dir"}))
     if not sources:
         raise no_rows()
-    with _session() as spark:
-        # Spark would take the folders `g=01` and `g=1` for one number.
-        guessing = spark.conf.get(_GUESS_FOLDER_TYPES)
-        spark.conf.set(_GUESS_FOLDER_TYPES, "false")
-        try:
-            opened = [_open(spark, source, shape) for source in sources]
-        finally:
-            spark.conf.set(_GUESS_FOLDER_TYPES, guessing)
+    with _session() as spark, _strict_reading(spark):
+        seen: set[str] = set()
+        opened = [_open(spark, source, shape, seen) for source in sources]
 
         def over_partitions(work: Any, schema: str) -> Any:
             frames = (
@@ -95,11 +97,27 @@ def _session() -> Iterator[Any]:
             spark.stop()
 
 
-def _open(spark: Any, name: str, shape: Shape) -> tuple[Any, Source]:
+@contextmanager
+def _strict_reading(spark: Any) -> Iterator[None]:
+    before = {setting: spark.conf.get(setting) for setting in _TURNED_OFF}
+    try:
+        for setting in before:
+            spark.conf.set(setting, "false")
+        yield
+    finally:
+        for setting, value in before.items():
+            spark.conf.set(setting, value)
+
+
+def _open(spark: Any, name: str, shape: Shape, seen: set[str]) -> tuple[Any, Source]:
+    """Open one source, and add its files to those `seen`."""
     if _is_table(spark, name):
         return _typed(spark.table(name), shape)
-    if _exists(spark, f"{name}/_delta_log"):  # as plain Parquet, deleted rows would come back
+    if exists(spark, f"{name}/_delta_log"):  # as plain Parquet, deleted rows would come back
         return _typed(spark.read.format("delta").load(name), shape)
+    files = checked_files(spark, name)
+    refuse_overlap(name, files, seen)
+    seen |= files
     text = spark.read.text(name).selectExpr("cast(value as binary) as line")
     first = text.selectExpr("substring(line, 1, 200)").first()
     head = bytes(first[0]) if first else b""
@@ -135,16 +153,6 @@ def _is_table(spark: Any, name: str) -> bool:
         return "/" not in name and bool(spark.catalog.tableExists(name))
     except PySparkException:
         return False
-
-
-def _exists(spark: Any, path: str) -> bool:
-    from pyspark.errors import AnalysisException
-
-    try:
-        spark.read.text(path).inputFiles()
-    except AnalysisException:
-        return False
-    return True
 
 
 def _check_subjects(ids: Any, column: str) -> list[Notice]:

@@ -139,3 +139,90 @@ def test_spark_checks_page_checksums(spark, tmp_path):
     path.write_bytes(path.read_bytes().replace(b"middle", b"muddle"))
     with pytest.raises(Invalid):
         on_spark([path], {"groups": ["g"]})
+
+
+def lay_out(folder, *names, writer="parquet"):
+    """Write 40 rows to each file."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        data = WRITERS[writer]([["a", 1, 0, 1]] * 40, ["g", "label", "generic", "personalized"])
+        (folder / name).write_bytes(data)
+
+
+def rows_in(*sources):
+    tally = tally_spark(list(map(str, sources)), parse_spec({"groups": ["g"]}), InputLimits())
+    return tally.rows
+
+
+def refusal_of(*sources):
+    with pytest.raises(Invalid) as refusal:
+        rows_in(*sources)
+    return refusal.value
+
+
+@pytest.mark.parametrize(
+    ("writer", "names"),
+    [
+        ("parquet", ["top", "more/part"]),
+        ("json lines", ["top", "more/part"]),
+        ("parquet", ["top", "day=1/part"]),
+    ],
+)
+def test_files_that_spark_would_pass_over_are_refused(spark, tmp_path, writer, names):
+    lay_out(tmp_path, *names, writer=writer)
+    refusal = refusal_of(tmp_path)
+    assert refusal.code == "skipped_files"
+    assert "1 of the 2 files" in refusal.detail
+
+
+def test_a_pattern_reaches_a_plain_subfolder(spark, tmp_path):
+    lay_out(tmp_path, "top", "more, and 100% more/part", "_SUCCESS")
+    assert rows_in(tmp_path / "*") == 80
+
+
+@pytest.mark.parametrize(
+    ("log", "part", "source", "kind"),
+    [
+        ("_delta_log/0.json", "day=1", "lake/t 1/day=1", "Delta"),
+        ("_delta_log/0.json", "day=1", "lake/*/day=*/*.parquet", "Delta"),
+        ("_delta_log/0.json", "day=1", "lake", "Delta"),
+        (".hoodie/hoodie.properties", ".", "lake/t 1", "Hudi"),
+        ("metadata/v1.metadata.json", "data", "lake/t 1/data", "Iceberg"),
+        ("snapshot/snapshot-1", "bucket-0", "lake/t 1/bucket-0", "Paimon"),
+        ("_spark_metadata/0", "day=1", "lake/t 1/day=1", "stream"),
+        ("base_0000001/_orc_acid_version", "delta_0000002_0000002_0000", "lake/t 1/*", "Hive"),
+    ],
+)
+def test_files_of_a_table_with_a_log_are_refused(spark, tmp_path, log, part, source, kind):
+    lay_out(tmp_path / "lake", "plain/day=1/live.parquet")
+    lay_out(tmp_path / "lake/t 1", log, f"{part}/replaced.parquet", f"{part}/live.parquet")
+    refusal = refusal_of(tmp_path / source)
+    assert refusal.code == "table_format"
+    assert f" {kind}" in refusal.detail
+
+
+def test_a_streams_whole_folder_is_read_by_its_log_and_spoils_no_neighbour(spark, tmp_path):
+    lay_out(tmp_path, "in/part")
+    schema = spark.read.parquet(f"{tmp_path}/in").schema
+    rows = spark.readStream.schema(schema).parquet(f"{tmp_path}/in")
+    writer = rows.writeStream.option("checkpointLocation", f"{tmp_path}/checkpoint")
+    writer.trigger(availableNow=True).start(f"{tmp_path}/out").awaitTermination()
+    lay_out(tmp_path, "out/never-committed.parquet")
+    assert rows_in(tmp_path / "out", tmp_path / "in") == 80
+
+
+def test_no_source_counts_twice_or_not_at_all(spark, tmp_path):
+    lay_out(tmp_path, "one", "two", "_hidden")
+    assert refusal_of(tmp_path, tmp_path / "two").code == "overlapping_sources"
+    assert refusal_of(tmp_path / "one", tmp_path / "_hidden").code == "no_rows"
+
+
+def test_a_damaged_file_is_refused_on_a_cluster_that_ignores_them(spark, tmp_path):
+    lay_out(tmp_path, "whole", "cut")
+    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-20])
+    spark.conf.set("spark.sql.files.ignoreCorruptFiles", "true")
+    try:
+        assert refusal_of(tmp_path).code == "spark_failed"
+        assert spark.conf.get("spark.sql.files.ignoreCorruptFiles") == "true"
+    finally:
+        spark.conf.unset("spark.sql.files.ignoreCorruptFiles")
