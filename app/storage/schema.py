@@ -200,6 +200,7 @@ registry_checks = sa.Table(
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("detail", UserText),
     sa.Column("audit_id", sa.Text),
+    sa.Column("workspace", sa.Text, nullable=False, server_default="default"),
     sa.UniqueConstraint("registry", "cause", "cause_id", name="registry_checks_one_per_cause"),
     sa.Index("registry_checks_by_version", "registry", "model", "version"),
 )
