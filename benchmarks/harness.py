@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class Line:
 @dataclass(frozen=True)
 class Service:
     url: str
-    processes: list[psutil.Process]
+    api: psutil.Process
 
     def upload(self, path: Path, spec: dict[str, Any]) -> dict[str, Any]:
         return self._post("-F", f"file=@{path}", "--form-string", f"spec={json.dumps(spec)}")
@@ -46,16 +46,28 @@ class Service:
         return audit
 
     def megabytes(self) -> float:
-        """Resident memory of the API and its worker, less the pages of mapped files."""
-        memories = [process.memory_info() for process in self.processes]
+        """Resident memory of all its processes, less the pages of mapped files.
+
+        Pages that a child shares with its fork server count for each, so this errs high.
+        """
+        memories = self._of_each(psutil.Process.memory_info)
         return sum(memory.rss - getattr(memory, "shared", 0) for memory in memories) / 1e6
+
+    def cpu_seconds(self) -> float:
+        """Of all its processes, living or ended."""
+        return sum(sum(times[:4]) for times in self._of_each(psutil.Process.cpu_times))
+
+    def _of_each(self, read: Callable[[psutil.Process], Any]) -> Iterator[Any]:
+        for member in (self.api, *self.api.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                yield read(member)
 
     @contextmanager
     def weighed(self) -> Iterator[list[float]]:
         samples, done = [self.megabytes()], threading.Event()
 
         def sample() -> None:
-            while not done.wait(0.02):
+            while not done.wait(0.05):
                 samples.append(self.megabytes())
 
         sampler = threading.Thread(target=sample)
@@ -77,8 +89,7 @@ def started(folder: Path, database_url: str | None = None) -> Iterator[Service]:
     with process("serve", database_url=database_url or new_sqlite(folder)) as server:
         with http_client(server.url) as client:
             check(post(client).json()["status"] == "succeeded", "the first audit")
-        api = psutil.Process(server.pid)
-        yield Service(server.url, [api, *api.children()])
+        yield Service(server.url, psutil.Process(server.pid))
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import httpx
+import psutil
 
 from app.cli.serving import Server, listen
 from app.config.settings import Settings
@@ -95,6 +96,13 @@ def eventually(probe, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def has_ended(child):
+    try:
+        return child.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def environment(**settings):

@@ -1,4 +1,4 @@
-"""Number the audits of each model, version and policy"""
+"""Number the audits of each model, version and policy; give jobs a project and a size"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -27,3 +27,14 @@ def upgrade() -> None:
         "audits",
         ["project", "model_name", "model_version", "policy", "attempt"],
     )
+    op.add_column("jobs", sa.Column("project", sa.Text(), nullable=False, server_default=""))
+    op.add_column(
+        "jobs", sa.Column("large", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    for kind, subjects in (("audit", "audits"), ("webhook", "deliveries")):
+        op.execute(
+            f"""
+            UPDATE jobs SET project = {subjects}.project FROM {subjects}
+            WHERE jobs.kind = '{kind}' AND jobs.subject = {subjects}.id
+            """
+        )

@@ -9,9 +9,10 @@ from app.api import audits, calculators, mlflow, operations, policies, reports, 
 from app.api.intake import Intake
 from app.api.observation import Observe
 from app.api.openapi import complete_document
+from app.api.probes import Probes
 from app.api.problems import handle_problems, refuse_repeated_parameters
+from app.api.rendering import Renderer
 from app.services.context import Context
-from app.services.runtime.health import QueueCollector
 from bop_audit.version import __version__
 
 _DESCRIPTION = """Does every group benefit from a personalized model, and can this much data tell?
@@ -38,10 +39,10 @@ def create_app(context: Context) -> FastAPI:
     )
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(QueueCollector(context))
     app.state.context = context
     app.state.intake = Intake(context)
-    app.state.registry = registry
+    app.state.renderer = Renderer()
+    app.state.probes = Probes(context, registry)
 
     for module in (audits, reports, calculators, policies, mlflow, webhooks):
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])

@@ -32,6 +32,7 @@ async def _context(request: Request) -> Context:
 
 
 Service = Annotated[Context, Depends(_context)]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 def is_loopback(host: str | None) -> bool:
@@ -46,7 +47,7 @@ def is_open(context: Context) -> bool:
     return is_loopback(context.settings.host) and not keys.any_key_made(context)
 
 
-def _comes_from_this_machine(request: Request) -> bool:
+def comes_from_this_machine(request: Request) -> bool:
     """Whether a request is truly local.
 
     A web page or a proxy can reach loopback on a stranger's behalf, which shows in the headers.
@@ -69,32 +70,30 @@ def _comes_from_this_machine(request: Request) -> bool:
     )
 
 
-def _caller_with_role(role: Role) -> Callable[..., Caller]:
-    def identify(
-        request: Request,
-        context: Service,
-        bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-    ) -> Caller:
-        if bearer:
-            caller = keys.caller_with(context, bearer.credentials)
-            if caller is None:
-                raise Unauthenticated(
-                    "invalid_key", f"This key is unknown or revoked. {_MAKE_A_KEY}"
-                )
-            request.state.key_id = caller.name
-            caller.require(role)
-            return caller
-        if not is_open(context):
-            raise Unauthenticated("key_required", f"This service needs a key. {_MAKE_A_KEY}")
-        if not _comes_from_this_machine(request):
-            raise Forbidden(
-                "foreign_request",
-                "Until it has a key, this service refuses forwarded requests and those with a "
-                f"foreign Host or Origin. {_MAKE_A_KEY}",
-            )
-        return Caller(DEFAULT_PROJECT, Role.ADMIN, None)
+def identify(request: Request, context: Context, bearer: Bearer, role: Role) -> Caller:
+    if bearer:
+        caller = keys.caller_with(context, bearer.credentials)
+        if caller is None:
+            raise Unauthenticated("invalid_key", f"This key is unknown or revoked. {_MAKE_A_KEY}")
+        request.state.key_id = caller.name
+        caller.require(role)
+        return caller
+    if not is_open(context):
+        raise Unauthenticated("key_required", f"This service needs a key. {_MAKE_A_KEY}")
+    if not comes_from_this_machine(request):
+        raise Forbidden(
+            "foreign_request",
+            "Until it has a key, this service refuses forwarded requests and those with a "
+            f"foreign Host or Origin. {_MAKE_A_KEY}",
+        )
+    return Caller(DEFAULT_PROJECT, Role.ADMIN, None)
 
-    return identify
+
+def _caller_with_role(role: Role) -> Callable[..., Caller]:
+    def caller(request: Request, context: Service, bearer: Bearer) -> Caller:
+        return identify(request, context, bearer, role)
+
+    return caller
 
 
 Reader = Annotated[Caller, Depends(_caller_with_role(Role.READ))]

@@ -1,6 +1,7 @@
 """Stream a request's body to a file, refusing it as soon as it is known to be too large."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from app.config.settings import Settings
 from app.services.audits.submission import Upload
-from bop_audit.errors import Invalid, TooLarge, Unavailable, UnknownFormat, Unparsable, too_large
+from bop_audit.errors import Invalid, TooLarge, UnknownFormat, Unparsable, no_room, too_large
 from bop_audit.schemas.input_limits import MIB
 
 _WORKBOOK_START = b"PK\x03\x04"
@@ -26,17 +27,23 @@ _HOW_TO_SEND = (
 
 
 async def _blocks(
-    request: Request, limit: int, error: TooLarge, idle_seconds: float
+    request: Request, limit: int, error: TooLarge, settings: Settings
 ) -> AsyncIterator[bytes]:
     """The body in blocks of about 1 MiB, since each block is handed to a thread to be written."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise error
     stream, received, yielded, chunks = request.stream(), 0, 0, []
+    # Waiting uses patience up, and each byte earns some back. A fast start saves up no more.
+    most_patience, rate = settings.upload_idle_seconds, settings.min_upload_bytes_per_second
+    patience = most_patience
     try:
         while True:
-            async with asyncio.timeout(idle_seconds):
+            asked_at = time.monotonic()
+            async with asyncio.timeout(patience):
                 if not (chunk := await anext(stream)):
                     break
+            waited = time.monotonic() - asked_at
+            patience = min(patience - waited + len(chunk) / rate, most_patience)
             received += len(chunk)
             if received > limit:
                 raise error
@@ -47,7 +54,8 @@ async def _blocks(
     except (ClientDisconnect, TimeoutError):
         raise Unparsable(
             "body_incomplete",
-            f"The body broke off, or paused for over {idle_seconds:g} s. Send it again.",
+            f"The body broke off, or fell {most_patience:g} s behind the minimum rate of {rate:,} "
+            "bytes a second. Send it again, or send a tally from `bop-audit tally`.",
         ) from None
     yield b"".join(chunks)
 
@@ -55,7 +63,7 @@ async def _blocks(
 async def small_body(request: Request, settings: Settings) -> bytes:
     limit = settings.max_spec_bytes
     error = too_large("The body", limit, "Send only what this route asks for.")
-    return b"".join([b async for b in _blocks(request, limit, error, settings.upload_idle_seconds)])
+    return b"".join([b async for b in _blocks(request, limit, error, settings)])
 
 
 async def receive(request: Request, settings: Settings, folder: Path) -> Upload:
@@ -67,12 +75,11 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Upload:
         )
 
     async def copy_body(write: Callable[[bytes], object], limit: int, error: TooLarge) -> None:
-        async for block in _blocks(request, limit, error, settings.upload_idle_seconds):
+        async for block in _blocks(request, limit, error, settings):
             try:
                 await to_thread.run_sync(write, block)
             except OSError as cause:
-                detail = "The service has no room for this upload now. Try again, or send less."
-                raise Unavailable("no_room", detail) from cause
+                raise no_room() from cause
 
     with ExitStack() as open_files:
 

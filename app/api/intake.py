@@ -1,13 +1,19 @@
-"""Take in a submission, within bounds on how many are received and tallied at once."""
+"""Take in a submission, within a bound on how many are received and read at once."""
 
 import asyncio
+import math
+import shutil
+import threading
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
 from app.api.bodies import receive
+from app.api.senders import in_thread, until_sender_leaves
 from app.services.audits import submission
 from app.services.audits.submission import IdempotencyKey, Upload
 from app.services.context import Context
@@ -15,7 +21,6 @@ from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable
-from bop_audit.schemas.input_limits import MIB
 
 _WAIT_FOR_SLOT_SECONDS = 1
 
@@ -23,21 +28,19 @@ _WAIT_FOR_SLOT_SECONDS = 1
 class Intake:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._upload_slots = asyncio.Semaphore(context.settings.max_concurrent_uploads)
-        # Polars uses every core for one table, so more at once would add only memory. Small
-        # bodies have a limit of their own, so that they never queue behind large ones.
-        self._large_tallies, self._small_tallies = CapacityLimiter(2), CapacityLimiter(2)
+        self._uploads: Counter[str] = Counter()  # under way, by project
+        self._upload_ended = asyncio.Condition()
+        self._threads = CapacityLimiter(math.inf)  # one for each upload, and those are bounded
 
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
-        async with self._slot(), self._reservation(caller.project, key) as earlier_use:
+        async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
             with scratch_folder(self._context.settings) as folder:
                 body = await receive(request, self._context.settings, folder)
-                is_large = sum(file.stat().st_size for file in folder.iterdir()) > MIB
-                tally_limiter = self._large_tallies if is_large else self._small_tallies
-                return await to_thread.run_sync(
-                    self._submit, caller, body, key, earlier_use, limiter=tally_limiter
-                )
+                submit = partial(self._submit, caller, body, key, earlier_use)
+                stop = threading.Event()
+                work = in_thread(submit, stop, self._threads)
+                return await until_sender_leaves(request, work, stop.set)
 
     def _submit(
         self, caller: Caller, body: Upload, key: str | None, earlier_use: Row | None
@@ -46,29 +49,35 @@ class Intake:
         try:
             idempotency_key = None
             if key:
-                fingerprint = submission.fingerprint(settings, body)
+                fingerprint = submission.fingerprint(settings, caller.project, body)
                 idempotency_key = IdempotencyKey(key, fingerprint)
             if idempotency_key and earlier_use:
                 return submission.replay(earlier_use, idempotency_key), True
             tallied = submission.tally_upload(settings, caller.project, body)
         finally:
             # Deleting gigabytes is slow, so it is done in this thread and not in the event loop.
-            for file in (body.file, *body.models.values()):
-                file.unlink()
+            shutil.rmtree(body.file.parent, ignore_errors=True)
         return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager
-    async def _slot(self) -> AsyncIterator[None]:
+    async def slot(self, project: str) -> AsyncIterator[None]:
+        """Leave to receive a body. A project with no upload always gets it, whatever others do."""
+        uploads, most = self._uploads, self._context.settings.max_concurrent_uploads
         try:
-            async with asyncio.timeout(_WAIT_FOR_SLOT_SECONDS):
-                await self._upload_slots.acquire()
+            async with asyncio.timeout(_WAIT_FOR_SLOT_SECONDS), self._upload_ended:
+                await self._upload_ended.wait_for(
+                    lambda: uploads.total() < most or not uploads[project]
+                )
+                uploads[project] += 1
         except TimeoutError:
             detail = "This process is receiving as many uploads as it may. Try again shortly."
             raise Unavailable("too_many_uploads", detail) from None
         try:
             yield
         finally:
-            self._upload_slots.release()
+            uploads[project] -= 1
+            async with self._upload_ended:
+                self._upload_ended.notify_all()
 
     @asynccontextmanager
     async def _reservation(self, project: str, key: str | None) -> AsyncIterator[Row | None]:

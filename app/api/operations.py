@@ -4,12 +4,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import generate_latest
 
-from app.api.auth import Reader, Service
+from app.api.auth import Bearer
+from app.api.probes import Probes
 from app.api.problems import documented
-from app.services.runtime.health import check_ready
-from bop_audit.errors import Forbidden
 from bop_audit.schemas.result_base import Section
 from bop_audit.version import __version__
 
@@ -25,28 +23,25 @@ class Health(Section):
     """The service's version."""
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> Health:
     """The process is alive. It does not touch the database."""
     return Health(status="ok", version=__version__)
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
-def readiness(context: Service) -> Health:
+async def readiness(request: Request) -> Health:
     """The database answers, and has this version's schema."""
-    check_ready(context)
+    probes: Probes = request.app.state.probes
+    await probes.check_ready()
     return Health(status="ok", version=__version__)
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=documented(401, 403, 503))
-def metrics(request: Request, context: Service, caller: Reader) -> Response:
+async def metrics(request: Request, bearer: Bearer) -> Response:
     """Prometheus metrics: this process's requests, and the queue and jobs of all workers."""
-    projects = context.settings.metrics_projects
-    if projects is not None and caller.project not in projects:
-        raise Forbidden(
-            "metrics_forbidden",
-            "The metrics count over all projects, so they need a key of a project that the "
-            "operator has listed in `metrics_projects`.",
-        )
-    text = generate_latest(request.app.state.registry)
+    probes: Probes = request.app.state.probes
+    text = await probes.metrics(request, bearer)
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")

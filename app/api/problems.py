@@ -18,7 +18,6 @@ from bop_audit.schemas.problem import STATUS_OF_ERROR, Problem
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
-    413: {"Connection": "close"},  # or an endless upload would be read for ever
     503: {"Retry-After": "2"},
 }
 _MEANINGS = {
@@ -27,7 +26,7 @@ _MEANINGS = {
     403: "The key may not do this, or a service without keys was called from outside.",
     404: "Your project has no such thing.",
     409: "It is not in a state that allows this.",
-    413: "The input is over a size limit.",
+    413: "The input is over a size limit, or needs too much memory or time.",
     415: "The format is not one that can be read.",
     422: "The spec, the data or a parameter is wrong.",
     503: "The service is busy or its database is away. Try again after `Retry-After`.",
@@ -55,6 +54,8 @@ def problem(
         "errors": [{k: v for k, v in item.items() if v is not None} for item in items],
     }
     headers = {**_HEADERS.get(status, {}), **(headers or {})}
+    if status == 413 or code == "body_incomplete":  # or an endless upload would be read for ever
+        headers["Connection"] = "close"
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 

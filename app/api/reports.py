@@ -1,8 +1,10 @@
 """Routes that give an audit to people: its report, and its groups for a spreadsheet."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -10,7 +12,8 @@ from app import queries
 from app.api.audits import AuditId
 from app.api.auth import Reader, Service
 from app.api.problems import documented
-from app.services.audits import reports
+from app.api.rendering import Renderer
+from app.services.audits import reports, stored
 from bop_audit.report.html import content_security_policy
 
 router = APIRouter(
@@ -33,21 +36,31 @@ class ReportQuery(ExportQuery):
     "/{id}/report",
     response_class=Response,
     responses={
-        200: {"description": "The report.", "content": {"text/html": _TEXT, "text/markdown": _TEXT}}
+        200: {
+            "description": "The report.",
+            "content": {"text/html": _TEXT, "text/markdown": _TEXT},
+        },
+        **documented(413),
     },
 )
-def get_report(
-    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[ReportQuery, Query()]
+async def get_report(
+    request: Request,
+    context: Service,
+    caller: Reader,
+    audit_id: AuditId,
+    query: Annotated[ReportQuery, Query()],
 ) -> Response:
     """A succeeded audit as one self-contained page, to read, print or pass on."""
-    text = reports.render_report(
-        context, caller.project, audit_id, format=query.format, min_group_size=query.min_group_size
-    )
+    # Even a page that is kept is shown only to its project, and only until the audit is erased.
+    await to_thread.run_sync(stored.get_succeeded, context, caller.project, audit_id)
+    render = partial(reports.render_report, context, caller.project, audit_id, **query.model_dump())
+    renderer: Renderer = request.app.state.renderer
+    page = await renderer.page(request, caller.project, (audit_id, query.model_dump_json()), render)
     headers = {
         "Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'",
         "Referrer-Policy": "no-referrer",
     }
-    return Response(text, headers=headers, media_type=f"text/{query.format}")
+    return Response(page, headers=headers, media_type=f"text/{query.format}")
 
 
 @router.get(
@@ -56,13 +69,17 @@ def get_report(
     responses={200: {"description": "A line for each group.", "content": {"text/csv": _TEXT}}},
 )
 def export_groups(
-    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[ExportQuery, Query()]
+    request: Request,
+    context: Service,
+    caller: Reader,
+    audit_id: AuditId,
+    query: Annotated[ExportQuery, Query()],
 ) -> Response:
     """Every group, lowest gain first. Text that looks like a formula gets a leading apostrophe."""
+    chunks = reports.export_groups(context, caller.project, audit_id, **query.model_dump())
+    renderer: Renderer = request.app.state.renderer
     return StreamingResponse(
-        reports.export_groups(
-            context, caller.project, audit_id, min_group_size=query.min_group_size
-        ),
+        renderer.stream(caller.project, chunks),
         headers={"Content-Disposition": f'attachment; filename="{audit_id}-groups.csv"'},
         media_type="text/csv",
     )

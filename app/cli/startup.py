@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 from app.config.settings import Settings
 from app.services.context import Context
+from app.services.runtime.child_pool import pool
 from app.services.runtime.logs import configure_logs, log
 from app.services.runtime.scratch import remove_abandoned
 from app.storage.migrations import migrate
@@ -21,7 +22,8 @@ def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
     context = Context(settings)
     if not attached:
         _warn_of_weak_settings(settings)
-    with closing(context.database):
+    with closing(context.database), closing(pool):
+        pool.start(settings.temp_dir)
         migrate(context.database)
         remove_abandoned(settings)
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests

@@ -26,7 +26,7 @@ from pydantic_settings import (
 from app.config.registry import Registry
 from app.config.sections import Name, Section
 from bop_audit.errors import Invalid
-from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.input_limits import MIB, InputLimits
 from bop_audit.schemas.policy import PolicyRules
 
 
@@ -72,6 +72,11 @@ class Settings(BaseSettings, InputLimits):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_concurrent_uploads: PositiveInt = 32
     upload_idle_seconds: PositiveFloat = 60
+    min_upload_bytes_per_second: PositiveInt = 8192
+    child_tasks: PositiveInt = 2
+    child_memory_bytes: int = Field(2048 * MIB, ge=256 * MIB)  # an idle child has about 100 MiB
+    child_seconds: PositiveFloat = 1800
+    small_work_seconds: PositiveFloat = 0.5
     max_queued_jobs: PositiveInt = 1000
     worker_threads: PositiveInt = 2
     poll_seconds: PositiveFloat = 0.2

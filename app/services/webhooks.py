@@ -46,7 +46,7 @@ def queue_events(context: Context, connection: sa.Connection, audit: Row, record
             {**values, "id": delivery_id, "receiver": receiver},
             context.settings.webhook_give_up_seconds,
         )
-        jobs.enqueue(connection, "webhook", delivery_id)
+        jobs.enqueue(connection, "webhook", delivery_id, audit.project)
     return len(receivers)
 
 
@@ -159,7 +159,7 @@ def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:
     with context.database.write() as connection:
         _require_delivery(connection, project, delivery_id)
         jobs.withdraw(connection, project, "webhook", delivery_id)
-        jobs.enqueue(connection, "webhook", delivery_id)
+        jobs.enqueue(connection, "webhook", delivery_id, project)
         deliveries.restart(
             connection, project, delivery_id, context.settings.webhook_give_up_seconds
         )

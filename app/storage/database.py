@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
 from typing import Any
@@ -17,7 +17,9 @@ from sqlalchemy.sql.functions import FunctionElement
 from bop_audit.errors import Invalid, Unavailable
 
 _WAIT_SECONDS = 30
-_POOL = {"pool_size": 10, "max_overflow": 10, "pool_timeout": _WAIT_SECONDS}
+# Together they make the 20 connections that the docs ask the operator to allow.
+_POOL = {"pool_size": 10, "max_overflow": 8, "pool_timeout": _WAIT_SECONDS}
+_POOL_FOR_PROBES = {"pool_size": 1, "max_overflow": 1, "pool_timeout": 5}
 
 
 class Now(FunctionElement[int]):
@@ -62,8 +64,10 @@ def upsert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = _create_engine(url)
+    def __init__(self, url: str, pool: Mapping[str, int] = _POOL) -> None:
+        self._url = url
+        self._for_probes: Database | None = None
+        self.engine = _create_engine(url, pool)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         # SQLite makes a waiting writer sleep and retry. With this lock, it starts without delay.
         self._write_lock: AbstractContextManager[Any] = (
@@ -104,11 +108,18 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
+    def for_probes(self) -> "Database":
+        """The same database, through connections that nothing else uses."""
+        self._for_probes = self._for_probes or Database(self._url, _POOL_FOR_PROBES)
+        return self._for_probes
+
     def close(self) -> None:
         self.engine.dispose()
+        if self._for_probes:
+            self._for_probes.close()
 
 
-def _create_engine(text: str) -> sa.Engine:
+def _create_engine(text: str, pool: Mapping[str, int]) -> sa.Engine:
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -116,7 +127,7 @@ def _create_engine(text: str) -> sa.Engine:
     backend = url.get_backend_name()
     if backend == "sqlite" and url.database not in (None, "", ":memory:"):
         arguments = {"isolation_level": None, "timeout": _WAIT_SECONDS}
-        engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **_POOL)
+        engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
         sa.event.listen(engine, "connect", _prepare_sqlite)
     elif backend in ("postgresql", "postgres"):
         engine = sa.create_engine(
@@ -125,7 +136,7 @@ def _create_engine(text: str) -> sa.Engine:
             isolation_level="READ COMMITTED",
             pool_pre_ping=True,
             hide_parameters=True,
-            **_POOL,
+            **pool,
         )
         sa.event.listen(engine, "connect", _prepare_postgresql)
     else:

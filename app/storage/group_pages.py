@@ -65,6 +65,13 @@ def unpack(
     return heapq.merge(*map(of_finding, findings))
 
 
+def groups_in(pages: Sequence[Page]) -> Iterator[bytes]:
+    """The JSON of every group, in result order, from all of an audit's pages."""
+    in_order = sorted(pages, key=lambda page: page.last_position)
+    left = {name: iter([page for page in in_order if page.finding == name]) for name in FINDINGS}
+    return (group for _, group in unpack(lambda finding, _: next(left[finding], None), FINDINGS))
+
+
 def insert(connection: sa.Connection, audit_id: str, pages: Sequence[Page]) -> None:
     """Store the groups of an audit that `audits.finish` has found in this transaction."""
     if pages:

@@ -33,9 +33,22 @@ class LeaseLost(Exception):
 # Every audit runs these, and building a statement costs several times more than running it.
 _OF_KIND = jobs.c.kind == sa.bindparam("of_kind")
 _MS_FROM_NOW = Now() + sa.bindparam("ms", type_=sa.BigInteger)
+_OF_PROJECT = jobs.c.project == sa.bindparam("of_project")
+_IS_DUE = jobs.c.due_at <= Now()
+_QUEUES = (
+    sa.select(
+        jobs.c.project,
+        sa.func.count().filter(jobs.c.leased, ~_IS_DUE).label("running"),
+        sa.func.count().filter(_IS_DUE, ~jobs.c.large).label("due_small"),
+        sa.func.count().filter(_IS_DUE, jobs.c.large).label("due_large"),
+    )
+    .where(_OF_KIND, jobs.c.leased | _IS_DUE)
+    .group_by(jobs.c.project)
+)
 _OLDEST_DUE = (
     sa.select(jobs.c.id)
-    .where(_OF_KIND, jobs.c.due_at <= Now())
+    .where(_OF_KIND, _OF_PROJECT, _IS_DUE)
+    .where(~jobs.c.large | sa.bindparam("large_too", type_=sa.Boolean))
     .order_by(jobs.c.id)
     .limit(1)
     .with_for_update(skip_locked=True)
@@ -54,7 +67,7 @@ _STILL_HELD = (
 )
 _POSTPONE = jobs.update().where(*_STILL_HELD).values(due_at=_MS_FROM_NOW)
 _COMPLETE = jobs.delete().where(*_STILL_HELD)
-_DEPTH = sa.select(sa.func.count()).where(_OF_KIND)
+_DEPTH = sa.select(sa.func.count(), sa.func.count().filter(_OF_PROJECT)).where(_OF_KIND)
 
 
 @cache
@@ -65,19 +78,26 @@ def _enqueue_statement(dialect: str) -> sa.Insert:
     return insert.on_conflict_do_update(index_elements=["kind", "subject"], set_=due)
 
 
-def enqueue(connection: sa.Connection, kind: Kind, subject: str) -> None:
-    """Make the subject's job due now, unless it is running.
+def enqueue(connection: sa.Connection, kind: Kind, subject: str, project: str = "") -> None:
+    """Make the subject's job due now, unless it is running. Projects' jobs take turns.
 
     A running job's row stays locked until this commits, so its worker sees what was added.
     """
-    connection.execute(
-        _enqueue_statement(connection.dialect.name), {"kind": kind, "subject": subject}
-    )
+    job = {"kind": kind, "subject": subject, "project": project}
+    connection.execute(_enqueue_statement(connection.dialect.name), job)
 
 
-def claim(connection: sa.Connection, kind: Kind, seconds: float) -> Lease | None:
-    """Lease the oldest job that is due, or whose last lease ran out."""
-    row = connection.execute(_CLAIM, {"of_kind": kind, "ms": round(seconds * 1000)}).first()
+def queues(connection: sa.Connection, kind: Kind) -> list[Row]:
+    """For each project: how many of its jobs are `running`, `due_small` and `due_large`."""
+    return list(connection.execute(_QUEUES, {"of_kind": kind}))
+
+
+def claim(
+    connection: sa.Connection, kind: Kind, project: str, seconds: float, *, large_too: bool
+) -> Lease | None:
+    """Lease the project's oldest job that is due, or whose last lease ran out."""
+    wanted = {"of_kind": kind, "of_project": project, "large_too": large_too}
+    row = connection.execute(_CLAIM, wanted | {"ms": round(seconds * 1000)}).first()
     return Lease(row.id, kind, row.subject, row.attempt, row.tries) if row else None
 
 
@@ -90,6 +110,19 @@ def release(connection: sa.Connection, lease: Lease, delay: float, *, tries: int
     _change_if_held(connection, lease, _POSTPONE, ms=round(delay * 1000), leased=False, tries=tries)
 
 
+def mark_large(connection: sa.Connection, lease: Lease) -> None:
+    _change_if_held(connection, lease, jobs.update().where(*_STILL_HELD), large=True)
+
+
+def require_held(connection: sa.Connection, lease: Lease) -> None:
+    if not connection.execute(sa.select(jobs.c.id).where(*_STILL_HELD), _held(lease)).first():
+        raise LeaseLost
+
+
+def _held(lease: Lease) -> dict[str, int]:
+    return {"job": lease.job_id, "held_attempt": lease.attempt}
+
+
 def complete(connection: sa.Connection, lease: Lease) -> None:
     _change_if_held(connection, lease, _COMPLETE)
 
@@ -97,8 +130,7 @@ def complete(connection: sa.Connection, lease: Lease) -> None:
 def _change_if_held(
     connection: sa.Connection, lease: Lease, change: sa.Update | sa.Delete, **values: int
 ) -> None:
-    held = {"job": lease.job_id, "held_attempt": lease.attempt}
-    if connection.execute(change, held | values).rowcount == 0:
+    if connection.execute(change, _held(lease) | values).rowcount == 0:
         raise LeaseLost
 
 
@@ -113,9 +145,10 @@ def withdraw(
     return connection.execute(removal).rowcount > 0
 
 
-def depth(connection: sa.Connection, kind: Kind) -> int:
-    """The number of jobs of this kind that are waiting or running, over all projects."""
-    return connection.execute(_DEPTH, {"of_kind": kind}).scalar_one()
+def depth(connection: sa.Connection, kind: Kind, project: str) -> tuple[int, int]:
+    """The number of jobs of this kind that are waiting or running: in all, and of the project."""
+    in_all, own = connection.execute(_DEPTH, {"of_kind": kind, "of_project": project}).one()
+    return in_all, own
 
 
 def backlog(connection: sa.Connection) -> list[Row]:

@@ -115,6 +115,8 @@ jobs = sa.Table(
     sa.Column("leased", sa.Boolean, nullable=False),
     sa.Column("attempt", sa.Integer, nullable=False),  # only rises, so a stale lease never matches
     sa.Column("tries", sa.Integer, nullable=False),  # attempts that count towards the cap
+    sa.Column("project", sa.Text, nullable=False, server_default=""),  # for taking turns
+    sa.Column("large", sa.Boolean, nullable=False, server_default=sa.false()),  # as a try has shown
     sa.UniqueConstraint("kind", "subject", name="jobs_one_per_subject"),
     sa.Index("jobs_by_due", "kind", "due_at"),
     sqlite_autoincrement=True,  # if ids were reused, a stale lease could match a new job

@@ -13,12 +13,14 @@ from app.services.audits import execution
 from app.services.context import Context
 from app.services.registry import checks as registry_checks
 from app.services.registry import jobs as registry_jobs
-from app.services.runtime import leases
+from app.services.runtime import children, leases
 from app.services.runtime.logs import log
+from app.services.runtime.stopping import Stopped, stopped_by
 from app.storage.jobs import Kind, Lease, LeaseLost
 from bop_audit.errors import Unavailable
 
 Step = Callable[[Context, Lease], None]
+_LEASE_CHECK_SECONDS = 0.5  # how soon the work on a cancelled or lost job stops
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class Lane:
 
 def _lanes(context: Context) -> Iterator[Lane]:
     settings = context.settings
-    yield Lane("audit", settings.worker_threads, execution.run_audit, execution.fail_audit)
+    # One project may fill the places for small and for large audits, and a thread is still free.
+    audit_threads = 2 * settings.worker_threads + 1
+    yield Lane("audit", audit_threads, execution.run_audit, execution.fail_audit)
     if any(project.webhooks for project in settings.projects.values()):
         yield Lane("webhook", 4, webhooks.deliver, webhooks.record_crashes)
     if settings.mlflow:
@@ -45,7 +49,7 @@ class Worker:
         self._context = context
         self._stopping = context.signals.stopping
         self._threads_joined = threading.Event()
-        self._leases_held: set[Lease] = set()
+        self._leases_held: dict[Lease, threading.Event] = {}  # each with what stops its work
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -57,7 +61,7 @@ class Worker:
             for name, registry in self._context.settings.mlflow.items()
             if registry.sweep_seconds
         ]
-        heartbeat = threading.Thread(target=self._renew_leases, daemon=True)
+        heartbeat = threading.Thread(target=self._keep_leases, daemon=True)
         for thread in (*threads, heartbeat):
             thread.start()
         try:
@@ -71,7 +75,8 @@ class Worker:
                 thread.join(max(deadline - time.monotonic(), 0))
             self._threads_joined.set()
             heartbeat.join()
-            for lease in self._leases_held.copy():
+            for lease, stop in self._leases_held.copy().items():
+                stop.set()
                 self._hand_back(lease, at_fault=False)
 
     def _work(self, lane: Lane) -> None:
@@ -90,18 +95,23 @@ class Worker:
 
     def _run(self, lane: Lane, lease: Lease) -> None:
         exhausted = lease.tries > self._context.settings.max_attempts
-        self._leases_held.add(lease)
+        stop = self._leases_held[lease] = threading.Event()
         with structlog.contextvars.bound_contextvars(job=lease.subject, attempt=lease.attempt):
             try:
-                (lane.give_up if exhausted else lane.run)(self._context, lease)
-            except LeaseLost:
+                with stopped_by(stop):
+                    (lane.give_up if exhausted else lane.run)(self._context, lease)
+            except (LeaseLost, Stopped):
                 log.info("lease_lost")
+            except children.NoRoomForLargeWork:
+                self._hand_back(lease, at_fault=False, as_large=True)
             except BaseException as error:  # a panic in Polars does not derive from Exception
                 log.error("job_failed", exc_info=error)
-                self._hand_back(lease, at_fault=not isinstance(error, Unavailable))
+                # A killed child counts as a try, since the job may be what exhausts the machine.
+                outage = isinstance(error, Unavailable) and not isinstance(error, children.Killed)
+                self._hand_back(lease, at_fault=not outage)
                 self._stopping.wait(self._context.settings.poll_seconds)
             finally:
-                self._leases_held.discard(lease)
+                del self._leases_held[lease]
 
     def _sweep(self, registry: str) -> None:
         while not self._stopping.is_set():
@@ -111,15 +121,23 @@ class Worker:
                 log.warning("sweep_failed", registry=registry, exc_info=error)
             self._stopping.wait(self._context.settings.mlflow[registry].sweep_seconds)
 
-    def _hand_back(self, lease: Lease, *, at_fault: bool) -> None:
+    def _hand_back(self, lease: Lease, *, at_fault: bool, as_large: bool = False) -> None:
         with _tolerating_lease_errors():
-            leases.hand_back(self._context, lease, at_fault=at_fault)
+            leases.hand_back(self._context, lease, at_fault=at_fault, as_large=as_large)
 
-    def _renew_leases(self) -> None:
-        while not self._threads_joined.wait(self._context.settings.lease_seconds / 4):
-            for lease in self._leases_held.copy():
+    def _keep_leases(self) -> None:
+        """Renew the leases, and stop the work on any that is lost."""
+        renewal_seconds = self._context.settings.lease_seconds / 4
+        renewed_at = time.monotonic()
+        while not self._threads_joined.wait(min(renewal_seconds, _LEASE_CHECK_SECONDS)):
+            if renewal_is_due := time.monotonic() - renewed_at >= renewal_seconds:
+                renewed_at = time.monotonic()
+            for lease, stop in self._leases_held.copy().items():
                 with _tolerating_lease_errors():
-                    leases.renew(self._context, lease)
+                    try:
+                        (leases.renew if renewal_is_due else leases.check)(self._context, lease)
+                    except LeaseLost:
+                        stop.set()
 
 
 @contextmanager

@@ -3,21 +3,28 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import sqlalchemy as sa
 
 from app.services import webhooks
 from app.services.audits import attempts, records
 from app.services.context import Context
+from app.services.runtime import children
 from app.services.runtime.logs import log
 from app.storage import audits, chain, group_pages, job_totals, jobs
 from app.storage.jobs import Lease
 from app.storage.schema import Row
 from bop_audit.analysis.audit import analyse
+from bop_audit.errors import TooLarge
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
 from bop_audit.version import METHOD_VERSION, __version__
+
+_ASK_FOR_LESS = (
+    "Use fewer groups, guards or resamples, or download its tally and run `bop-audit audit` on it."
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,13 @@ def run_audit(context: Context, lease: Lease) -> None:
     audit, tally_file = _leased_audit(context, lease)
     if tally_file is None:
         raise LookupError("the audit has no tally")
-    outcome = compute(audit.spec, tally_file, attempt=audit.attempt)
+    call = partial(compute, audit.spec, tally_file, attempt=audit.attempt)
+    task = children.Task(call, audit.project, "Computing this audit", _ASK_FOR_LESS)
+    try:
+        outcome = children.attempt(context.settings, task, context.audit_room)
+    except TooLarge as error:  # another try would need as much
+        failure = Failure(code=error.code, detail=error.detail)
+        outcome = Outcome("failed", error=failure.model_dump_json())
     _commit(context, lease, audit.project, outcome, tally_file, started)
 
 

@@ -1,11 +1,18 @@
-"""Stored audits in the forms that people read."""
+"""Stored audits in the forms that people read. Child processes render them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Literal
+
+import orjson
 
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
+from app.services.runtime import children
+from app.services.runtime.stopping import raise_if_stopped
+from app.storage import group_pages
 from bop_audit.report.html import render_html
 from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
@@ -13,6 +20,8 @@ from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.spec import Spec
 
 ReportFormat = Literal["html", "markdown"]
+_GROUPS_IN_A_TASK = 1024  # few enough to count as small work
+_FIX = "Page through the audit's `/groups` instead."
 
 
 def render_report(
@@ -23,10 +32,21 @@ def render_report(
     format: ReportFormat = "html",
     min_group_size: int = 0,
 ) -> str:
+    raise_if_stopped()
     row = stored.get_succeeded(context, project, audit_id)
-    audit = Audit.model_validate_json(documents.whole_audit(row))
+    pages = stored.all_pages(context, row)
+    render = partial(_render, documents.whole_audit(row), pages, format, min_group_size)
+    return children.run(
+        context.settings, children.Task(render, project, "Rendering this report", _FIX)
+    )
+
+
+def _render(
+    audit: bytes, pages: Sequence[group_pages.Page], format: ReportFormat, min_group_size: int
+) -> str:
     render = render_html if format == "html" else render_markdown
-    return render(audit, stored.all_groups(context, row), min_group_size=min_group_size)
+    groups = map(orjson.loads, group_pages.groups_in(pages))
+    return render(Audit.model_validate_json(audit), groups, min_group_size=min_group_size)
 
 
 def export_groups(
@@ -34,5 +54,21 @@ def export_groups(
 ) -> Iterator[bytes]:
     """The audit is looked up at once, so that a refusal comes before the first byte."""
     row = stored.get_succeeded(context, project, audit_id)
-    spec = Spec.model_validate_json(row.spec)
-    return csv_chunks(spec, stored.all_groups(context, row), min_group_size=min_group_size)
+
+    def chunks() -> Iterator[bytes]:
+        groups, is_first = stored.all_groups(context, row), True
+        while (some := list(islice(groups, _GROUPS_IN_A_TASK))) or is_first:
+            write = partial(_csv_lines, row.spec, some, min_group_size, with_header=is_first)
+            yield children.run(
+                context.settings, children.Task(write, project, "Writing this file", _FIX)
+            )
+            is_first = False
+
+    return chunks()
+
+
+def _csv_lines(spec: str, groups: list[bytes], min_group_size: int, *, with_header: bool) -> bytes:
+    header, *lines = csv_chunks(
+        Spec.model_validate_json(spec), map(orjson.loads, groups), min_group_size=min_group_size
+    )
+    return b"".join([header, *lines] if with_header else lines)

@@ -95,8 +95,16 @@ def _stored_groups(
     return group_pages.unpack(next_page, [finding] if finding else group_pages.FINDINGS, start)
 
 
-def all_groups(context: Context, audit: Row) -> Iterator[dict[str, Any]]:
-    return (orjson.loads(group) for _, group in _stored_groups(context, audit.project, audit.id))
+def all_groups(context: Context, audit: Row) -> Iterator[bytes]:
+    return (group for _, group in _stored_groups(context, audit.project, audit.id))
+
+
+def all_pages(context: Context, audit: Row) -> list[group_pages.Page]:
+    with context.database.read() as connection:
+        pages = group_pages.all_pages(connection, audit.project, audit.id)
+        if _require_audit(connection, audit.project, audit.id).erased_at is not None:
+            raise _erased_error()
+    return pages
 
 
 def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from app.config.settings import Settings
 from app.services.audits import attempts, policies
 from app.services.context import Context
 from app.services.keys import Caller
+from app.services.runtime import children
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
 from bop_audit.analysis.gains import conditions_of
@@ -24,6 +26,12 @@ from bop_audit.tables.reading import Reading, read_table, tally_in
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
+
+_SEND_LESS = (
+    "Leave out the columns that the spec does not use. Then send CSV, Parquet with smaller row "
+    "groups, or grouped lines with `columns.count`, or reduce the table where it lives with "
+    "`bop-audit tally`."
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +58,13 @@ class IdempotencyKey:
     fingerprint: str
 
 
-def fingerprint(settings: Settings, upload: Upload) -> str:
+def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
     """What must be the same in two requests under one idempotency key."""
+    call = partial(_fingerprint, settings, upload)
+    return children.run(settings, children.Task(call, project, "Reading this table", _SEND_LESS))
+
+
+def _fingerprint(settings: Settings, upload: Upload) -> str:
     with upload.file.open("rb") as opened:
         start = opened.read(len(MAGIC) + 2)
     data = _digest(upload.file)
@@ -71,6 +84,12 @@ def _digest(file: Path) -> bytes:
 
 
 def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission:
+    """Check and count the rows, in a child process."""
+    call = partial(_tally, settings, project, upload)
+    return children.run(settings, children.Task(call, project, "Reading this table", _SEND_LESS))
+
+
+def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
     settings = settings.model_copy(update={"temp_dir": upload.file.parent})
     if upload.spec is None:
         document, data = split_request(upload.file.read_bytes(), settings)
@@ -130,7 +149,8 @@ def insert_audit(
     """Add an audit, its tally and its job to the caller's transaction."""
     spec = submission.spec
     attempt = attempts.next_attempt(context.settings, connection, caller.project, spec)
-    if jobs.depth(connection, "audit") >= context.settings.max_queued_jobs:
+    in_all, own = jobs.depth(connection, "audit", caller.project)
+    if own and in_all >= context.settings.max_queued_jobs:  # others cannot shut a project out
         raise Unavailable(
             "queue_full",
             f"{context.settings.max_queued_jobs} audits are waiting already. Try again shortly; "
@@ -149,7 +169,7 @@ def insert_audit(
         "input": submission.input.model_dump_json(),
     }
     audits.insert(connection, values, submission.tally_file)
-    jobs.enqueue(connection, "audit", audit_id)
+    jobs.enqueue(connection, "audit", audit_id, caller.project)
 
 
 def reserve_key(context: Context, project: str, key: str) -> Row | None:

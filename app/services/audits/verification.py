@@ -130,16 +130,8 @@ def _recomputation_faults(
 
 def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[Any]:
     """The parsed result, and then each of its groups."""
-    figures = orjson.loads(result or "{}")
-    yield figures
-
-    def next_page(finding: str, position: int) -> group_pages.Page | None:
-        return next(
-            (p for p in pages if p.finding == finding and p.last_position >= position), None
-        )
-
-    for _, group in group_pages.unpack(next_page, group_pages.FINDINGS):
-        yield orjson.loads(group)
+    yield orjson.loads(result or "{}")
+    yield from map(orjson.loads, group_pages.groups_in(pages))
 
 
 # Prose may be reworded by a later version without any figure changing.

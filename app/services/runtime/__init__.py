@@ -1,1 +1,1 @@
-"""What a running process needs: leases, signals, scratch folders, logs and probes."""
+"""What a running process needs: child processes, leases, signals, scratch folders and logs."""

@@ -1,6 +1,7 @@
 """Readiness, and the metrics that come from the database and so cover every worker."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import get_args
 
 from prometheus_client.core import (
@@ -13,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from app.services.context import Context
 from app.storage import job_totals, jobs, migrations
+from app.storage.database import Database
 from bop_audit.errors import Unavailable
 from bop_audit.schemas.result_base import VERDICTS
 
@@ -29,12 +31,21 @@ def check_ready(context: Context) -> None:
         )
 
 
-class QueueCollector(Collector):
-    def __init__(self, context: Context) -> None:
-        self._database = context.database
+class SharedMetrics(Collector):
+    def __init__(self, database: Database | None) -> None:
+        """`database` is None if it is known to be away, which spares waiting for it again."""
+        self._database = database
 
     def collect(self) -> Iterator[Metric]:
-        with self._database.read() as connection:
+        found: list[Metric] = []
+        if self._database:
+            with suppress(Unavailable):
+                found = list(self._read(self._database))
+        yield GaugeMetricFamily("bop_database_up", "Whether the database answers.", bool(found))
+        yield from found
+
+    def _read(self, database: Database) -> Iterator[Metric]:
+        with database.read() as connection:
             backlog = {row.kind: row for row in jobs.backlog(connection)}
             totals = job_totals.read(connection)
 

@@ -1,16 +1,33 @@
 """Take, keep and hand back jobs."""
 
+import random
+
 from app.services.context import Context
 from app.storage import audits, jobs
 from app.storage.jobs import Kind, Lease
 
 
 def claim(context: Context, kind: Kind) -> Lease | None:
-    with context.database.write() as connection:
-        lease = jobs.claim(connection, kind, context.settings.lease_seconds)
-        if lease and kind == "audit":
-            audits.set_status_in_any_project(connection, lease.subject, "running")
-    return lease
+    """The oldest job of the project that has the fewest running. Chance decides between equals."""
+    with context.database.read() as connection:
+        queues = jobs.queues(connection, kind)
+    random.shuffle(queues)
+    room = context.audit_room
+    for queue in sorted(queues, key=lambda queue: queue.running):
+        # An audit that could not start here stays in the queue, where another worker may take it.
+        if kind == "audit" and not room.small.has_room(queue.project):
+            continue
+        large_too = bool(queue.due_large) and room.large.has_room(queue.project)
+        if not (queue.due_small or large_too):
+            continue
+        with context.database.write() as connection:
+            seconds = context.settings.lease_seconds
+            lease = jobs.claim(connection, kind, queue.project, seconds, large_too=large_too)
+            if lease and kind == "audit":
+                audits.set_status_in_any_project(connection, lease.subject, "running")
+        if lease:
+            return lease
+    return None
 
 
 def renew(context: Context, lease: Lease) -> None:
@@ -18,15 +35,24 @@ def renew(context: Context, lease: Lease) -> None:
         jobs.renew(connection, lease, context.settings.lease_seconds)
 
 
-def hand_back(context: Context, lease: Lease, *, at_fault: bool) -> None:
+def check(context: Context, lease: Lease) -> None:
+    """Raise `LeaseLost` as `renew` does, but without a write."""
+    with context.database.read() as connection:
+        jobs.require_held(connection, lease)
+
+
+def hand_back(context: Context, lease: Lease, *, at_fault: bool, as_large: bool = False) -> None:
     """Return a job to the queue.
 
     `at_fault` means that the job itself failed, as opposed to a shutdown or an outage. Only then
-    does the try count towards `max_attempts`, and the next one wait.
+    does the try count towards `max_attempts`, and the next one wait. `as_large` leaves the job to
+    a worker that has room for large work.
     """
     pause = context.settings.poll_seconds * 2 ** min(lease.tries, 8) if at_fault else 0
     tries = lease.tries if at_fault else lease.tries - 1
     with context.database.write() as connection:
+        if as_large:
+            jobs.mark_large(connection, lease)
         jobs.release(connection, lease, pause, tries=tries)
         if lease.kind == "audit":
             audits.set_status_in_any_project(connection, lease.subject, "queued")

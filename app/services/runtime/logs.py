@@ -13,19 +13,36 @@ from bop_audit.errors import AuditError
 log: FilteringBoundLogger = structlog.get_logger()
 
 
+class FaultInChild(Exception):
+    """An unexpected exception in a child process, reduced to what may be logged."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "FaultInChild":
+        return cls(_description(error))
+
+
+def _description(error: BaseException) -> EventDict:
+    if isinstance(error, FaultInChild):
+        return dict(error.args[0])
+    fields: EventDict = {
+        "error": error.code if isinstance(error, AuditError) else type(error).__name__
+    }
+    if error.__cause__:
+        fields["cause"] = type(error.__cause__).__name__
+    if not isinstance(error, AuditError):
+        fields["stack"] = [
+            f"{'/'.join(Path(frame.filename).parts[-3:])}:{frame.lineno} {frame.name}"
+            for frame in traceback.extract_tb(error.__traceback__)[-12:]
+        ]
+    return fields
+
+
 def _describe_exception(_: object, __: str, event: EventDict) -> EventDict:
     raised = event.pop("exc_info", None)
     raised = sys.exc_info() if raised is True else raised
     error = raised[1] if isinstance(raised, tuple) else raised
     if isinstance(error, BaseException):
-        event["error"] = error.code if isinstance(error, AuditError) else type(error).__name__
-        if error.__cause__:
-            event["cause"] = type(error.__cause__).__name__
-        if not isinstance(error, AuditError):
-            event["stack"] = [
-                f"{'/'.join(Path(frame.filename).parts[-3:])}:{frame.lineno} {frame.name}"
-                for frame in traceback.extract_tb(error.__traceback__)[-12:]
-            ]
+        event.update(_description(error))
     return event
 
 

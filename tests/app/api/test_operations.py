@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from alembic import command
 from prometheus_client.parser import text_string_to_metric_families
 
+from app.services import keys
 from app.services.audits import stored
 from app.services.runtime.logs import _describe_exception
 from app.storage.database import Database
@@ -59,14 +60,28 @@ def test_a_newer_schema_is_not_ready_and_not_touched(serve, database_url):
 @pytest.mark.usefixtures("postgres")
 def test_the_service_rides_out_a_database_restart():
     with Postgres() as own, running_service(database_url=own.new_database()) as client:
+        scraper, unseen, revoked = (bearer(client) for _ in range(3))
+        client.headers.update(scraper)
         before = post(client).json()
+        for key in (scraper, revoked):
+            assert "bop_database_up 1.0" in client.get("/metrics", headers=key).text
+        keys.revoke_key(client.context, revoked["Authorization"].split()[1])
+        assert client.get("/metrics", headers=revoked).status_code == 401
         own.stop()
+        metrics = client.get("/metrics").text
+        assert ("bop_database_up 0.0" in metrics, "bop_requests_total" in metrics) == (True, True)
+        for key in (unseen, revoked, {"Authorization": ""}):
+            assert client.get("/metrics", headers=key).status_code == 503
         for reply in (post(client), client.get("/v1/audits"), client.get("/readyz")):
             assert (reply.status_code, reply.headers["retry-after"]) == (503, "2")
         assert client.get("/healthz").status_code == 200
         own.start()
         assert client.get(f"/v1/audits/{before['id']}").json() == before
         assert post(client).json()["result"] == before["result"]
+
+
+def test_the_probes_answer_head(client):
+    assert [client.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
 
 
 def test_metrics_cover_workers_in_other_processes(serve, database_url):

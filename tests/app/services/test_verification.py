@@ -1,12 +1,14 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
 from app.services.audits import execution, verification
 from app.services.audits.verification import verify
+from tests.app import tasks
 from tests.support import opened, post, run
 
 
@@ -87,9 +89,9 @@ def test_erasure_leaves_the_chain_whole(three):
 
 
 def test_recomputing_catches_a_result_that_its_tally_does_not_give(serve, monkeypatch):
-    client, compute = serve(), execution.compute
+    client = serve()
     monkeypatch.setattr(
-        execution, "compute", lambda spec, tally, **_: compute(spec.replace("0.95", "0.9"), tally)
+        execution, "compute", partial(tasks.compute_with_spec_edited, "0.95", "0.9")
     )
     post(client)
 
@@ -135,8 +137,8 @@ def test_an_audit_that_cannot_be_recomputed_is_named_and_the_rest_are_checked(th
 
 
 def test_a_result_of_a_newer_method_is_not_judged_by_an_older_one(serve, monkeypatch):
-    client, compute = serve(), execution.compute
-    monkeypatch.setattr(execution, "compute", lambda spec, tally, **_: compute(spec, tally, 99))
+    client = serve()
+    monkeypatch.setattr(execution, "compute", partial(tasks.compute_as_version, 99))
     assert post(client).json()["result"]["method_version"] == 99
 
     [fault] = verify(client.context, recompute=True).faults

@@ -1,6 +1,5 @@
 import itertools
 import signal
-import threading
 from contextlib import contextmanager
 
 import psutil
@@ -14,7 +13,16 @@ from app.storage import schema
 from app.storage.jobs import LeaseLost
 from app.worker.loop import Worker
 from bop_audit.errors import Unavailable
-from tests.support import enqueue, eventually, http_client, post, process
+from tests.support import (
+    bearer,
+    enqueue,
+    eventually,
+    has_ended,
+    http_client,
+    paused_upload,
+    post,
+    process,
+)
 
 RECEIVER = {"url": "http://127.0.0.1:9/never-called", "secret": "whsec_" + "A" * 32}
 WITH_EVENTS = {"default": {"webhooks": {"portal": RECEIVER}}}
@@ -156,23 +164,14 @@ def test_a_job_that_keeps_crashing_fails_and_spares_the_rest(serve):
 
 
 @pytest.fixture
-def slow_job(monkeypatch):
-    """Holds back the first computation until the event that it gives is set."""
-    release, calls, compute = threading.Event(), itertools.count(), execution.compute
-
-    def held(*arguments, **options):
-        if next(calls) == 0:
-            release.wait(60)
-        return compute(*arguments, **options)
-
-    monkeypatch.setattr(execution, "compute", held)
-    yield release
-    release.set()
+def slow_job(gate, monkeypatch):
+    gate.before(monkeypatch, "compute", only="slow")
+    return gate
 
 
 def test_a_long_job_keeps_its_lease_and_holds_up_no_other(serve, database_url, slow_job):
     client = serve(database_url=database_url, lease_seconds=2)
-    slow = enqueue(client)
+    slow = enqueue(client, metadata={"slow": ""})
     [job] = eventually(lambda: [job for job in contents(client.context)["jobs"] if job.leased])
 
     [renewed] = eventually(
@@ -181,18 +180,31 @@ def test_a_long_job_keeps_its_lease_and_holds_up_no_other(serve, database_url, s
     assert renewed.attempt == 1
     assert post(client).json()["status"] == "succeeded"
     assert status(client, slow) == "running"
-    slow_job.set()
+    slow_job.open()
     assert status(client, slow, wait=60) == "succeeded"
 
 
 def test_a_stopping_worker_hands_back_what_it_cannot_finish(serve, database_url, slow_job):
     client = serve(database_url=database_url, worker=False, shutdown_seconds=0.2)
-    audit_id = enqueue(client)
+    audit_id = enqueue(client, metadata={"slow": ""})
     with Worker(client.context).running():
-        eventually(lambda: status(client, audit_id) == "running")
+        eventually(slow_job.came)
 
     assert status(client, audit_id) == "queued"
     assert leases.claim(client.context, "audit").tries == 1
+    assert eventually(lambda: not slow_job.alive(), 30)
+
+
+def test_the_project_with_the_fewest_running_jobs_goes_next(serve, database_url):
+    client = serve(database_url=database_url, worker=False)
+    client.headers.update(bearer(client, project="busy"))
+    busy = [enqueue(client) for _ in range(3)]
+    first = leases.claim(client.context, "audit").subject
+    client.headers.update(bearer(client, project="late"))
+    late = enqueue(client)
+
+    rest = [leases.claim(client.context, "audit").subject for _ in range(3)]
+    assert [first, *rest] == [busy[0], late, *busy[1:]]
 
 
 def test_processes_start_together_and_stop_cleanly_on_sigterm(database_url):
@@ -208,21 +220,26 @@ def test_processes_start_together_and_stop_cleanly_on_sigterm(database_url):
         assert [child.wait(60) for child in (worker, api, migration)] == [0, 0, 0]
 
 
-def test_serve_replaces_its_worker_and_takes_it_along_when_killed(tmp_path, monkeypatch):
+def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
+    tmp_path, monkeypatch
+):
     (tmp_path / "app.py").write_text("raise SystemExit('a package of the user was imported')")
+    (rows := tmp_path / "rows").mkdir()
     monkeypatch.chdir(tmp_path)
-    with process("serve") as server, http_client(server.url) as client:
+    with process("serve", temp_dir=rows) as server, http_client(server.url) as client:
         api = psutil.Process(server.pid)
-        [first] = eventually(api.children)
-        first.kill()
+        assert client.get("/readyz").status_code == 200
+        eventually(lambda: len(api.children()) == 2)
+        worker, fork_server = first = api.children()
+        for child in first:
+            child.kill()
+        eventually(lambda: has_ended(worker) and has_ended(fork_server))
         assert post(client).json()["status"] == "succeeded"
-        [second] = api.children()
-        server.kill()
-        assert eventually(lambda: has_ended(second))
 
-
-def has_ended(child):
-    try:
-        return child.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+        with paused_upload(client):
+            eventually(lambda: list(rows.glob("*/*")))
+            family = api.children(recursive=True)
+            server.kill()
+            eventually(lambda: all(map(has_ended, family)))
+        assert len(family) == 5  # the worker, and a fork server with a child for each of the two
+        assert list(rows.iterdir()) == []

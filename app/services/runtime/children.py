@@ -1,0 +1,165 @@
+"""Run a task in a child process, within limits on its memory and time.
+
+Nothing tells in advance what a file will cost, so every task starts as small work and is watched.
+One that outgrows that moves to a place for large work. If none is free it is killed, and starts
+again when its turn comes. So a task must be safe to run twice.
+"""
+
+import pickle
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar
+
+import psutil
+
+from app.config.settings import Settings
+from app.services.runtime.admission import Room
+from app.services.runtime.child_loop import Reply
+from app.services.runtime.child_pool import Child, pool
+from app.services.runtime.logs import log
+from app.services.runtime.stopping import CHECK_SECONDS, raise_if_stopped
+from bop_audit.errors import Invalid, TooLarge, Unavailable
+from bop_audit.schemas.input_limits import MIB
+
+T = TypeVar("T")
+_WORTH_KEEPING_BYTES = 384 * MIB  # allocators keep what they once had, so a larger child is ended
+# A task that waits for a disk or a network uses no CPU, but it still holds its place.
+_COST_OF_A_SECOND_WAITED = 0.1
+
+
+@dataclass(frozen=True)
+class Task(Generic[T]):
+    call: Callable[[], T]  # it and its value are pickled: use `partial` on a module's function
+    project: str
+    what: str  # starts the sentence of a refusal, such as "Reading this table"
+    fix: str  # what to do instead, if it needs too much
+
+
+class NoRoomForLargeWork(Exception):
+    """The task turned out large, and was ended because no place for such work was free."""
+
+
+class Killed(Unavailable):
+    """Something outside the service killed the child."""
+
+
+class Crashed(Invalid):
+    """A library crashed or panicked on the task's input."""
+
+
+def run(settings: Settings, task: Task[T]) -> T:
+    """The task's value, once it has had its turn. It blocks, so call it in a thread.
+
+    Raises the task's own `AuditError`, `TooLarge` past a limit, `Crashed`, `Killed`, or `Stopped`.
+    """
+    room = _shared_room(settings.child_tasks)
+    try:
+        return attempt(settings, task, room)
+    except NoRoomForLargeWork:
+        return attempt(settings, task, room, known_large=True)
+
+
+@cache
+def _shared_room(size: int) -> Room:
+    return Room.of_size(size)
+
+
+def attempt(settings: Settings, task: Task[T], room: Room, *, known_large: bool = False) -> T:
+    """Like `run`, for a caller with a queue of its own: it may raise `NoRoomForLargeWork`."""
+    places = room.large if known_large else room.small
+
+    def move_to_large() -> None:
+        nonlocal places
+        if places is room.small:
+            if not room.large.take_if_free(task.project):
+                raise NoRoomForLargeWork
+            places = room.large
+            room.small.give_back(task.project)
+
+    raise_if_stopped()
+    places.take(task.project)
+    try:
+        return _run_in_child(settings, task, move_to_large)
+    finally:
+        places.give_back(task.project)
+
+
+def _run_in_child(settings: Settings, task: Task[T], when_large: Callable[[], None]) -> T:
+    message = pickle.dumps((task.call, settings.child_memory_bytes))
+    child, reusable = pool.take(), False
+    try:
+        kind, content = _watch(child, message, settings, task, when_large)
+        reusable = kind in ("value", "error") and child.memory_bytes() < min(
+            _WORTH_KEEPING_BYTES, settings.child_memory_bytes
+        )
+    except (EOFError, OSError, psutil.NoSuchProcess):
+        raise _cause_of_death(child.end(), settings, task) from None
+    finally:
+        if reusable:
+            pool.keep(child)
+        else:
+            child.end()
+    if kind == "out_of_memory":
+        raise _needs_more_memory(settings, task)
+    if kind == "panic":
+        log.error("child_panicked", exc_info=content)
+        raise _crashed(task)
+    if kind == "error":
+        raise content
+    value: T = content
+    return value
+
+
+def _watch(
+    child: Child, message: bytes, settings: Settings, task: Task[T], when_large: Callable[[], None]
+) -> Reply:
+    started, cpu_before = time.monotonic(), child.cpu_seconds()
+    child.channel.send_bytes(message)
+    while not child.channel.poll(CHECK_SECONDS):
+        raise_if_stopped()
+        seconds = time.monotonic() - started
+        if child.memory_bytes() > settings.child_memory_bytes:
+            raise _needs_more_memory(settings, task)
+        if seconds > settings.child_seconds:
+            raise TooLarge(
+                "time_limit",
+                f"{task.what} takes longer than the limit of {settings.child_seconds:g} s "
+                f"(`child_seconds`). {task.fix}",
+            )
+        cost = max(child.cpu_seconds() - cpu_before, _COST_OF_A_SECOND_WAITED * seconds)
+        if cost > settings.small_work_seconds:
+            when_large()
+    reply: Reply = pickle.loads(child.channel.recv_bytes())
+    return reply
+
+
+def _cause_of_death(exit_code: int, settings: Settings, task: Task[T]) -> Exception:
+    log.warning("child_died", exit_code=exit_code)
+    if exit_code == -signal.SIGABRT:  # how Rust and C++ end when an allocation is refused
+        return _needs_more_memory(settings, task)
+    if exit_code == -signal.SIGKILL:
+        return Killed(
+            "child_killed",
+            f"{task.what} broke off, because its process was killed. Try again; if this lasts, "
+            "the operator should check that the machine has enough memory.",
+        )
+    return _crashed(task)
+
+
+def _needs_more_memory(settings: Settings, task: Task[T]) -> TooLarge:
+    return TooLarge(
+        "memory_limit",
+        f"{task.what} needs more memory than the limit of {settings.child_memory_bytes:,} bytes "
+        f"(`child_memory_bytes`). {task.fix}",
+    )
+
+
+def _crashed(task: Task[T]) -> Crashed:
+    return Crashed(
+        "child_crashed",
+        f"{task.what} crashed its process. The input may be damaged: write it again, or in "
+        "another format.",
+    )
