@@ -4,16 +4,25 @@
 x-service: &service
   build: .
   restart: unless-stopped
+  init: true # reaps the children of a process that was killed
   stop_grace_period: 45s
   depends_on:
     database:
       condition: service_healthy
+  env_file: # so that settings such as BOP_MLFLOW__MAIN__TOKEN reach the containers
+    - path: .env
+      required: false
   environment:
+    BOP_PORT: "8000"
     BOP_DATABASE_URL: postgresql://bop@database/bop
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
     BOP_CONFIG: /etc/bop-audit.toml
   volumes:
-    - ${BOP_CONFIG:-./examples/bop-audit.toml}:/etc/bop-audit.toml:ro
+    # In the short form, a bare name such as bop.toml would be taken for a named volume.
+    - type: bind
+      source: ${BOP_CONFIG:-./examples/bop-audit.toml}
+      target: /etc/bop-audit.toml
+      read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from app.api import audits, calculators, mlflow, operations, policies, reports, webhooks
 from app.api.intake import Intake
+from app.api.locations import PublicLocations
 from app.api.observation import Observe
 from app.api.openapi import complete_document
 from app.api.probes import Probes
@@ -48,6 +49,7 @@ def create_app(context: Context) -> FastAPI:
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
+    app.add_middleware(PublicLocations)
     app.add_middleware(Observe, registry=registry)
     handle_problems(app)
     complete_document(app)

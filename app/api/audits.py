@@ -57,7 +57,7 @@ async def submit_audit(
     except Unavailable as error:
         detail = f"The audit is stored, but the database went away. Get /v1/audits/{audit_id}."
         return problem(503, error.code, detail, headers={"Location": f"/v1/audits/{audit_id}"})
-    reply = accepted_reply(request, audit)
+    reply = accepted_reply(audit)
     if replayed:
         reply.headers["Idempotent-Replayed"] = "true"
     return reply

@@ -59,7 +59,10 @@ _FORM_SUBMISSION = {
     "type": "object",
     "required": ["spec", "file"],
     "properties": {
-        "spec": {"$ref": _REF.format(model="Spec"), "description": "The spec, as JSON text."},
+        "spec": {
+            "$ref": _REF.format(model="Spec"),
+            "description": "The spec, as JSON text.",
+        },
         "file": {
             "type": "string",
             "format": "binary",
@@ -88,10 +91,20 @@ def complete_document(app: FastAPI) -> None:
             requests = _definitions(JsonSubmission) | _definitions(Spec)
             schemas.update(_definitions(Problem))
             schemas.update(requests, FormSubmission=_FORM_SUBMISSION)
+            _make_groups_optional(schemas)
             schemas["Spec"]["example"] = {"groups": ["sex", "age"]}
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _make_groups_optional(schemas: dict[str, Any]) -> None:
+    """A request may leave `groups` to its policy. The spec in a reply always has them."""
+    schemas["AppliedSpec"] = schemas["Spec"] | {"title": "AppliedSpec"}
+    schemas["Audit"]["properties"]["spec"]["$ref"] = _REF.format(model="AppliedSpec")
+    for request in (schemas["Spec"], schemas["JsonSubmission"]):
+        request["required"] = [name for name in request["required"] if name != "groups"]
+        request["description"] += " It needs `groups`, unless its `policy` sets them."
 
 
 def _definitions(model: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import orjson
-from fastapi import Request, Response
+from fastapi import Response
 
 from app.services.documents import whole_audit
 from app.storage.schema import Row
@@ -19,7 +19,7 @@ def audit_reply(audit: Row, status: int = 200) -> Response:
     return Response(whole_audit(audit), status, headers, "application/json")
 
 
-def accepted_reply(request: Request, audit: Row) -> Response:
+def accepted_reply(audit: Row) -> Response:
     reply = audit_reply(audit, 202 if audit.status in UNFINISHED else 201)
-    reply.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/audits/{audit.id}"
+    reply.headers["Location"] = f"/v1/audits/{audit.id}"
     return reply

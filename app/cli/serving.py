@@ -27,6 +27,7 @@ class Server(uvicorn.Server):
         self._stopping = context.signals.stopping
         config = uvicorn.Config(
             create_app(context),
+            root_path=context.settings.root_path,
             log_config=None,
             access_log=False,
             proxy_headers=False,

@@ -40,3 +40,13 @@ def _warn_of_weak_settings(settings: Settings) -> None:
                 detail="A spec can get around this policy with members that it leaves unset. Set "
                 "`strict = true`, and list in `open` what a spec may set.",
             )
+    for project_name, project in settings.projects.items():
+        for name, receiver in project.webhooks.items():
+            if receiver.secret_bytes < 24:
+                log.warning(
+                    "webhook_secret_short",
+                    project=project_name,
+                    receiver=name,
+                    detail="Standard Webhooks asks for a secret of 24 bytes or more. Write whsec_ "
+                    "and then the output of `openssl rand -base64 32`.",
+                )

@@ -42,6 +42,10 @@ class Receiver(Section):
             raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
         return secret
 
+    @property
+    def secret_bytes(self) -> int:
+        return len(self.secret.get_secret_value().removeprefix("whsec_").rstrip("=")) * 3 // 4
+
 
 class Project(Section):
     require_policy: bool | list[Name] = False
@@ -69,6 +73,7 @@ class Settings(BaseSettings, InputLimits):
     database_url: SecretStr = SecretStr("sqlite:///bop-audit.db")
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    root_path: str = Field("", pattern=r"^(/[A-Za-z0-9_.~-]+)*$")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_concurrent_uploads: PositiveInt = 32
     upload_idle_seconds: PositiveFloat = 60

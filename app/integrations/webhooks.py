@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 import httpx
 from standardwebhooks import Webhook
@@ -15,6 +16,11 @@ from bop_audit.version import __version__
 class Answer:
     http_status: int | None
     error: str | None
+    retry_after: float = 0  # seconds
+
+    @property
+    def is_gone(self) -> bool:
+        return self.http_status == httpx.codes.GONE
 
 
 def send(receiver: Receiver, event_id: str, payload: str, timeout: float) -> Answer:
@@ -28,19 +34,34 @@ def send(receiver: Receiver, event_id: str, payload: str, timeout: float) -> Ans
         "webhook-signature": signature,
     }
     try:
-        status = asyncio.run(_post(str(receiver.url), headers, payload, timeout))
+        response = asyncio.run(_post(str(receiver.url), headers, payload, timeout))
     except TimeoutError:
         return Answer(None, f"The receiver did not answer within {timeout:g} s.")
     except httpx.HTTPError as error:
         # The error's text may hold the address, and an address may hold a token.
         return Answer(None, f"The receiver could not be reached ({type(error).__name__}).")
+    status = response.status_code
     if httpx.codes.is_success(status):
         return Answer(status, None)
+    if status == httpx.codes.GONE:
+        return Answer(status, "The receiver answered 410, so it wants no more tries.")
     redirected = " Redirects are not followed." if httpx.codes.is_redirect(status) else ""
-    return Answer(status, f"The receiver answered {status}, not 2xx.{redirected}")
+    error_text = f"The receiver answered {status}, not 2xx.{redirected}"
+    return Answer(status, error_text, _seconds_in(response.headers.get("retry-after", "")))
 
 
-async def _post(url: str, headers: dict[str, str], payload: str, timeout: float) -> int:
+def _seconds_in(retry_after: str) -> float:
+    """The header holds seconds or a date. Anything else counts as no header."""
+    if retry_after.isascii() and retry_after.isdigit():
+        return float(retry_after)
+    try:
+        moment = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+
+
+async def _post(url: str, headers: dict[str, str], payload: str, timeout: float) -> httpx.Response:
     # httpx's timeout applies to each read, so a receiver that answers byte by byte would never
     # reach it. asyncio's timeout covers the whole call.
     async with (
@@ -48,4 +69,4 @@ async def _post(url: str, headers: dict[str, str], payload: str, timeout: float)
         httpx.AsyncClient(timeout=None, follow_redirects=False) as client,
         client.stream("POST", url, headers=headers, content=payload) as response,
     ):
-        return response.status_code
+        return response

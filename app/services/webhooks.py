@@ -15,6 +15,7 @@ from app.integrations.webhooks import Answer, send
 from app.queries import DeliveryQuery
 from app.services import documents
 from app.services.context import Context
+from app.services.runtime.logs import log
 from app.storage import deliveries, jobs
 from app.storage.jobs import Lease, LeaseLost
 from app.storage.schema import Row
@@ -64,6 +65,8 @@ def deliver(context: Context, lease: Lease) -> None:
         answer = send(receiver, delivery.id, delivery.payload, settings.webhook_timeout_seconds)
     else:
         answer = Answer(None, "The receiver is no longer in the operator's settings.")
+    if answer.is_gone:
+        log.warning("receiver_gone", project=delivery.project, receiver=delivery.receiver)
     _record_attempt(context, lease, delivery, answer)
 
 
@@ -83,9 +86,10 @@ def _leased_delivery(context: Context, lease: Lease) -> Row:
 
 def _record_attempt(context: Context, lease: Lease, delivery: Row, answer: Answer) -> None:
     with context.database.write() as connection:
-        if answer.error and delivery.ms_left > 0:
+        if answer.error and not answer.is_gone and delivery.ms_left > 0:
             pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)
-            pause = min(pause, _LONGEST_PAUSE_SECONDS, delivery.ms_left / 1000)
+            pause = max(min(pause, _LONGEST_PAUSE_SECONDS), answer.retry_after)
+            pause = min(pause, delivery.ms_left / 1000)
             jobs.release(connection, lease, pause, tries=0)
             deliveries.update(
                 connection, delivery.project, delivery.id, failures=delivery.failures + 1

@@ -14,7 +14,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from bop_audit.errors import Invalid, Unavailable
+from app.storage.database_url import bad_url, parse_url
+from app.storage.outages import outage
 
 _WAIT_SECONDS = 30
 # Together they make the 20 connections that the docs ask the operator to allow.
@@ -81,13 +82,8 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except sa.exc.SQLAlchemyError as error:
-            outages = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
-            if isinstance(error, outages) or getattr(error, "connection_invalidated", False):
-                raise Unavailable(
-                    "database_unavailable",
-                    "The database cannot be reached, or is busy or full. Try again shortly; if "
-                    "this lasts, the operator should check it and BOP_DATABASE_URL.",
-                ) from error
+            if unavailable := outage(error):
+                raise unavailable from error
             raise
 
     @contextmanager
@@ -120,30 +116,25 @@ class Database:
 
 
 def _create_engine(text: str, pool: Mapping[str, int]) -> sa.Engine:
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        url = sa.URL.create("unknown")
-    backend = url.get_backend_name()
-    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
+    url = parse_url(text)
+    arguments: dict[str, object]
+    options: dict[str, object]
+    if url.get_backend_name() == "sqlite":
         arguments = {"isolation_level": None, "timeout": _WAIT_SECONDS}
-        engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True, **pool)
-        sa.event.listen(engine, "connect", _prepare_sqlite)
-    elif backend in ("postgresql", "postgres"):
-        engine = sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 5, "tcp_user_timeout": _WAIT_SECONDS * 1000},
-            isolation_level="READ COMMITTED",
-            pool_pre_ping=True,
-            hide_parameters=True,
-            **pool,
-        )
-        sa.event.listen(engine, "connect", _prepare_postgresql)
+        options, prepare = {}, _prepare_sqlite
     else:
-        raise Invalid(
-            "invalid_settings",
-            "BOP_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.",
+        # Without the encoding, a SQL_ASCII database would answer in bytes.
+        arguments = {"client_encoding": "utf8", "connect_timeout": 5}
+        arguments["tcp_user_timeout"] = _WAIT_SECONDS * 1000
+        options = {"isolation_level": "READ COMMITTED", "pool_pre_ping": True}
+        prepare = _prepare_postgresql
+    try:
+        engine = sa.create_engine(
+            url, connect_args=arguments, hide_parameters=True, **options, **pool
         )
+    except (sa.exc.ArgumentError, ValueError):
+        raise bad_url() from None
+    sa.event.listen(engine, "connect", prepare)
     return engine
 
 

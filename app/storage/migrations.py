@@ -10,7 +10,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.storage.database import Database, Lock, hold
-from bop_audit.errors import Conflict
+from bop_audit.errors import Conflict, Invalid
 
 
 def alembic_config(connection: sa.Connection | None = None) -> Config:
@@ -45,5 +45,17 @@ def migrate(database: Database) -> None:
                 f"The database is at schema {found}, which this version of bop-audit does not "
                 "know. Upgrade bop-audit, or point BOP_DATABASE_URL at another database.",
             )
+        if found is None and not database.is_sqlite:
+            _require_any_text_fits(connection)
         if found != _revisions()[0]:
             command.upgrade(alembic_config(connection), "head")
+
+
+def _require_any_text_fits(connection: sa.Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar_one()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores bytes as they come
+        raise Invalid(
+            "invalid_settings",
+            f"The database's encoding is {encoding}, which cannot hold every group's name. Make "
+            "one with `createdb --encoding=UTF8 --template=template0`.",
+        )

@@ -41,6 +41,13 @@ def test_every_refusal_is_documented_as_a_problem(document):
     assert kinds == {("application/problem+json",)}
 
 
+def test_a_request_may_leave_its_groups_to_a_policy_and_a_reply_always_has_them(document):
+    models = document["components"]["schemas"]
+    in_reply = models["Audit"]["properties"]["spec"]["$ref"].split("/")[-1]
+    required = [models[name]["required"] for name in ("Spec", "JsonSubmission", in_reply)]
+    assert required == [[], ["data"], ["groups"]]
+
+
 def test_the_examples_run(client, document):
     content = document["paths"]["/v1/audits"]["post"]["requestBody"]["content"]
     for example in content["application/json"]["examples"].values():

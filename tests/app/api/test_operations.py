@@ -1,6 +1,8 @@
 import json
+import re
 import signal
 import subprocess
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -84,6 +86,23 @@ def test_the_probes_answer_head(client):
     assert [client.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
 
 
+@pytest.mark.parametrize("root", ["", "/audit"])
+def test_locations_are_paths_under_the_proxys_prefix(serve, root):
+    client = serve(worker=False, root_path=root)
+    reply = post(client, headers={"Prefer": "respond-async"})
+    assert reply.headers["location"] == f"{root}/v1/audits/{reply.json()['id']}"
+    redirect = client.get("/v1/audits/?limit=1")
+    assert (redirect.status_code, redirect.headers["location"]) == (
+        307,
+        f"{root}/v1/audits?limit=1",
+    )
+
+    assert client.get("/openapi.json").json().get("servers") == ([{"url": root}] if root else None)
+    linked = re.findall(r"""["'](/[^"']+\.(?:js|css|json))["']""", client.get("/docs").text)
+    assert [path.startswith(f"{root}/") for path in linked] == [True] * 3
+    assert all(client.get(path.removeprefix(root)).status_code == 200 for path in linked)
+
+
 def test_metrics_cover_workers_in_other_processes(serve, database_url):
     with running_service(database_url=database_url) as other:
         for hurt in (15, 200, 200):
@@ -111,9 +130,14 @@ def test_metrics_can_be_narrowed_to_some_projects(serve):
 def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     url = f"sqlite:///{tmp_path}/db"
     policies = json.dumps({"loose": {}, "tight": {"strict": True, "groups": ["g"]}})
+    hooks = {
+        name: {"url": "http://127.0.0.1:9", "secret": f"whsec_{b64encode(bytes(size)).decode()}"}
+        for name, size in (("short", 23), ("long", 24))
+    }
+    settings = {"policies": policies, "projects": json.dumps({"unused": {"webhooks": hooks}})}
     with (
         (tmp_path / "log").open("w") as log,
-        process("serve", log=log, database_url=url, log_level="debug", policies=policies) as server,
+        process("serve", log=log, database_url=url, log_level="debug", **settings) as server,
         http_client(server.url) as client,
     ):
         curl = subprocess.run(server.greeting[2], shell=True, capture_output=True, check=True)
@@ -132,6 +156,7 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     lines = [json.loads(line) for line in text.splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == "r-1"] == [201, 422, 404]
     assert [line["policy"] for line in lines if line["event"] == "policy_not_strict"] == ["loose"]
+    assert [line["receiver"] for line in lines if "secret" in line["event"]] == ["short"]
     assert "private" not in text.lower()
     assert key.strip().split("_")[2] not in text
 

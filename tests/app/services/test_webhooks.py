@@ -8,6 +8,7 @@ from standardwebhooks import Webhook
 
 from app.services.audits import execution
 from app.services.runtime import leases
+from app.storage import schema
 from app.worker.loop import Worker
 from bop_audit.schemas.audit import ListedAudit
 from bop_audit.schemas.delivery import DeliveryPage
@@ -32,13 +33,14 @@ def receiver():
                 return
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", server.retry_after)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.answers = [], iter([])
+        server.calls, server.answers, server.retry_after = [], iter([]), "soon"
         hook = {"url": f"http://127.0.0.1:{server.server_port}/hook", "secret": SECRET}
         server.projects = {"default": {"webhooks": {"portal": hook}}}
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
@@ -83,6 +85,26 @@ def test_a_delivery_that_ran_out_can_be_sent_again(serve, database_url, receiver
     assert client.post(f"/v1/webhooks/deliveries/{failed.id}/resend").status_code == 202
     assert len(delivery_with(client, "delivered").attempts) == len(failed.attempts) + 1
     assert {call[0] for call in receiver.calls} == {failed.id}
+
+
+def test_a_receiver_that_is_gone_is_not_tried_again(serve, receiver):
+    receiver.answers = iter([410])
+    client = serve(projects=receiver.projects, webhook_retry_seconds=0.01)
+    post(client)
+    assert [attempt.http_status for attempt in delivery_with(client, "failed").attempts] == [410]
+
+
+@pytest.mark.parametrize(
+    ("header", "hours"), [("7200", 2), ("9" * 400, 24), ("Fri, 01 Jan 2100 00:00:00 GMT", 24)]
+)
+def test_retry_after_puts_off_the_next_try_up_to_the_last(serve, receiver, header, hours):
+    receiver.answers, receiver.retry_after = iter([429]), header
+    client = serve(projects=receiver.projects, webhook_retry_seconds=0.01)
+    post(client)
+    eventually(lambda: delivery_with(client, "pending").attempts)
+    with client.context.database.read() as connection:
+        job = connection.execute(schema.jobs.select()).one()
+    assert round((job.due_at - job.created_at) / 3_600_000) == hours
 
 
 def test_a_failed_audit_is_an_event_and_a_cancelled_one_is_not(serve, receiver):
