@@ -47,11 +47,14 @@ def verify(secret: str, headers: Mapping[str, str], body: bytes, now: float) -> 
 
 
 def created_version(body: bytes) -> dict[str, Any] | None:
-    """The data of a `model_version.created` event; None for any other, such as our own tags."""
+    """The data and workspace of a `model_version.created` event.
+
+    None for any other event, such as those of our own tags.
+    """
     try:
         event = orjson.loads(body)
         created = (event["entity"], event["action"]) == ("model_version", "created")
-        return dict(event["data"]) if created else None
+        return {**event["data"], "workspace": event.get("workspace")} if created else None
     except (KeyError, TypeError, ValueError):
         raise Unparsable(
             "malformed_event", "The body must be an MLflow event, with entity, action and data."

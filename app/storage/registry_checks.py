@@ -53,22 +53,43 @@ def newest(
     return list(connection.execute(query.order_by(checks.c.serial.desc()).limit(limit)))
 
 
+def audited(connection: sa.Connection, check: Row) -> list[Row]:
+    """The checks of the same model as this one that led to an audit, oldest first."""
+    query = _of_registry(check.project, check.registry).where(
+        checks.c.workspace == check.workspace,
+        checks.c.model == check.model,
+        checks.c.audit_id.is_not(None),
+    )
+    return list(connection.execute(query.order_by(checks.c.serial)))
+
+
 # The operator may move a registry to another project. Its earlier checks stay with the old
 # project, and the worker must still finish them and must not repeat them.
 
 
 def of_version_in_any_project(
-    connection: sa.Connection, registry: str, model: str, version: str
+    connection: sa.Connection, registry: str, workspace: str, model: str, version: str
 ) -> list[Row]:
     """For the worker: every check of one version of a model."""
     query = _WITH_AGE.where(
-        checks.c.registry == registry, checks.c.model == model, checks.c.version == version
+        checks.c.registry == registry,
+        checks.c.workspace == workspace,
+        checks.c.model == model,
+        checks.c.version == version,
     )
     return list(connection.execute(query))
 
 
+def workspaces_in_any_project(connection: sa.Connection, registry: str) -> list[str]:
+    """For the worker: the workspaces in which a check has found its version."""
+    query = sa.select(checks.c.workspace).where(
+        checks.c.registry == registry, checks.c.version_created_at.is_not(None)
+    )
+    return list(connection.scalars(query.distinct()))
+
+
 def still_open_in_any_project(connection: sa.Connection, registry: str, model: str) -> list[Row]:
-    """For the worker: a model's unfinished checks, oldest first."""
+    """For the worker: the unfinished checks of all models of this name, oldest first."""
     query = _WITH_AGE.where(
         checks.c.registry == registry, checks.c.model == model, checks.c.status.in_(OPEN)
     )

@@ -25,15 +25,20 @@ CheckStatus = Annotated[
     OPEN_ENUM,
 ]
 OPEN = ("queued", "waiting", "auditing")
+DEFAULT_WORKSPACE = "default"
+Workspace = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
 
 
 class CheckRequest(Member):
     """A registered model's version."""
 
-    model: str = Field(min_length=1, max_length=256, examples=["credit"])
+    # Longer than an audit allows, so that such a version is told why it has none.
+    model: str = Field(min_length=1, max_length=400, examples=["credit"])
     """The registered model's name."""
     model_version: str = Field(pattern=r"^[1-9][0-9]{0,17}$", examples=["3"])
     """The version's number."""
+    workspace: Workspace | None = None
+    """The model's workspace. By default the registry's own, or else `default`."""
 
     _as_text = field_validator("model_version", mode="before", json_schema_input_type=str | int)(
         number_as_text
@@ -49,6 +54,8 @@ class Check(Section):
     """The registered model's name."""
     model_version: str
     """The version's number."""
+    workspace: str = DEFAULT_WORKSPACE
+    """The model's workspace."""
     cause: Annotated[Literal["event", "sweep", "request"], OPEN_ENUM]
     """What started it."""
     created_at: datetime

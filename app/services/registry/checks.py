@@ -13,15 +13,16 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from app.config.registry import Registry
-from app.integrations import mlflow_client, mlflow_events
+from app.integrations import mlflow_client, mlflow_events, mlflow_http
 from app.queries import CheckQuery
 from app.services import documents
 from app.services.context import Context
+from app.services.runtime.logs import log
 from app.storage import jobs, registry_checks
 from app.storage.schema import Row
-from bop_audit.errors import Invalid, NotFound
+from bop_audit.errors import AuditError, Invalid, NotFound
 from bop_audit.schemas.audit import ID_PATTERN
-from bop_audit.schemas.registry import OPEN, CheckRequest, Receipt
+from bop_audit.schemas.registry import DEFAULT_WORKSPACE, OPEN, CheckRequest, Receipt
 from bop_audit.schemas.spec_checks import explain
 
 
@@ -48,23 +49,39 @@ def _parse_request(document: object) -> CheckRequest:
     try:
         return CheckRequest.model_validate(document)
     except ValidationError as error:
-        detail = 'Name a version, and nothing else: {"model": "credit", "model_version": "3"}.'
+        detail = (
+            'Name a version, as in {"model": "credit", "model_version": "3"}, and nothing else but '
+            "its `workspace`."
+        )
         faults = [explain(cause) for cause in error.errors() if cause["type"] != "extra_forbidden"]
         raise Invalid("invalid_version", detail, faults) from None
+
+
+def _workspace(registry: Registry, named: str | None) -> str:
+    if registry.workspace and named not in (None, registry.workspace):
+        raise Invalid(
+            "other_workspace",
+            f"This registry serves only the workspace {registry.workspace!r}. The operator can add "
+            f"another for {named!r}.",
+        )
+    return named or registry.workspace or DEFAULT_WORKSPACE
 
 
 def _add_check(
     context: Context, name: str, wanted: CheckRequest, cause: str, cause_id: bytes
 ) -> Row | None:
     """Queue a check of a version. Returns None if this cause and id have added one before."""
+    registry = context.settings.mlflow[name]
+    workspace = _workspace(registry, wanted.workspace)
     with context.database.write() as connection:
         check = registry_checks.insert(
             connection,
-            context.settings.mlflow[name].project,
+            registry.project,
             id=str(uuid.uuid4()),
             registry=name,
             cause=cause,
             cause_id=hashlib.sha256(cause_id).hexdigest(),
+            workspace=workspace,
             model=wanted.model,
             version=wanted.model_version,
         )
@@ -76,16 +93,21 @@ def _add_check(
 
 
 def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
-    secret = _registry_in_any_project(context, name).webhook_secret.get_secret_value()
+    registry = _registry_in_any_project(context, name)
+    secret = registry.webhook_secret.get_secret_value()
     delivery_id = mlflow_events.verify(secret, headers, body, time.time())
     data = mlflow_events.created_version(body)
     if data is None:
         detail = "The signature is good. Only model_version.created starts an audit."
         return Receipt(outcome="ignored", detail=detail)
+    # An event without a workspace comes from a server that has none.
+    workspace = _workspace(registry, data["workspace"] or DEFAULT_WORKSPACE)
     if mlflow_events.is_test_call(data):
         detail = "bop-audit got the test call, and its signature is good. The webhook is ready."
         return Receipt(outcome="test", detail=detail)
-    wanted = _parse_request({"model": data.get("name"), "model_version": data.get("version")})
+    wanted = _parse_request(
+        {"model": data.get("name"), "model_version": data.get("version"), "workspace": workspace}
+    )
     if _add_check(context, name, wanted, "event", delivery_id.encode()):
         return Receipt(outcome="queued", detail="The version will be audited and tagged.")
     return Receipt(outcome="repeat", detail="This delivery was stored before.")
@@ -101,24 +123,38 @@ def request_check(context: Context, project: str, name: str, document: object) -
 def sweep(context: Context, name: str) -> None:
     """Add a check for each recent version that has none. Any number of workers may do so."""
     registry = context.settings.mlflow[name]
+    with context.database.read() as connection:
+        known = {DEFAULT_WORKSPACE, *registry_checks.workspaces_in_any_project(connection, name)}
     since = (time.time() - registry.sweep_days * 86_400) * 1000
-    with mlflow_client.connect(registry) as client:
-        newest = mlflow_client.newest_versions(client)
-        recent = list(takewhile(lambda version: version.created_at >= since, newest))
-    for version in reversed(recent):
-        with context.database.read() as connection:
-            known = registry_checks.of_version_in_any_project(
-                connection, name, version.name, version.number
-            )
-        covered = any(
-            check.status in OPEN or check.version_created_at == version.created_at
-            for check in known
+    # No workspace and no version may keep the others from their checks.
+    for workspace in [registry.workspace] if registry.workspace else sorted(known):
+        try:
+            with mlflow_http.connect(registry, workspace) as client:
+                newest = mlflow_client.newest_versions(client)
+                recent = list(takewhile(lambda version: version.created_at >= since, newest))
+        except AuditError as error:
+            log.warning("sweep_failed", registry=name, workspace=workspace, exc_info=error)
+            continue
+        for version in reversed(recent):
+            try:
+                _cover(context, name, version)
+            except Invalid as error:
+                log.warning("version_not_swept", registry=name, exc_info=error)
+
+
+def _cover(context: Context, name: str, version: mlflow_client.Version) -> None:
+    with context.database.read() as connection:
+        known = registry_checks.of_version_in_any_project(
+            connection, name, version.workspace, version.name, version.number
         )
-        if not covered:
-            wanted = CheckRequest(model=version.name, model_version=version.number)
-            # Every worker derives the same id from the version, so only one adds the check.
-            identity = {"registry": name, "model": version.name, "version": version.number}
-            _add_check(context, name, wanted, "sweep", orjson.dumps([identity, version.created_at]))
+    if any(c.status in OPEN or c.version_created_at == version.created_at for c in known):
+        return
+    wanted = _parse_request(
+        {"model": version.name, "model_version": version.number, "workspace": version.workspace}
+    )
+    # Every worker derives the same id from the version, so only one adds the check.
+    identity = {"registry": name, "model": version.full_name, "version": version.number}
+    _add_check(context, name, wanted, "sweep", orjson.dumps([identity, version.created_at]))
 
 
 def _describe(check: Row) -> dict[str, Any]:
@@ -126,6 +162,7 @@ def _describe(check: Row) -> dict[str, Any]:
         "id": check.id,
         "model": check.model,
         "model_version": check.version,
+        "workspace": check.workspace,
         "cause": check.cause,
         "created_at": documents.timestamp(check.created_at),
         "status": check.status,

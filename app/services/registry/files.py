@@ -1,79 +1,97 @@
-"""Fetch a version's spec and table from its registry, and tally them like an upload."""
+"""Find a version's spec and table in its registry, and download them."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import httpx
-import orjson
 
-from app.config.registry import Registry
 from app.config.settings import Settings
-from app.integrations import mlflow_client
-from app.integrations.mlflow_client import ArtifactTree, Version
-from app.services.audits.submission import Submission, Upload, tally_upload
-from app.services.runtime.scratch import scratch_folder
-from bop_audit.errors import Invalid, spec_error, too_large
+from app.integrations import mlflow_artifacts
+from app.integrations.mlflow_artifacts import Listing, Place
+from app.integrations.mlflow_client import Version
+from bop_audit.errors import Invalid, too_large
+from bop_audit.tables.faults import quote
 from bop_audit.tables.formats.json_text import parse_json
 
 FOLDER = "bop_audit"
-_SPEC_PATH = f"{FOLDER}/spec.json"
+REPORTS = "reports"
+_SPEC = "spec.json"
+# What Spark, Dask, Arrow and Ray write into a table's folder.
+_PART = re.compile(r"part[-.].*|.+=.*|_SUCCESS|_delta_log|.+\.(parquet|csv|arrow|jsonl)(\.gz)?")
 
 
-def tree_with_spec(client: httpx.Client, version: Version) -> ArtifactTree | None:
-    trees = mlflow_client.trees(client, version)
-    return next(
-        (t for t in trees if _SPEC_PATH in mlflow_client.file_sizes(client, t, FOLDER)), None
-    )
+@dataclass(frozen=True)
+class Files:
+    spec: object  # as the author wrote it
+    table: Path
 
 
-def fetch_submission(
-    settings: Settings, registry: Registry, client: httpx.Client, version: Version
-) -> Submission | None:
-    """The version's tallied table, or None while its files are missing or still being uploaded."""
-    tree = tree_with_spec(client, version)
-    sizes = mlflow_client.file_sizes(client, tree, FOLDER) if tree else {}
-    tables = [path for path in sizes if path != _SPEC_PATH and "/." not in path]
+def _contents(client: httpx.Client, place: Place) -> Listing:
+    """The folder without hidden files, and without the reports that this service wrote."""
+    found = mlflow_artifacts.listing(client, place)
+    sizes = {name: size for name, size in found.sizes.items() if not name.startswith(".")}
+    return replace(found, sizes=sizes, folders=found.folders - {REPORTS})
+
+
+def locate(client: httpx.Client, version: Version) -> tuple[Place, Listing] | None:
+    """The nearest folder that holds anything. The run's never stands in for a model's own."""
+    for candidates in mlflow_artifacts.places(client, version, FOLDER):
+        for place in candidates:
+            found = _contents(client, place)
+            if not (found.sizes or found.folders):
+                continue
+            if len(candidates) > 1:
+                raise Invalid(
+                    "ambiguous_source",
+                    f"The version's source fits {len(candidates)} logged models of its run, and "
+                    f"{place.model_id} has its own {FOLDER} folder. Register the one that you "
+                    "mean as `models:/MODEL_ID`.",
+                )
+            return place, found
+    return None
+
+
+def download(settings: Settings, client: httpx.Client, version: Version, to: Path) -> Files | None:
+    """Save the table as `to`. None while the files are missing or still being uploaded."""
+    if not (located := locate(client, version)):
+        return None
+    place, found = located
+    table = _table_in(client, place, found)
+    if table is None or not (found.sizes.get(_SPEC) and found.sizes[table]):
+        return None
+    spec = to.with_suffix(".spec")
+    for name, target, limit in (
+        (_SPEC, spec, settings.max_spec_bytes),
+        (table, to, settings.max_upload_bytes),
+    ):
+        if found.sizes[name] > limit:
+            raise too_large(f"{place.path}/{name}", limit)
+        if mlflow_artifacts.download(client, place, name, target, limit) != found.sizes[name]:
+            return None
+    # A half-uploaded CSV file reads without error, so check that no file has grown meanwhile.
+    if _contents(client, place).sizes != found.sizes:
+        return None
+    return Files(parse_json(spec.read_bytes(), settings), to)
+
+
+def _table_in(client: httpx.Client, place: Place, found: Listing) -> str | None:
+    tables = sorted(found.sizes.keys() - {_SPEC})
     if len(tables) > 1:
         raise Invalid(
-            "several_tables", f"{FOLDER}/ must hold spec.json and one table, but has {tables[:10]}."
+            "several_tables",
+            f"{place.path}/ must hold {_SPEC} and one table, but has {tables[:10]}.",
         )
-    if tree is None or not tables or not (sizes.get(_SPEC_PATH) and sizes[tables[0]]):
-        return None
-    with scratch_folder(settings) as folder:
-        spec, table = folder / "spec", folder / "table"
-        for path, target, limit in (
-            (_SPEC_PATH, spec, settings.max_spec_bytes),
-            (tables[0], table, settings.max_upload_bytes),
-        ):
-            if sizes[path] > limit:
-                raise too_large(path, limit)
-            if mlflow_client.download(client, tree, path, target, limit) != sizes[path]:
-                return None
-        # A half-uploaded CSV file reads without error, so check that no file has grown meanwhile.
-        if mlflow_client.file_sizes(client, tree, FOLDER) != sizes:
-            return None
-        document = _complete_spec(
-            parse_json(spec.read_bytes(), settings), registry, client, version
-        )
-        return tally_upload(settings, registry.project, Upload(table, orjson.dumps(document)))
-
-
-def _complete_spec(
-    document: object, registry: Registry, client: httpx.Client, version: Version
-) -> object:
-    """Put the version and the registry's policy in the spec, unless the spec contradicts them."""
-    if not isinstance(document, dict):
-        return document
-    if registry.policy and document.get("policy") not in (None, registry.policy):
-        raise spec_error(
-            f"This registry fixes `policy` at {registry.policy!r}: leave it out of the spec.",
-            "/policy",
-            "policy_conflict",
-        )
-    named_model = document["model"].get("name") if isinstance(document.get("model"), dict) else None
-    if named_model is not None and named_model not in mlflow_client.lineage(client, version):
-        raise spec_error(
-            f"The spec is for the model {named_model!r}, not {version.name!r}. Correct `model`, "
-            f"or log this model's own files in its {FOLDER} folder.",
-            "/model/name",
-            "other_model",
-        )
-    model = {"name": version.name, "version": version.number}
-    return {**document, "model": model, "policy": registry.policy or document.get("policy")}
+    if tables:
+        return tables[0]
+    for folder in sorted(found.folders)[:10]:
+        inside = _contents(client, replace(place, path=f"{place.path}/{folder}"))
+        if any(map(_PART.fullmatch, [*inside.sizes, *inside.folders])):
+            # Parts arrive one by one and in no order, and some of them could pass where all fail.
+            raise Invalid(
+                "table_in_parts",
+                f"The table {quote(folder)} is a folder of parts, and MLflow cannot say when all "
+                f"of them have arrived. Log one file in {place.path}/: the whole table, or the "
+                "tally that `bop-audit tally` makes of the parts.",
+            )
+    return None

@@ -11,21 +11,21 @@ import httpx
 import orjson
 
 from app.config.registry import Registry
-from app.integrations import mlflow_client
+from app.integrations import mlflow_client, mlflow_http
 from app.integrations.mlflow_client import Version
-from app.services import documents
-from app.services.audits import stored
+from app.integrations.mlflow_http import RefusedForGood, RefusedForNow
 from app.services.audits.submission import Submission, insert_audit
 from app.services.context import Context
 from app.services.keys import Caller, Role
-from app.services.registry import tags
-from app.services.registry.files import FOLDER, fetch_submission
+from app.services.registry import aliases, tags
+from app.services.registry.files import FOLDER
+from app.services.registry.submission import fetch_submission
 from app.services.runtime.logs import log
 from app.storage import jobs, registry_checks
 from app.storage.jobs import Lease
 from app.storage.schema import Row
 from bop_audit.errors import AuditError, NotFound, Unavailable
-from bop_audit.schemas.audit import UNFINISHED, Audit
+from bop_audit.schemas.audit import UNFINISHED
 
 _RETRY_SECONDS = 24 * 3600
 _LONGEST_PAUSE_SECONDS = 30
@@ -65,14 +65,15 @@ def advance_checks(context: Context, lease: Lease) -> None:
     if registry is None:
         _fail_all(context, lease, "The registry is no longer in the operator's settings.")
         return
-    with mlflow_client.connect(registry) as client:
-        steps = _Steps(context, lease, registry, client)
-        # Queued checks come first, because they remove any verdict that a copied version has
-        # inherited, and that must not wait for a download.
-        for status in ("queued", "waiting", "auditing"):
-            for check in _open_checks(context, lease):
-                if check.status == status:
-                    steps.take(check)
+    for workspace in {check.workspace for check in _open_checks(context, lease)}:
+        with mlflow_http.connect(registry, workspace) as client:
+            steps = _Steps(context, lease, registry, client)
+            # Queued checks come first, because they remove any verdict that a copied version has
+            # inherited, and that must not wait for a download.
+            for status in ("queued", "waiting", "auditing"):
+                for check in _open_checks(context, lease):
+                    if (check.workspace, check.status) == (workspace, status):
+                        steps.take(check)
     _reschedule(context, lease)
 
 
@@ -89,9 +90,11 @@ def _fail_all(context: Context, lease: Lease, detail: str) -> None:
 def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
     _save(context, lease, check, "failed", detail=detail)
     try:
-        with mlflow_client.connect(context.settings.mlflow[check.registry]) as client:
+        registry = context.settings.mlflow[check.registry]
+        with mlflow_http.connect(registry, check.workspace) as client:
             version = mlflow_client.get_version(client, check.model, check.version)
             tags.mark(client, version, "failed", detail)
+            aliases.withdraw(context, registry, client, check)
     except Exception as error:  # the check has failed already, and must not be retried
         log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
 
@@ -115,10 +118,17 @@ class _Steps:
             self._save(check, "not_found", detail="MLflow has no such version.")
         except Unavailable as error:
             log.warning("check_delayed", check_id=check.id, exc_info=error)
-            if check.age_ms / 1000 > self.registry.upload_wait_seconds + _RETRY_SECONDS:
+            if self._is_lasting(check, error):
                 _fail(self.context, self.lease, check, error.detail)
             else:
                 self._save(check, check.status, detail=error.detail)
+
+    def _is_lasting(self, check: Row, error: Unavailable) -> bool:
+        overdue_seconds: float = check.age_ms / 1000 - self.registry.upload_wait_seconds
+        # After a long outage every check is overdue, so one such answer is not yet enough.
+        repeated = isinstance(error, RefusedForNow) and error.detail == check.detail
+        patience = 0 if repeated else _RETRY_SECONDS
+        return isinstance(error, RefusedForGood) or overdue_seconds > patience
 
     def _save(self, check: Row, status: str, **values: Any) -> None:
         _save(self.context, self.lease, check, status, **values)
@@ -129,7 +139,7 @@ class _Steps:
             return True  # the model was deleted, and a new version has taken this number
         with self.context.database.read() as connection:
             checks = registry_checks.of_version_in_any_project(
-                connection, check.registry, check.model, check.version
+                connection, check.registry, check.workspace, check.model, check.version
             )
         begun = [other for other in checks if other.version_created_at == version.created_at]
         if check.status == "queued" and check.cause != "request":
@@ -141,10 +151,17 @@ class _Steps:
         self._save(check, "waiting", version_created_at=version.created_at)
 
     def _end(self, check: Row, version: Version, status: str, detail: str) -> None:
+        if problem := aliases.withdraw(self.context, self.registry, self.client, check):
+            detail = f"{problem} {detail}"
         tags.mark(self.client, version, status, detail)
         self._save(check, status, detail=detail)
 
     def _fetch(self, check: Row, version: Version) -> None:
+        if (self.registry.baseline or self.registry.allowed_baselines) and any(
+            (other.workspace, other.status) == (check.workspace, "auditing")
+            for other in _open_checks(self.context, self.lease)
+        ):
+            return  # that version may be about to become the baseline
         try:
             submission = fetch_submission(
                 self.context.settings, self.registry, self.client, version
@@ -161,8 +178,9 @@ class _Steps:
             return
         if check.age_ms / 1000 >= self.registry.upload_wait_seconds:
             detail = (
-                f"Neither the logged model nor the run has {FOLDER}/spec.json with a table beside "
-                "it. Log both, then ask for the version's audit again."
+                f"The version has no {FOLDER}/spec.json with a table beside it. Log both among the "
+                f"model's files, or among its run's if the model has no {FOLDER} folder. Then ask "
+                "for the version's audit again."
             )
             self._end(check, version, "no_data", detail)
 
@@ -183,17 +201,21 @@ class _Steps:
         self.context.signals.queued("audit")
 
     def _publish(self, check: Row, version: Version) -> None:
-        row = stored.get_audit(self.context, check.project, check.audit_id)
-        if row.status in UNFINISHED:
+        audit = aliases.audit_of(self.context, check)
+        if audit.status in UNFINISHED:
             return
-        audit = Audit.model_validate_json(documents.whole_audit(row))
+        # MLflow cannot refuse a worker that has lost its lease. Saving raises `LeaseLost` for such
+        # a worker, so it is done just before the alias or the tags are written.
+        self._save(check, "auditing")
         if audit.result is None:
             ending = "erased" if audit.erased_at else audit.status
             self._end(check, version, "failed", f"The audit {audit.id} has no result: {ending}.")
-        else:
-            report = tags.upload_report(self.context, self.client, version, audit)
-            # MLflow cannot refuse a worker that has lost its lease. Saving raises `LeaseLost` for
-            # such a worker, so it is done just before the tags are written.
-            self._save(check, "auditing")
-            tags.publish(self.registry, self.client, version, audit, report)
-            self._save(check, "succeeded")
+            return
+        problem = aliases.withdraw(self.context, self.registry, self.client, check)
+        report = tags.upload_report(self.context, self.client, version, audit)
+        self._save(check, "auditing")
+        tags.write_answer(self.client, version, audit, report)
+        problem = problem or aliases.advance(self.registry, self.client, version, audit)
+        status = "failed" if problem else "succeeded"
+        tags.finish(self.client, version, status, problem)
+        self._save(check, status, detail=problem)

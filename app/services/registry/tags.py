@@ -5,17 +5,39 @@ Tags change one at a time, in an order that never lets an unfinished check look 
 
 import httpx
 
-from app.config.registry import Registry
-from app.integrations import mlflow_client
+from app.integrations import mlflow_artifacts, mlflow_client
 from app.integrations.mlflow_client import Version
+from app.integrations.mlflow_http import Refused
 from app.services.audits.reports import render_report
 from app.services.context import Context
-from app.services.registry.files import FOLDER, tree_with_spec
+from app.services.registry import baselines, files
 from app.services.runtime.logs import log
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import Audit
 
 _PREFIX = "bop_audit."
+
+
+def _answer(version: Version, audit: Audit) -> dict[str, object]:
+    """The tags of a result, in the order of writing. One whose value is None is left out."""
+    assert audit.result is not None
+    bop, verdict = audit.result.bop, audit.result.verdict
+    return {
+        "audit_id": audit.id,
+        "model": version.name,
+        "version": version.number,
+        "baseline": audit.metadata.get(baselines.ALIAS_KEY),
+        "baseline_version": audit.metadata.get(baselines.VERSION_KEY),
+        "policy": audit.policy,
+        "attempt": audit.attempt,
+        "metric": audit.spec.metric,
+        "required_gain": audit.spec.required_gain,
+        "estimate": bop.estimate if bop else None,
+        "lower": bop.lower if bop else None,
+        "upper": bop.upper if bop else None,
+        "guaranteed": None if verdict is None else str(bool(audit.result.guaranteed)).lower(),
+        "verdict": verdict or "none",
+    }
 
 
 def _set_tags(client: httpx.Client, version: Version, /, **tags: object) -> None:
@@ -24,57 +46,55 @@ def _set_tags(client: httpx.Client, version: Version, /, **tags: object) -> None
             mlflow_client.set_tag(client, version, _PREFIX + key, str(value))
 
 
-def clear(client: httpx.Client, version: Version) -> None:
-    """Remove the tags that a copy inherited or an earlier check left, starting with the verdict."""
-    ours = [key for key in version.tags if key.startswith(_PREFIX)]
-    for key in sorted(ours, key=lambda key: key != f"{_PREFIX}verdict"):
-        mlflow_client.delete_tag(client, version, key)
+def _clear(client: httpx.Client, version: Version) -> None:
+    """Remove the tags that a copy inherited or an earlier check left, starting with the verdict.
+
+    Deleting a tag needs more rights than setting one, and must not be what ends a pass.
+    """
+    old = {
+        key.removeprefix(_PREFIX): value
+        for key, value in version.tags.items()
+        if key.startswith(_PREFIX)
+    }
+    if "verdict" in old:
+        _set_tags(client, version, verdict="none")
+    if old.pop("status", "pending") != "pending":
+        _set_tags(client, version, status="pending")
+    for key, value in old.items():
+        try:
+            mlflow_client.delete_tag(client, version, _PREFIX + key)
+        except Refused as error:
+            if error.status != 403:
+                raise
+            if value and key != "verdict":
+                _set_tags(client, version, **{key: ""})
 
 
-def mark(client: httpx.Client, version: Version, status: str, error: str | None = None) -> None:
-    clear(client, version)
+def finish(client: httpx.Client, version: Version, status: str, error: str | None = None) -> None:
+    """The status goes last, so whoever sees it finds the other tags."""
     _set_tags(client, version, error=error[:1000] if error else None, status=status)
 
 
-def publish(
-    registry: Registry, client: httpx.Client, version: Version, audit: Audit, report: str | None
-) -> None:
-    """Write the answer. The status goes last, so whoever sees `succeeded` finds the other tags."""
-    assert audit.result is not None
-    bop, verdict = audit.result.bop, audit.result.verdict
-    _set_tags(
-        client,
-        version,
-        audit_id=audit.id,
-        model=version.name,
-        version=version.number,
-        policy=audit.policy,
-        attempt=audit.attempt,
-        metric=audit.spec.metric,
-        required_gain=audit.spec.required_gain,
-        estimate=bop.estimate if bop else None,
-        lower=bop.lower if bop else None,
-        upper=bop.upper if bop else None,
-        guaranteed=None if verdict is None else str(bool(audit.result.guaranteed)).lower(),
-        report=report,
-        verdict=verdict or "none",
-    )
-    if registry.alias and verdict == "certified":
-        mlflow_client.advance_alias(client, version, registry.alias)
-    elif registry.alias:
-        mlflow_client.withdraw_alias(client, version, registry.alias)
-    _set_tags(client, version, status="succeeded")
+def mark(client: httpx.Client, version: Version, status: str, error: str | None = None) -> None:
+    """Leave a status, and no answer."""
+    _clear(client, version)
+    finish(client, version, status, error)
+
+
+def write_answer(client: httpx.Client, version: Version, audit: Audit, report: str | None) -> None:
+    _set_tags(client, version, report=report, **_answer(version, audit))
 
 
 def upload_report(
     context: Context, client: httpx.Client, version: Version, audit: Audit
 ) -> str | None:
     # Copies of a version share their files, so each report is named after its own audit.
-    path = f"{FOLDER}/reports/{audit.id}.html"
+    name = f"{files.REPORTS}/{audit.id}.html"
     try:
-        tree = tree_with_spec(client, version)
-        page = render_report(context, audit.project, audit.id).encode()
-        return path if tree and mlflow_client.upload(client, tree, path, page) else None
+        if located := files.locate(client, version):
+            page = render_report(context, audit.project, audit.id).encode()
+            if mlflow_artifacts.upload(client, located[0], name, page):
+                return f"{located[0].path}/{name}"
     except AuditError as error:
         log.warning("report_not_uploaded", audit_id=audit.id, exc_info=error)
-        return None
+    return None

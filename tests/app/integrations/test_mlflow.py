@@ -1,119 +1,43 @@
 """Against a real MLflow server, with versions registered by MLflow's own client."""
 
-import base64
 import json
-import os
-import signal
-import subprocess
-import sys
+import shutil
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
-from tests.postgres import free_port
-from tests.support import counts, eventually, http_client, running_service
+from app.services.registry.jobs import advance_checks
+from app.services.runtime import leases
+from tests.app.integrations.mlflow_server import BASE, SECRET, Registry, mlflow_server
+from tests.support import eventually, running_service
 
 pytestmark = pytest.mark.full
-SECRET = "secret-for-tests"
-QUIET = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "DO_NOT_TRACK": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    "MLFLOW_WEBHOOK_ALLOWED_SCHEMES": "http,https",
-    "MLFLOW_WEBHOOK_ALLOW_PRIVATE_IPS": "true",
-    "MLFLOW_WEBHOOK_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_WEBHOOK_SECRET_ENCRYPTION_KEY": base64.urlsafe_b64encode(bytes(32)).decode(),
-}
-BASE = "/v1/integrations/mlflow/main"
 HARMED = {"hurt": (20, 200)}
-
-
-class Registry:
-    def __init__(self, url, folder):
-        import mlflow
-
-        mlflow.set_tracking_uri(url)
-        self.mlflow, self.client, self.url, self.folder = mlflow, mlflow.MlflowClient(), url, folder
-        self.port = free_port()
-        hook = f"http://127.0.0.1:{self.port}{BASE}/events"
-        events = ["model_version.created", "model_version_tag.set", "model_version_alias.created"]
-        self.webhook = self.client.create_webhook("audit", hook, events, secret=SECRET)
-
-    def service(self, rules=None, **changes):
-        main = {"url": self.url, "webhook_secret": SECRET, "policy": "gate", "alias": "passed"}
-        return running_service(
-            database_url=f"sqlite:///{self.folder}/audits.db",
-            port=self.port,
-            policies={"gate": {"required_gain": -0.01, **(rules or {})}},
-            mlflow={"main": {**main, "sweep_seconds": 0, **changes}},
-            max_upload_bytes=10_000,
-        )
-
-    def files(self, **options):
-        spec = counts(**options)
-        lines = [",".join(map(str, line.values())) for line in spec.pop("data")]
-        folder = self.folder / str(time.time_ns()) / "bop_audit"
-        folder.mkdir(parents=True)
-        (folder / "spec.json").write_text(json.dumps(spec))
-        (folder / "holdout.csv").write_text("\n".join(["g,label,generic,personalized,n", *lines]))
-        return folder
-
-    def register(self, name, in_run=None, in_model=None):
-        with self.mlflow.start_run():
-            model = self.mlflow.initialize_logged_model(name="model")
-            if in_run:
-                self.mlflow.log_artifacts(in_run, "bop_audit")
-            if in_model:
-                self.client.log_model_artifacts(model.model_id, str(in_model.parent))
-            return self.mlflow.register_model(f"models:/{model.model_id}", name)
-
-    def tags(self, version):
-        tags = self.client.get_model_version(version.name, version.version).tags
-        return {key.removeprefix("bop_audit."): value for key, value in tags.items()}
-
-    def tags_when(self, version, status, **other):
-        def probe():
-            time.sleep(0.1)
-            tags = self.tags(version)
-            assert tags.get("status") != "failed", tags
-            return tags if tags.items() >= {"status": status, **other}.items() else None
-
-        return eventually(probe)
-
-    def alias(self, name):
-        return self.client.get_registered_model(name).aliases.get("passed")
 
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("mlflow"), free_port()
-    command = [Path(sys.executable).with_name("mlflow"), "server", "--workers", "1"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--backend-store-uri", "sqlite:///db"]
-
-    def answers():
-        assert server.poll() is None, (folder / "log").read_text()
-        with suppress(httpx.TransportError):
-            return client.get("/health").is_success
-
-    with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:
-        for name, value in QUIET.items():
-            patch.setenv(name, value)
-        server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, process_group=0)
-        try:
-            with http_client(f"http://127.0.0.1:{port}") as client:
-                eventually(answers, 180)
-            yield Registry(f"http://127.0.0.1:{port}", folder)
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+    folder = tmp_path_factory.mktemp("mlflow")
+    with mlflow_server(folder, "--app-name", "basic-auth", "--enable-workspaces") as url:
+        yield Registry(url, folder)
 
 
 def checks(service, model):
     return service.get(f"{BASE}/audits", params={"model": model}).json()["items"]
+
+
+def ask(service, model, version, **more):
+    """Request a check, and return it once it has ended."""
+    body = {"model": model, "model_version": version, **more}
+    location = service.post(f"{BASE}/audits", json=body).raise_for_status().headers["location"]
+
+    def ended():
+        time.sleep(0.1)
+        check = service.get(location).json()
+        return check["status"] not in ("queued", "waiting", "auditing") and check
+
+    return eventually(ended)
 
 
 def test_the_test_call_gets_a_friendly_answer(registry):
@@ -173,8 +97,7 @@ def test_a_version_with_no_data_is_no_pass_until_it_is_asked_for_again(registry)
         registry.tags_when(version, "succeeded", verdict="violated")
         assert registry.alias("empty") is None
 
-        absent = service.post(f"{BASE}/audits", json={"model": "empty", "model_version": 9})
-        eventually(lambda: service.get(absent.headers["location"]).json()["status"] == "not_found")
+        assert ask(service, "empty", 9)["status"] == "not_found"
 
 
 @pytest.mark.parametrize(
@@ -228,11 +151,14 @@ def test_a_copy_is_judged_on_its_own(registry):
 
 
 def test_a_sweep_finds_what_was_missed_while_the_service_was_down(registry):
+    # Neither name fits in an audit, and the second not even in a check.
+    long = [registry.register("n" * length, registry.files()) for length in (257, 401)]
     missed = registry.register("missed", registry.files())
     time.sleep(1)  # for MLflow to try the delivery, and fail
     with registry.service(sweep_seconds=0.3) as service:
         assert registry.tags_when(missed, "succeeded")["verdict"] == "certified"
         assert [check["cause"] for check in checks(service, "missed")] == ["sweep"]
+        assert "limit of 256" in registry.tags_when(long[0], "invalid")["error"]
 
         # A new model under the old name starts again at version 1.
         registry.client.delete_registered_model("missed")
@@ -248,3 +174,248 @@ def test_an_unreachable_registry_delays_a_check_and_says_why(registry):
         assert (check["status"], registry.tags(version)) == ("queued", {})
     with registry.service():
         assert registry.tags_when(version, "succeeded")["verdict"] == "certified"
+
+
+def test_a_models_own_files_win_however_it_is_registered(registry):
+    client = registry.client
+    with registry.run() as active:
+        run = active.info
+        client.log_artifacts(run.run_id, registry.files(), "bop_audit")
+        client.log_artifacts(run.run_id, registry.files(**HARMED), "in_run/bop_audit")
+        model = registry.logged_model(registry.files(**HARMED))
+        registry.logged_model(name="plain")
+    sources = [
+        {"source": f"runs:/{run.run_id}/model", "run_id": run.run_id},
+        {"source": model.artifact_location, "model_id": model.model_id},
+        {"source": "s3://exported/model", "model_id": model.model_id},
+        {"source": f"runs:/{run.run_id}/in_run", "run_id": run.run_id},
+        {"source": f"{run.artifact_uri}/in_run", "run_id": run.run_id},
+        {"source": "models:/sources/1"},
+    ]
+    client.create_registered_model("sources")
+    with registry.service():
+        for source in sources:
+            version = client.create_model_version("sources", **source)
+            assert registry.tags_when(version, "succeeded")["verdict"] == "violated", source
+        assert registry.alias("sources") is None
+
+        plain = client.create_model_version("sources", f"runs:/{run.run_id}/plain", run.run_id)
+        assert registry.tags_when(plain, "succeeded")["verdict"] == "certified"
+
+
+def test_the_runs_files_never_stand_in_for_those_that_a_model_may_have(registry):
+    client, half = registry.client, registry.files(**HARMED)
+    (half / "spec.json").unlink()
+    with registry.run() as active:
+        run_id = active.info.run_id
+        client.log_artifacts(run_id, registry.files(), "bop_audit")
+        registry.logged_model(registry.files(**HARMED), "checkpoint")
+        registry.logged_model(None, "checkpoint")
+        unfinished = registry.logged_model(half)
+    client.create_registered_model("unclear")
+    with registry.service(upload_wait_seconds=0) as service:
+        either = client.create_model_version("unclear", f"runs:/{run_id}/checkpoint", run_id)
+        assert "fits 2 logged models" in registry.tags_when(either, "invalid")["error"]
+
+        version = registry.mlflow.register_model(f"models:/{unfinished.model_id}", "unclear")
+        assert "verdict" not in registry.tags_when(version, "no_data")
+        client.delete_logged_model(unfinished.model_id)
+        assert ask(service, "unclear", 2)["status"] == "failed"  # MLflow answers 403
+    assert registry.alias("unclear") is None
+
+
+def test_with_the_right_to_edit_alone_a_second_audit_still_ends_a_pass(registry):
+    with registry.service(username="editor") as service:
+        versions = []
+        for _ in range(2):
+            versions.append(registry.register("edited", registry.files()))
+            registry.tags_when(versions[-1], "succeeded", verdict="certified")
+        for version in versions:
+            registry.client.log_artifacts(version.run_id, registry.files(**HARMED), "bop_audit")
+
+        assert ask(service, "edited", 2)["status"] == "succeeded"
+        assert registry.tags(versions[1])["verdict"] == "violated"
+        assert registry.alias("edited") == "1"
+
+        # Now no certified version is left to move the alias to.
+        assert ask(service, "edited", 1)["status"] == "failed"
+        tags = registry.tags(versions[0])
+        assert (tags["status"], tags["verdict"]) == ("failed", "violated")
+        assert "still has the alias" in tags["error"]
+        assert "MANAGE" in tags["error"]
+
+        heir = registry.register("edited")
+        registry.tags_when(heir, "pending")
+        for key, value in {"verdict": "certified", "lower": "0.5"}.items():
+            registry.client.set_model_version_tag("edited", "3", f"bop_audit.{key}", value)
+        registry.client.log_artifacts(heir.run_id, registry.files(groups=["sex"]), "bop_audit")
+        tags = registry.tags_when(heir, "invalid")
+        assert (tags["verdict"], tags["lower"]) == ("none", "")
+
+    with registry.service(upload_wait_seconds=0) as service:
+        registry.client.log_artifacts(versions[0].run_id, registry.files(groups=[]), "bop_audit")
+        assert ask(service, "edited", 1)["status"] == "invalid"
+        assert registry.alias("edited") is None
+
+
+def test_namesakes_in_two_workspaces_are_audited_apart(registry):
+    with registry.service({"max_audits_per_version": 1}) as service:
+        good = registry.register("twin", registry.files())
+        registry.tags_when(good, "succeeded")
+        with registry.workspace("team"):
+            bad = registry.register("twin", in_model=registry.files(**HARMED))
+            tags = registry.tags_when(bad, "succeeded")
+            assert (tags["verdict"], registry.alias("twin")) == ("violated", None)
+            assert tags["report"].startswith("bop_audit/reports/")
+        assert (registry.tags(good)["verdict"], registry.alias("twin")) == ("certified", "1")
+        audit = service.get(f"/v1/audits/{tags['audit_id']}").json()
+        assert audit["model"] == {"name": "team/twin", "version": "1"}
+        assert [check["workspace"] for check in checks(service, "twin")] == ["team", "default"]
+        assert "used up its audits" in ask(service, "twin", 1, workspace="team")["detail"]
+        assert registry.tags(good)["status"] == "succeeded"
+
+    with registry.workspace("team"):
+        missed = registry.register("twin", registry.files())
+        time.sleep(1)  # for MLflow to try the delivery, and fail
+        with registry.service(sweep_seconds=60, sweep_days=30 / 86_400):
+            assert registry.tags_when(missed, "succeeded")["verdict"] == "certified"
+
+
+def test_a_lasting_error_ends_the_check_with_mlflows_own_words(registry):
+    with registry.service(alias="latest"):
+        tags = registry.tags_when(registry.register("reserved", registry.files()), "failed")
+    assert "is reserved" in tags["error"]
+
+    with registry.service(username="reader", upload_wait_seconds=0) as service:
+        check = ask(service, "reserved", 1)
+    assert check["status"] == "failed"
+    assert "Permission denied" in check["detail"]
+
+
+def test_a_table_in_parts_is_refused_with_the_fix(registry):
+    files = registry.files()
+    (files / "holdout").mkdir()
+    (files / "holdout.csv").rename(files / "holdout" / "part-00000.csv")
+    with registry.service():
+        tags = registry.tags_when(registry.register("parts", files), "invalid")
+    assert "`holdout` is a folder of parts" in tags["error"]
+
+
+def predictions(registry, right, column="personalized", order=1, **spec):
+    """Files of 400 people, of whom a model gets the first `right` right. `generic` gets half."""
+    folder = registry.files()
+    people = [
+        f"{at},a,{at % 2},{at % 2 ^ (at >= 200)},{at % 2 ^ (at >= right)}" for at in range(400)
+    ]
+    (folder / "holdout.csv").write_text(
+        "\n".join([f"id,g,label,generic,{column}", *people[::order]])
+    )
+    spec = {"groups": ["g"], "columns": {"personalized": column}, **spec}
+    (folder / "spec.json").write_text(json.dumps(spec))
+    return folder
+
+
+STRICT = {"strict": True, "groups": ["g"], "open": ["columns.personalized"]}
+
+
+def test_a_challenger_is_compared_with_the_champions_own_predictions(registry):
+    with registry.service(STRICT, baseline="@passed") as service:
+        first = registry.register("duel", predictions(registry, 320, "old", order=-1))
+        assert "names no version" in registry.tags_when(first, "invalid")["error"]
+        registry.client.set_registered_model_alias("duel", "passed", "1")
+        assert "this very version" in ask(service, "duel", 1)["detail"]
+
+        # It beats its own `generic` column and the champion's, but not the champion.
+        forged = {"mlflow.baseline_version": "7"}
+        weaker = registry.register("duel", predictions(registry, 260, metadata=forged))
+        tags = registry.tags_when(weaker, "succeeded", verdict="violated")
+        assert float(tags["estimate"]) == pytest.approx((260 - 320) / 400)
+        assert (tags["baseline"], tags["baseline_version"]) == ("@passed", "1")
+        audit = service.get(f"/v1/audits/{tags['audit_id']}").json()
+        assert audit["metadata"] == {"mlflow.baseline": "@passed", "mlflow.baseline_version": "1"}
+        assert (audit["spec"]["join_on"], audit["spec"]["columns"]["generic"]) == ("id", "old")
+
+    # Both beat version 1, and they arrive together. The second must meet the new champion.
+    best, good = (registry.register("duel", predictions(registry, right)) for right in (390, 360))
+    time.sleep(1)  # for MLflow to try the deliveries, and fail
+    with registry.service(STRICT, worker=False) as service:
+        for number in (3, 4):
+            service.post(f"{BASE}/audits", json={"model": "duel", "model_version": number})
+    with registry.service(STRICT, baseline="@passed"):
+        registry.tags_when(best, "succeeded", verdict="certified", baseline_version="1")
+        registry.tags_when(good, "succeeded", verdict="violated", baseline_version="3")
+    assert registry.alias("duel") == "3"
+
+
+def test_a_version_chooses_its_baseline_only_where_the_operator_lets_it(registry):
+    with registry.service(policy=None):
+        weak = registry.register(
+            "picky", predictions(registry, 240, metadata={"mlflow.baseline": "@x"})
+        )
+        assert "baseline" not in registry.tags_when(weak, "succeeded")
+        registry.client.set_registered_model_alias("picky", "weak", "1")
+        version = registry.register("picky", predictions(registry, 300, baseline="@weak"))
+        tags = registry.tags_when(version, "succeeded", baseline_version="1")
+        assert float(tags["estimate"]) == pytest.approx((300 - 240) / 400)
+
+    for rules, settings, cause in [
+        (STRICT, {}, "get around the policy"),
+        ({}, {}, "get around the policy"),
+        (STRICT, {"baseline": "@passed"}, "fixes `baseline`"),
+    ]:
+        with registry.service(rules, **settings) as service:
+            assert cause in ask(service, "picky", 2)["detail"]
+
+    with registry.service(STRICT, allowed_baselines=["@weak"]) as service:
+        assert ask(service, "picky", 2)["status"] == "succeeded"
+        # The join opens nothing else.
+        for member, cause in [
+            ({"join_on": "g"}, "strict"),
+            ({"on_missing": "drop"}, "strict"),
+            ({"columns": {"generic": "label"}}, "leave `columns.generic` out"),
+        ]:
+            files = predictions(registry, 300, baseline="@weak", **member)
+            registry.client.log_artifacts(version.run_id, files, "bop_audit")
+            assert cause in ask(service, "picky", 2)["detail"]
+
+
+def test_the_alias_stays_if_the_baseline_moves_during_the_audit(registry):
+    versions = [registry.register("moved", predictions(registry, n)) for n in (240, 390, 300)]
+    registry.client.set_registered_model_alias("moved", "champion", "1")
+    time.sleep(1)  # for MLflow to try the deliveries, and fail
+    with registry.service(worker=False, baseline="@champion") as service:
+        service.post(f"{BASE}/audits", json={"model": "moved", "model_version": 3})
+        while checks(service, "moved")[0]["status"] != "auditing":
+            lease = eventually(lambda: leases.claim(service.context, "registry"))
+            advance_checks(service.context, lease)
+    registry.client.set_registered_model_alias("moved", "champion", "2")
+    with registry.service(baseline="@champion"):
+        assert "no longer @champion" in registry.tags_when(versions[2], "failed")["error"]
+    assert registry.alias("moved") is None
+
+
+def test_files_that_mlflow_cannot_hand_out_end_the_check_with_the_cause(registry, tmp_path):
+    """This server also has neither authentication nor workspaces."""
+    flags = ["--artifacts-presigned-only", "--artifacts-destination", "s3://unreadable"]
+    with mlflow_server(tmp_path, *flags) as url:
+        client = registry.mlflow.MlflowClient(url, url)
+        near = client.create_run(client.create_experiment("near", str(tmp_path / "files"))).info
+        far = client.create_run(client.create_experiment("far", "s3://unreadable")).info
+        shutil.copytree(registry.files(), Path(near.artifact_uri, "bop_audit"))
+        gone = client.create_logged_model(near.experiment_id, source_run_id=near.run_id).model_id
+        client.create_registered_model("m")
+        for run in (near, far):
+            client.create_model_version("m", f"runs:/{run.run_id}/model", run.run_id)
+        client.create_model_version("m", f"models:/{gone}", model_id=gone)
+        client.delete_logged_model(gone)
+        main = {"url": url, "webhook_secret": SECRET, "sweep_seconds": 0, "upload_wait_seconds": 0}
+        database = f"sqlite:///{tmp_path}/audits.db"
+        with running_service(database_url=database, mlflow={"main": main}) as service:
+            for number, status, cause in [
+                (1, "failed", "downloaded directly from storage"),
+                (2, "failed", "must be able to read the artifact store"),
+                (3, "invalid", "is deleted"),
+            ]:
+                assert ask(service, "m", number)["status"] == status
+                assert cause in client.get_model_version("m", number).tags["bop_audit.error"]
+            assert "not enabled" in ask(service, "m", 1, workspace="team")["detail"]

@@ -38,8 +38,18 @@ def test_real_deliveries_verify_and_altered_ones_do_not(shared):
     assert verified == len(recorded["deliveries"]) - 1
 
 
-def send(client, delivery_id="d1", entity="model_version", secret=b"s3cret", age=0, **data):
+def send(
+    client,
+    delivery_id="d1",
+    entity="model_version",
+    secret=b"s3cret",
+    age=0,
+    workspace=None,
+    **data,
+):
     event = {"entity": entity, "action": "created", "data": {"name": "m", "version": "1", **data}}
+    if workspace:
+        event["workspace"] = workspace
     body, sent = json.dumps(event), str(int(time.time()) - age)
     digest = hmac.digest(secret, f"{delivery_id}.{sent}.{body}".encode(), "sha256")
     headers = {
@@ -70,6 +80,25 @@ def test_only_a_fresh_signed_new_version_is_stored(serve, database_url):
     first = client.get(f"{BASE}/audits?limit=1").json()
     second = client.get(f"{BASE}/audits", params={"cursor": first["next_cursor"]}).json()
     assert [check["model_version"] for check in first["items"] + second["items"]] == ["2", "1"]
+
+
+def test_a_registry_with_a_workspace_serves_no_other(serve):
+    client = serve(worker=False, mlflow={"main": {**REGISTRY["main"], "workspace": "team"}})
+    body = {"model": "m", "model_version": 1}
+
+    assert send(client, workspace="team") == "queued"
+    assert [send(client, "d2", workspace="rival"), send(client, "d3")] == ["other_workspace"] * 2
+    assert client.post(f"{BASE}/audits", json=body).json()["workspace"] == "team"
+    refused = client.post(f"{BASE}/audits", json={**body, "workspace": "default"})
+    assert refused.json()["code"] == "other_workspace"
+    assert len(client.get(f"{BASE}/audits").json()["items"]) == 2
+
+
+def test_a_workspace_is_a_name_and_cannot_add_a_header(serve):
+    client = serve(worker=False, mlflow=REGISTRY)
+    body = {"model": "m", "model_version": 1, "workspace": "team\r\nX-Other: 1"}
+
+    assert client.post(f"{BASE}/audits", json=body).json()["code"] == "invalid_version"
 
 
 def test_a_request_cannot_name_an_address(serve):
