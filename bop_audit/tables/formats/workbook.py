@@ -39,32 +39,26 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     try:
         archive = inspect_archive(path, limits)
         book = fastexcel.read_excel(archive.content)
-        sheet = book.load_sheet(0, header_row=None, dtypes="string")
-        if sheet.visible != "visible":
-            raise data_error(
-                "hidden_sheet",
-                f"The first sheet, {quote(sheet.name)}, is hidden. Show or delete it, and put the "
-                "table on the first sheet.",
-            )
-        text = sheet.to_polars()
-        if text.is_empty():
-            raise no_rows()
+        text = _first_sheet_as_text(book)
         first_rows = [[cell or "" for cell in row] for row in text.head(TITLE_LINES).rows()]
         header_row = _header_row(first_rows, shape)
         refuse_headless(first_rows[header_row:], shape)
         names = first_rows[header_row]
         positions = match_columns(names, shape)
         refuse_rows_above(first_rows[:header_row], text.width, list(positions.values()))
+        is_data = _data_rows(text.slice(header_row + 1), names)
+        used = {role: text.to_series(column) for role, column in positions.items()}
+        del text  # the largest sheet fits in a child's memory only once at a time
         numbers = book.load_sheet(0, header_row=None, dtypes="float").to_polars()
     except (fastexcel.FastExcelError, *_ERRORS_OF_A_DAMAGED_FILE):
         raise corrupt("workbook") from None
     frame = pl.DataFrame(
         {
-            role: _exact_text(text.to_series(column), numbers.to_series(column))
+            role: _exact_text(used[role], numbers.to_series(column))
             for role, column in positions.items()
         }
     )
-    frame = frame.slice(header_row + 1).filter(_data_rows(text.slice(header_row + 1), names))
+    frame = frame.slice(header_row + 1).filter(is_data)
     for role in shape.columns if archive.rows_merged else ():
         if frame[role].has_nulls():
             raise row_error(
@@ -90,6 +84,20 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     table = Table("xlsx", lambda: slices(frame, frame.height, shape), notices)
     refuse_totals(table, last_row(frame, shape), shape)
     return without_copies(table, positions, shape)
+
+
+def _first_sheet_as_text(book: fastexcel.ExcelReader) -> pl.DataFrame:
+    sheet = book.load_sheet(0, header_row=None, dtypes="string")
+    if sheet.visible != "visible":
+        raise data_error(
+            "hidden_sheet",
+            f"The first sheet, {quote(sheet.name)}, is hidden. Show or delete it, and put the "
+            "table on the first sheet.",
+        )
+    text = sheet.to_polars()
+    if text.is_empty():
+        raise no_rows()
+    return text
 
 
 def _header_row(first_rows: list[list[str]], shape: Shape) -> int:
