@@ -1,8 +1,10 @@
-"""Submit audits while processes are killed and PostgreSQL is restarted, then check every one.
+"""Kill processes while audits are submitted, and send the costliest requests beside small ones.
 
-    python -m benchmarks.faults [--audits 1000] [--database sqlite|postgresql]
+    python -m benchmarks.faults [--only kills|neighbours|isolation] [--case TEXT]
+                                [--audits 1000] [--database sqlite|postgresql]
 
-All servers are this script's own, on loopback. It exits 1 if any audit is lost, doubled or wrong.
+All servers are this script's own, on loopback. It exits 1 if any audit is lost, doubled or wrong,
+if rows or processes are left behind, or if a target for time is missed.
 """
 
 import argparse
@@ -14,18 +16,21 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
+import psutil
 import sqlalchemy as sa
 
 from app.services.audits.verification import verify
 from app.storage import schema
+from benchmarks import neighbours
 from tests.postgres import Postgres, free_port
-from tests.support import COMMAND, counts, environment, http_client, opened, post
+from tests.support import COMMAND, counts, environment, has_ended, http_client, opened, post
 
 CLIENTS = 8
 PATIENCE_SECONDS = 240
@@ -42,6 +47,7 @@ class Fleet:
         self.postgres, self.env = postgres, environment(**settings)
         self.children = [self._start(command) for command in self.commands]
         self.harm: Counter[str] = Counter()
+        self.descendants: set[psutil.Process] = set()
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL
@@ -53,22 +59,44 @@ class Fleet:
                 self.children[index] = self._start(self.commands[index])
 
     def strike(self, chance: random.Random) -> None:
-        turn = self.harm.total() % (5 if self.postgres else 2)
-        if self.postgres and turn == 2:
+        blows = ["workers", "API processes", "children", "fork servers"]
+        blows += ["database"] * bool(self.postgres)
+        blow = blows[self.harm.total() % len(blows)]
+        self._note_descendants()
+        if self.postgres and blow == "database":
             self.postgres.stop()
             self.postgres.start()
             self.harm["database restarts"] += 1
             return
-        is_worker = turn in (0, 3)
-        victim = self.children[2 * is_worker + chance.randrange(2)]
-        victim.kill()
-        victim.wait()
-        self.harm["workers killed" if is_worker else "API processes killed"] += 1
+        if blow in ("workers", "API processes"):
+            victim = self.children[2 * (blow == "workers") + chance.randrange(2)]
+            victim.kill()
+            victim.wait()
+        else:
+            fork_servers = [s for c in self.children for s in psutil.Process(c.pid).children()]
+            victims = [child for server in fork_servers for child in server.children()]
+            for member in victims if blow == "children" else chance.sample(fork_servers, 1):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        self.harm[f"blows at {blow}" if blow == "children" else f"{blow} killed"] += 1
+
+    def _note_descendants(self) -> None:
+        for child in self.children:
+            with suppress(psutil.NoSuchProcess):
+                self.descendants.update(psutil.Process(child.pid).children(recursive=True))
 
     def stop(self) -> None:
+        self._note_descendants()
         for child in self.children:
             child.kill()
             child.wait()
+
+    def orphans(self) -> int:
+        """How many of the processes that the fleet was seen to start outlive it."""
+        deadline = time.monotonic() + 30
+        while not all(map(has_ended, self.descendants)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return sum(not has_ended(member) for member in self.descendants)
 
 
 def case(number: int) -> dict[str, list[int]]:
@@ -143,6 +171,11 @@ def study(database: str, audits: int, seed: int = 0, **settings: Any) -> dict[st
         stack.callback(fleet.stop)
         accepted = submit_under_fire(fleet, audits, seed)
         faults, slowest = find_faults(url, [audit_id for audit_id, _ in accepted], fleet)
+        fleet.stop()
+        if orphans := fleet.orphans():
+            faults.append(f"{orphans} processes were left behind")
+        if left := list(folder.glob("*/*")):
+            faults.append(f"{len(left)} files of rows were left behind")
     return {
         "database": database,
         "audits": audits,
@@ -154,13 +187,25 @@ def study(database: str, audits: int, seed: int = 0, **settings: Any) -> dict[st
     }
 
 
+def studies(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    if options.only in (None, "isolation"):
+        yield neighbours.cost_of_isolation()
+    if options.only in (None, "neighbours"):
+        yield from neighbours.study(options.case)
+    if options.only in (None, "kills"):
+        for database in [options.database] if options.database else ["sqlite", "postgresql"]:
+            yield study(database, options.audits, options.seed)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["kills", "neighbours", "isolation"])
+    parser.add_argument("--case", default="", help="a part of the name of a neighbour's case")
     parser.add_argument("--audits", type=int, default=1000)
     parser.add_argument("--database", choices=["sqlite", "postgresql"])
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    databases = [options.database] if options.database else ["sqlite", "postgresql"]
-    outcomes = [study(database, options.audits, options.seed) for database in databases]
-    print(json.dumps(outcomes, indent=2))
-    sys.exit(any(outcome["faults"] for outcome in outcomes))
+    failed = False
+    for outcome in studies(parser.parse_args()):
+        print(json.dumps(outcome, indent=2), flush=True)
+        failed |= bool(outcome["faults"])
+    sys.exit(failed)

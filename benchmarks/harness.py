@@ -46,12 +46,13 @@ class Service:
         return audit
 
     def megabytes(self) -> float:
-        """Resident memory of all its processes, less the pages of mapped files.
-
-        Pages that a child shares with its fork server count for each, so this errs high.
-        """
-        memories = self._of_each(psutil.Process.memory_info)
-        return sum(memory.rss - getattr(memory, "shared", 0) for memory in memories) / 1e6
+        """Resident memory of all its processes, less the pages of mapped files."""
+        # `pss` counts once the pages that children share with their fork server.
+        sizes = (
+            min(memory.rss - getattr(memory, "shared", 0), getattr(memory, "pss", memory.rss))
+            for memory in self._of_each(psutil.Process.memory_full_info)
+        )
+        return sum(sizes) / 1e6
 
     def cpu_seconds(self) -> float:
         """Of all its processes, living or ended."""
@@ -59,7 +60,7 @@ class Service:
 
     def _of_each(self, read: Callable[[psutil.Process], Any]) -> Iterator[Any]:
         for member in (self.api, *self.api.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
+            with suppress(psutil.Error):
                 yield read(member)
 
     @contextmanager
@@ -67,7 +68,7 @@ class Service:
         samples, done = [self.megabytes()], threading.Event()
 
         def sample() -> None:
-            while not done.wait(0.05):
+            while not done.wait(0.1):
                 samples.append(self.megabytes())
 
         sampler = threading.Thread(target=sample)

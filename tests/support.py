@@ -117,9 +117,11 @@ def run(*arguments, cwd=None, stdin=None, **settings):
 
 
 @contextmanager
-def process(*arguments, log=subprocess.DEVNULL, **settings):
+def process(*arguments, log=subprocess.DEVNULL, data_cap=None, **settings):
     """The installed command in the background; `serve` also gets a `url` and a `greeting`."""
     command = [COMMAND, *map(str, arguments)]
+    if data_cap:
+        command = ["sh", "-c", f'ulimit -d {data_cap // 1024} && exec "$@"', "sh", *command]
     env = environment(**{"port": 0, **settings})
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log, text=True) as child:
         try:

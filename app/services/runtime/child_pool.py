@@ -19,7 +19,7 @@ from bop_audit.errors import Unavailable
 # Each request to the fork server, and each answer, is one number. A request that brings a socket
 # asks for a new child on it, and gets its id. Any other names one to end, and gets its exit code.
 NUMBER = struct.Struct("q")
-_MOST_IDLE = 8
+_MOST_IDLE = max(4, os.cpu_count() or 1)
 _ENVIRONMENT = {
     # The children already share the cores, and each of these threads reserves memory.
     "OPENBLAS_NUM_THREADS": "1",

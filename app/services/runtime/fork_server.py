@@ -39,6 +39,7 @@ def main(temp_dir: Path | None) -> None:
     for name in _MODULES_WITH_TASKS:
         importlib.import_module(name)
     gc.freeze()  # or each child's first collection would copy the pages that they share
+    gc.set_threshold(50_000)  # or parsing JSON spends most of its time looking for cycles
 
     children: set[int] = set()
     with socket.socket(fileno=sys.stdin.fileno()) as parent, suppress(ConnectionError):
