@@ -10,14 +10,14 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks import calibration_scores, false_doubts
+from benchmarks import calibration_monitors, calibration_scores, false_doubts
 from benchmarks.study import LEVEL, allowed, heading, row
 from bop_audit.analysis import gains, planning
 from bop_audit.analysis.methods import methods_for
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
 from bop_audit.stats import bootstrap
-from bop_audit.tally.cleaned import ClassCounts, Comparison
+from bop_audit.tally.comparison import ClassCounts, Comparison
 
 EPSILON = 0.01
 GROUPS, ROWS = (1, 8, 64, 1024), (5, 50, 500, 10_000)
@@ -54,7 +54,7 @@ def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resample
     helped, hurt = (disagreement + gain) / 2, (disagreement - gain) / 2
     chances = np.column_stack([1 - disagreement, hurt, helped, 0 * gain])
     mistakes = rng.multinomial(rows, chances, size=(trials, len(rows)))
-    counts = Comparison({None: ClassCounts(mistakes.reshape(-1, 2, 2), None)}, {})
+    counts = Comparison(mistakes.size // 4, {None: ClassCounts(mistakes.reshape(-1, 2, 2), None)})
     condition = Condition(METRICS["error"], required)
     seen = condition.observe(counts)
     p_values = [
@@ -147,11 +147,12 @@ def _tests(prefix):
 
 
 def main():
-    streams = np.random.default_rng(0).spawn(4)
+    streams = np.random.default_rng(0).spawn(7)
     held = wrong_verdicts(streams[0])
     power(streams[1])
     held &= plans(streams[3])
     held &= calibration_scores.study(streams[2])
+    held &= calibration_monitors.study(streams[4])
     held &= false_doubts.study()
     print("\nEvery promised rate held." if held else "\nA promised rate was missed.")
     return 0 if held else 1

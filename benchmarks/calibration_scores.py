@@ -16,8 +16,8 @@ import bop_audit
 from benchmarks.study import LEVEL, allowed, heading, row
 from bop_audit.analysis import gains
 from bop_audit.analysis.methods import methods_for
-from bop_audit.library import local_limits
 from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.local import local_limits
 from bop_audit.tables.reading import read_table
 
 GROUPS = 8

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from bop_audit.client.routes import Client
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult
+    from bop_audit.rollouts import Rollout
 
 __all__ = [
     "Audit",
     "AuditError",
     "AuditResult",
     "Client",
+    "Rollout",
     "Tally",
     "__version__",
     "audit",
@@ -35,6 +37,7 @@ _MODULES = {
     "Audit": "results",
     "AuditResult": "results",
     "Client": "client.routes",
+    "Rollout": "rollouts",
     "Tally": "library",
     "audit": "library",
     "limits": "limits",

@@ -82,6 +82,7 @@ class Bins:
     rows: Floats
     mean: Floats
     spread: Floats  # the standard deviation inside the bin
+    weight: Floats | None = None  # of each row in the bin, where its group's heaviest row has 1
 
     @staticmethod
     def merged(
@@ -97,7 +98,11 @@ class Bins:
         group = np.concatenate([2 * first.group, 2 * second.group + 1])
         order = np.argsort(group, kind="stable")
         pairs = (first.rows, second.rows), (first.mean, second.mean), (first.spread, second.spread)
-        return Bins(2 * first.groups, group[order], *(np.concatenate(p)[order] for p in pairs))
+        rows, mean, spread = (np.concatenate(pair)[order] for pair in pairs)
+        weight = None
+        if first.weight is not None and second.weight is not None:
+            weight = np.concatenate([first.weight, second.weight])[order]
+        return Bins(2 * first.groups, group[order], rows, mean, spread, weight)
 
     def of(self, groups: Indices) -> "Bins":
         """These groups alone, numbered from 0. Their positions must rise."""
@@ -105,7 +110,9 @@ class Bins:
         numbers[groups] = np.arange(len(groups))
         group = numbers[self.group]
         kept = group >= 0
-        return Bins(len(groups), group[kept], self.rows[kept], self.mean[kept], self.spread[kept])
+        weight = None if self.weight is None else self.weight[kept]
+        rows, mean, spread = self.rows[kept], self.mean[kept], self.spread[kept]
+        return Bins(len(groups), group[kept], rows, mean, spread, weight)
 
     def negated(self) -> "Bins":
         return replace(self, mean=-self.mean)
@@ -115,8 +122,20 @@ class Bins:
         return replace(self, rows=self.rows * factor[self.group])
 
     def moments(self) -> tuple[Floats, Floats, Floats]:
-        """Each group's rows, mean and standard deviation."""
-        return _moments(self.group, self.rows, self.mean, self.spread, self.groups)
+        """Each group's rows, mean and standard deviation.
+
+        With weights, the deviation is the one that makes a mean of equal rows as uncertain.
+        """
+        if self.weight is None:
+            return _moments(self.group, self.rows, self.mean, self.spread, self.groups)
+        mass = self.rows * self.weight
+        rows, total, weighted = (
+            sum_by(self.group, each, self.groups) for each in (self.rows, mass, mass * self.mean)
+        )
+        centre = ratio(weighted, total)
+        deviations = self.spread**2 + (self.mean - centre[self.group]) ** 2
+        squares = sum_by(self.group, mass * self.weight * deviations, self.groups)
+        return rows, centre, ratio(np.sqrt(rows * squares), total)
 
 
 def _moments(
@@ -128,6 +147,8 @@ def _moments(
     return total, centre, np.sqrt(ratio(squares, total))
 
 
-def binary_size(values: Floats) -> Counts:
-    """A number for each value's sign and power of two: the first 12 bits of its float."""
-    return (np.ascontiguousarray(values + 0.0).view(np.uint64) >> np.uint64(52)).astype(np.int64)
+def binary_size(values: Floats, bits: int = 12) -> Counts:
+    """The first bits of each float. The first 12 are its sign and its power of two."""
+    return (np.ascontiguousarray(values + 0.0).view(np.uint64) >> np.uint64(64 - bits)).astype(
+        np.int64
+    )

@@ -19,6 +19,8 @@ class SpecKeywords(TypedDict, total=False):
     """Attribute columns. A number needs bins: `["sex", {"column": "age", "bins": [30, 50]}]`."""
     columns: Mapping[str, str | None]
     """The column for each role, where it has another name: `{"label": "y_true"}`."""
+    repeats: Literal["refuse", "average"]
+    """`average` makes the rows of one `columns.subject` in a group one observation."""
     join_on: str | None
     """The column of ids by which the tables `generic` and `personalized` are joined to `table`."""
     policy: str | None
@@ -57,6 +59,14 @@ class SpecKeywords(TypedDict, total=False):
     """Groups that must be covered, each with a value for every attribute."""
     exclude_groups: Sequence[Mapping[str, Value | None]]
     """Groups left out, on the record: `[{"sex": "unknown"}]`."""
+    fallback_groups: Sequence[Mapping[str, Value | None]]
+    """Groups that keep the generic model in a mixed release, chosen on other rows."""
+    explore: str | Sequence[str | Members]
+    """Further columns that form slices, but not groups. A number needs bins, as in `groups`."""
+    without: Mapping[str, str]
+    """For each attribute, predictions of the model trained without it: `{"race": "no_race"}`."""
+    worthwhile_gain: float | None
+    """The least overall gain worth asking for. By default, 1% of the generic model's risk."""
     bootstrap: Mapping[str, int]
     """Settings of the bootstrap: `{"resamples": 999, "seed": 0}`."""
     entropy: Members
@@ -84,8 +94,9 @@ def spec_document(keywords: Members) -> dict[str, Any]:
         except (AttributeError, PydanticSerializationError):
             detail = f"`{name}` must be made of text, numbers, lists and mappings."
             raise spec_error(detail, f"/{name}") from None
-    if isinstance(document.get("groups"), str):
-        document["groups"] = [document["groups"]]
+    for name in ("groups", "explore"):
+        if isinstance(document.get(name), str):
+            document[name] = [document[name]]
     return document
 
 

@@ -1,17 +1,14 @@
 """Audit and tally tables with no server and no database."""
 
 import os
-import sys
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from pydantic import ValidationError
-
 from bop_audit.analysis.audit import analyse
-from bop_audit.errors import Invalid, NotFound, UnknownFormat, spec_error
+from bop_audit.errors import UnknownFormat, spec_error
 from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
 from bop_audit.results import Audit, AuditResult, with_groups
 from bop_audit.schemas import audit as replies
@@ -19,6 +16,7 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.joining import Parts
+from bop_audit.tables.local import existing, local_limits, local_source
 from bop_audit.tables.reading import count_table, read_table, tally_in
 from bop_audit.tables.table import Progress
 from bop_audit.tally import raw
@@ -65,7 +63,7 @@ class Tally:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        counted = tally_in(_existing(path), local_limits(None))
+        counted = tally_in(existing(path), local_limits(None))
         if counted is None:
             raise UnknownFormat(
                 "unknown_format", f"{path} is not a tally file: make one with `make_tally`."
@@ -147,7 +145,7 @@ def run_audit(
         spec=spec,
         result=analysis.result,
     )
-    return with_groups(finished, analysis.groups)
+    return with_groups(finished, analysis.groups, analysis.slices)
 
 
 def source_and_spec(
@@ -162,29 +160,7 @@ def source_and_spec(
 
 
 def _source(table: object, limits: InputLimits) -> object:
-    if isinstance(table, str | os.PathLike):
-        path = _existing(table)
-        return tally_in(path, limits) or path
-    return table._counted if isinstance(table, Tally) else table
-
-
-def local_limits(changes: Mapping[str, int] | None) -> InputLimits:
-    """Nothing is uploaded, so a file may be of any size."""
-    try:
-        return InputLimits.model_validate({"max_upload_bytes": sys.maxsize, **(changes or {})})
-    except ValidationError:
-        names = ", ".join(name for name in InputLimits.model_fields if name.startswith("max_"))
-        detail = f"`input_limits` takes whole numbers above 0 for any of: {names}."
-        raise Invalid("invalid_parameter", detail) from None
-
-
-def _existing(name: str | os.PathLike[str]) -> Path:
-    path = Path(name).expanduser()
-    if not os.path.isfile(path):  # noqa: PTH113  # unlike Path's, it takes a name of any length
-        raise NotFound(
-            "file_not_found", f"There is no file at {str(path)[:200]!r}: check the path."
-        )
-    return path
+    return table._counted if isinstance(table, Tally) else local_source(table, limits)
 
 
 def _without_policy(document: dict[str, Any]) -> Spec:

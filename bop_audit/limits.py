@@ -3,6 +3,10 @@
 Each calculator takes `attributes=k` in place of `groups=2**k`, and whole numbers such as 8e9.
 """
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from bop_audit.analysis import calculators, planning
 from bop_audit.errors import Invalid
 from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
@@ -16,14 +20,31 @@ def testing(
     groups: float | None = None,
     attributes: int | None = None,
     epsilon: float | None = None,
+    sizes: Iterable[float] | None = None,
+    sd: float | None = None,
 ) -> TestingLimits:
     """Can any test tell a gain of `epsilon` in every group from none? Give two inputs or all.
 
+    `sizes` gives each group's rows, in place of `rows` and `groups`. For a loss that is no rate,
+    `sd` is the standard deviation of one person's gain. Both bear on `error_floor_for_sizes` alone.
+
     >>> testing(rows=8e9, epsilon=0.01).max_attributes
     18
+    >>> round(testing(sizes=[3, 5, 9], epsilon=0.2).error_floor_for_sizes, 4)
+    0.7136
     """
+    total, count = _whole("rows", rows), _groups(groups, attributes)
+    if sizes is None:
+        return calculators.testing_limits(rows=total, groups=count, epsilon=epsilon, sd=sd)
+    listed = [_whole("sizes", size) or 0 for size in sizes]
+    for size in listed or [0]:
+        calculators.check_count("sizes", size)
+    if total not in (None, sum(listed)) or count not in (None, len(listed)):
+        raise Invalid(
+            "invalid_parameter", "`sizes` gives the rows and the groups: leave those out."
+        )
     return calculators.testing_limits(
-        rows=_whole("rows", rows), groups=_groups(groups, attributes), epsilon=epsilon
+        rows=sum(listed), groups=len(listed), epsilon=epsilon, sizes=np.array(listed, float), sd=sd
     )
 
 

@@ -15,8 +15,10 @@ from bop_audit.report.group_table import attribute_names, figure_names, figures_
 from bop_audit.report.html import render_html
 from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
+from bop_audit.rollouts import Rollout, rollout_of
 from bop_audit.schemas import audit as replies
 from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_decision import Slice
 
 Format = Literal["html", "markdown", "csv"]
 GroupSource = Callable[[], Iterable[dict[str, Any]]]
@@ -29,6 +31,7 @@ class _Origin:
 
     audit: replies.Audit = field(compare=False)
     groups: GroupSource = field(compare=False)
+    slices: GroupSource = field(compare=False)
 
 
 class AuditResult(Result):
@@ -51,6 +54,16 @@ class AuditResult(Result):
             orient="row",
             infer_schema_length=None,
         )
+
+    def all_slices(self) -> list[Slice]:
+        """Every slice, where `slices.items` has only the first 100."""
+        if self.slices is None or self.slices.count == len(self.slices.items):
+            return [*self.slices.items] if self.slices else []
+        return [Slice.model_validate(record) for record in self._origin.slices()]
+
+    def rollout(self) -> Rollout:
+        """Who gets which model, as a document for the serving side that can also assign rows."""
+        return rollout_of(self._origin.audit, self._origin.groups())
 
     @overload
     def report(self, *, format: Format | None = None, min_group_size: int = 0) -> str: ...
@@ -110,11 +123,11 @@ class Audit(replies.Audit):
         return self.result._repr_html_() if self.result else None
 
 
-def with_groups(audit: replies.Audit, groups: GroupSource) -> Audit:
-    """The audit as the library hands it out. `groups` yields every group, in result order."""
+def with_groups(audit: replies.Audit, groups: GroupSource, slices: GroupSource) -> Audit:
+    """The audit as the library hands it out. The sources yield every record, in result order."""
     result = None
     if audit.result is not None:
         result = AuditResult.model_construct(**dict(audit.result))
-        result._origin = _Origin(audit, groups)
+        result._origin = _Origin(audit, groups, slices)
     fields: dict[str, Any] = {**dict(audit), "result": result}
     return Audit.model_construct(**fields)

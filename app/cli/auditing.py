@@ -5,80 +5,41 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import bop_audit
+from app.cli.spec_options import (
+    Calibration,
+    Cluster,
+    Explore,
+    GenericPart,
+    Groups,
+    JoinOn,
+    Metric,
+    PersonalizedPart,
+    Repeats,
+    SpecFile,
+    Stratum,
+    Subject,
+    Threshold,
+    Weight,
+    name_the_model,
+    pairs,
+    spec_document,
+)
 from app.cli.terminal import print_audit, progress_bar
 from app.config.settings import Settings, load_settings
 from app.services.audits.policies import bind_spec, guarantee_missing
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
-from bop_audit.schemas.spec import MetricName
-
-if TYPE_CHECKING:
-    from bop_audit.schemas.spec import Spec
-    from bop_audit.tally.raw import Tally
 
 commands = typer.Typer()
 _EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
-Format = Literal["text", "json", "markdown", "html"]
-SpecFile = Annotated[Path | None, Option("--spec", help="A JSON file with the spec.")]
-Groups = Annotated[str | None, Option(help="Attribute columns, with commas between them.")]
-Metric = Annotated[MetricName | None, Option(help="The loss to compare the models on.")]
-Threshold = Annotated[
-    float | None, Option(help="Read the models' columns as scores, positive from this value up.")
-]
-Calibration = Annotated[
-    bool | None, Option("--calibration", help="Also compare probabilities with outcomes.")
-]
-
-
-GenericPart = Annotated[
-    Path | None, Option("--generic", help="A file with ids and the generic model's predictions.")
-]
-PersonalizedPart = Annotated[
-    Path | None, Option("--personalized", help="The same for the personalized model.")
-]
-JoinOn = Annotated[
-    str | None, Option(help="The column of ids that joins those files to the table.")
-]
-
-
-def _spec_document(
-    settings: Settings, table: Path | None, spec_file: Path | None, groups: str | None, **flags: Any
-) -> dict[str, Any]:
-    """Flags override the spec file, which overrides what a tally file was made with."""
-    from bop_audit.tables.formats.json_text import parse_json
-    from bop_audit.tables.reading import tally_in
-
-    written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
-    if not isinstance(written, dict):
-        raise AuditError("invalid_spec", f"{spec_file} must hold a JSON object.")
-    if groups is not None:
-        flags["groups"] = [name.strip() for name in groups.split(",")]
-    tally = tally_in(table, settings) if table else None
-    document = (tally.shape.members() if tally else {}) | written | _given(flags)
-    if "groups" not in document and "policy" not in document:
-        raise typer.BadParameter(
-            "name the attribute columns, here or in --spec", param_hint="--groups"
-        )
-    return document
-
-
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
-
-
-def _name_the_model(document: dict[str, Any], name: str | None, version: str | None) -> None:
-    if given := _given({"name": name, "version": version}):
-        written = document.get("model")
-        document["model"] = (written if isinstance(written, dict) else {}) | given
-        if "name" not in document["model"] and "policy" not in document:
-            raise typer.BadParameter("it needs --model", param_hint="--model-version")
+Format = Literal["text", "json", "markdown", "html", "rollout"]
 
 
 @contextmanager
@@ -117,6 +78,19 @@ def audit(
     generic: GenericPart = None,
     personalized: PersonalizedPart = None,
     join_on: JoinOn = None,
+    weight: Weight = None,
+    subject: Subject = None,
+    repeats: Repeats = None,
+    cluster: Cluster = None,
+    stratum: Stratum = None,
+    explore: Explore = None,
+    without: Annotated[
+        list[str] | None,
+        Option(help="ATTRIBUTE=COLUMN: the predictions of the model trained without it."),
+    ] = None,
+    worthwhile_gain: Annotated[
+        float | None, Option(help="The least overall gain worth asking for attributes.")
+    ] = None,
     accept_doubt: Annotated[
         list[str] | None, Option(help="Overrule the doubt with this code, on the record.")
     ] = None,
@@ -154,6 +128,14 @@ def audit(
         "bounds": bounds,
         "calibration": calibration,
         "join_on": join_on,
+        "weight": weight,
+        "subject": subject,
+        "repeats": repeats,
+        "cluster": cluster,
+        "stratum": stratum,
+        "explore": explore,
+        "without": pairs(without),
+        "worthwhile_gain": worthwhile_gain,
         "accept_doubts": accept_doubt or None,
         "policy": policy,
     }
@@ -162,8 +144,8 @@ def audit(
         progress_bar("Reading") as progress,
     ):
         path, generic, personalized = paths
-        document = _spec_document(settings, path, spec_file, groups, **flags)
-        _name_the_model(document, model, model_version)
+        document = spec_document(settings, path, spec_file, groups, **flags)
+        name_the_model(document, model, model_version)
         if url is None:
             from bop_audit.library import run_audit
             from bop_audit.tables.joining import Parts
@@ -189,6 +171,8 @@ def audit(
         print_audit(finished)
     elif output == "json":
         typer.echo(finished.model_dump_json(indent=2).encode())
+    elif output == "rollout":
+        typer.echo(result.rollout().model_dump_json(indent=2).encode())
     elif url is None:
         typer.echo(result.report(format=output, min_group_size=min_group_size).encode())
     else:
@@ -223,11 +207,17 @@ def tally(
     generic: GenericPart = None,
     personalized: PersonalizedPart = None,
     join_on: JoinOn = None,
+    weight: Weight = None,
+    subject: Subject = None,
+    repeats: Repeats = None,
+    cluster: Cluster = None,
+    stratum: Stratum = None,
+    explore: Explore = None,
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
     from bop_audit.tables.joining import Parts
-    from bop_audit.tables.reading import count_table
+    from bop_audit.tables.reading import count_files, count_table
     from bop_audit.tables.spark.driver import tally_spark
     from bop_audit.tally.file import encode
 
@@ -246,7 +236,7 @@ def tally(
     # The limit on uploads is the very thing that a tally gets around.
     settings = load_settings().model_copy(update={"max_upload_bytes": sys.maxsize})
     first = paths[0] if engine == "local" else None
-    document = _spec_document(
+    document = spec_document(
         settings,
         first,
         spec_file,
@@ -255,6 +245,12 @@ def tally(
         threshold=threshold,
         calibration=calibration,
         join_on=join_on,
+        weight=weight,
+        subject=subject,
+        repeats=repeats,
+        cluster=cluster,
+        stratum=stratum,
+        explore=explore,
     )
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":
@@ -266,25 +262,7 @@ def tally(
         ):
             total = count_table(Parts(*joined), spec, settings, progress=progress)
     else:
-        total = _tally_files(paths, spec, settings)
+        with progress_bar("Reading") as progress:
+            total = count_files(paths, spec, settings, progress)
     size = output.write_bytes(encode(total))
     typer.echo(f"Wrote {output} ({size:,} bytes).", err=True)
-
-
-def _tally_files(paths: list[Path], spec: "Spec", settings: Settings) -> "Tally":
-    from bop_audit.tables.reading import count_table
-    from bop_audit.tally.raw import add
-
-    parts: list[Tally] = []
-    with progress_bar("Reading") as show:
-
-        def progress(done: float) -> None:
-            show((len(parts) + done) / len(paths))
-
-        for path in paths:
-            try:
-                parts.append(count_table(path, spec, settings, progress=progress))
-            except AuditError as error:
-                error.detail = f"{path}: {error.detail}"
-                raise
-    return add(parts)

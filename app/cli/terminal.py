@@ -15,9 +15,11 @@ from rich.table import Table
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_base import GroupName
 from bop_audit.schemas.result_benefit import Benefit
 
 _SHOWN = 20
+_SLICES_SHOWN = 5
 _STYLES = {"certified": "bold green", "violated": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -45,6 +47,8 @@ def print_audit(audit: Audit) -> None:
     console = Console(markup=False, emoji=False, highlight=False, width=width)
     style = _STYLES.get(result.verdict or "", "bold")
     console.print(f"Verdict: {result.verdict or 'none'}", style=style)
+    if result.decision:
+        console.print(f"Action: {result.decision.action}", style="bold")
     console.print(inert(result.summary))
     if result.bop:
         metric = METRICS.get(audit.spec.metric)  # a newer service may know more of them
@@ -53,11 +57,16 @@ def print_audit(audit: Audit) -> None:
             console.print(f"The bounds are {'' if result.guaranteed else 'not '}guaranteed.")
     for guard in result.guards:
         console.print(f"Guard on {guard.metric}: {guard.verdict}")
+    slices = result.slices.items[:_SLICES_SHOWN] if result.slices else []
+    for each in (each for each in slices if each.finding == "violated"):
+        console.print(f"Violated slice: {_name(each.group)}")
+    for attribute in result.attributes or ():
+        console.print(f"Attribute {inert(attribute.attribute)}: {attribute.finding}")
     if result.envy:
         console.print(f"Envy-freeness: {result.envy.verdict}")
     for total in result.calibration.overall if result.calibration else ():
         console.print(
-            f"Calibration, {total.model} model: {total.observed:,} positives observed, "
+            f"Calibration, {total.model} model: {total.observed:,.0f} positives observed, "
             f"{total.expected:,.1f} expected"
         )
     for parity in [] if result.bop else result.parity or []:
@@ -72,6 +81,10 @@ def print_audit(audit: Audit) -> None:
         console.print(f"Warning: {inert(warning.detail)}", style="yellow")
     if audit.record_hash:
         console.print(f"Stored as audit {audit.id}", style="dim")
+
+
+def _name(group: GroupName) -> str:
+    return inert(", ".join(f"{k}: {'(missing)' if v is None else v}" for k, v in group.items()))
 
 
 def _group_table(result: Result, bop: Benefit, in_points: bool) -> Table:
@@ -90,14 +103,16 @@ def _group_table(result: Result, bop: Benefit, in_points: bool) -> Table:
     for heading in ("Rows", "Gain", "Lower", "Upper"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Finding", no_wrap=True)
+    if result.decision:
+        table.add_column("Gets", no_wrap=True)
     for group in groups:
-        values = group.group.items()
         table.add_row(
-            inert(", ".join(f"{k}: {'(missing)' if v is None else v}" for k, v in values)),
+            _name(group.group),
             f"{group.rows:,}",
             figure(group.gain),
             figure(group.lower, math.floor),
             figure(group.upper, math.ceil),
-            group.finding,
+            group.finding or "not judged",
+            *[group.rollout] * bool(result.decision),
         )
     return table

@@ -6,11 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bop_audit.analysis import benefit, gains
+from bop_audit.analysis.attributes import attributes_section
 from bop_audit.analysis.calibration import calibration_section, totals
+from bop_audit.analysis.decision import decision_section, released_groups
+from bop_audit.analysis.decision_words import decision_notices
 from bop_audit.analysis.envy import envy_section
 from bop_audit.analysis.groups import GroupTable, Record
 from bop_audit.analysis.inequality import entropy_section, parity_section
 from bop_audit.analysis.notices import notices, unguarded_harms
+from bop_audit.analysis.sampling import sample_fields
+from bop_audit.analysis.slices import PEOPLE_SPAN, SliceTable, slices_section
 from bop_audit.analysis.summary import summarise
 from bop_audit.analysis.tradeoff import tradeoff_section
 from bop_audit.arrays import Indices
@@ -30,6 +35,11 @@ class Analysis:
     result: Result
     _table: GroupTable
     _order: Indices
+    _slices: SliceTable | None
+
+    def slices(self) -> Iterator[Record]:
+        """Every slice in result order, as a plain record with the members of `Slice`."""
+        return self._slices.records() if self._slices else iter(())
 
     def groups(self) -> Iterator[Record]:
         """Every group in result order, as a plain record with the members of `GroupResult`."""
@@ -45,7 +55,15 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     parity, rates = parity_section(tally, spec, level)
     tradeoff, tradeoff_notices = tradeoff_section(tally, spec)
 
-    table = GroupTable(tally, spec, seen, main, entropy_by_group, rates, totals(tally, level))
+    released = decision = slices = slice_table = attributes = None
+    if main is not None and tally.method_version >= 2:
+        released = released_groups(tally, assessments)
+        decision = decision_section(tally, spec, assessments, released)
+        slices, slice_table = slices_section(tally, spec, main)
+        attributes = attributes_section(tally, main, decision.worthwhile_gain)
+
+    calibration = totals(tally, level)
+    table = GroupTable(tally, spec, seen, main, entropy_by_group, rates, calibration, released)
     order = table.order()
     first = order[:GROUPS_SHOWN].tolist()
     blocking = [] if main is None else main.blocking[: benefit.BLOCKING_SHOWN].tolist()
@@ -58,11 +76,15 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
             Doubt(code=each.code, detail=each.detail, accepted=each.code in spec.accept_doubts)
             for each in tally.doubts
         ],
+        decision=decision,
         data=_data(tally),
         bop=main and benefit.benefit_section(tally, spec, main, [shown[i] for i in blocking]),
         guards=[benefit.guard_section(tally, spec, guard) for guard in assessments[1:]],
         groups=[shown[i] for i in first],
-        limits=main and benefit.limits_section(spec, main.observed),
+        slices=slices,
+        slices_reason=PEOPLE_SPAN if tally.slicing and tally.slicing.people_span else None,
+        attributes=attributes,
+        limits=main and benefit.limits_section(spec, main),
         entropy=entropy,
         parity=parity,
         envy=envy_section(tally, spec, level),
@@ -75,11 +97,12 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     # The words come last, since they speak of the figures above.
     harms = unguarded_harms(tally, spec, level)
     found = [*tally.notices, *notices(tally, spec, result, assessments, harms), *tradeoff_notices]
+    found += decision_notices(result)
     words = {
         "summary": summarise(tally, spec, result, seen, assessments, harms, found),
         "warnings": [AuditWarning(code=notice.code, detail=notice.detail) for notice in found],
     }
-    return Analysis(result.model_copy(update=words), table, order)
+    return Analysis(result.model_copy(update=words), table, order, slice_table)
 
 
 def _compare(
@@ -90,7 +113,8 @@ def _compare(
         return None, []
     if len(spec.models) < 2:
         return spec.condition.observe(tally.models), []
-    assessments = gains.assess_together(tally.models, gains.conditions_of(tally, spec), level)
+    conditions = gains.conditions_of(tally, spec)
+    assessments = gains.assess_together(tally.models, conditions, level, tally.judged)
     assessments = [replace(each, doubted=gains.is_doubted(tally, spec)) for each in assessments]
     return assessments[0].observed, assessments
 
@@ -112,4 +136,5 @@ def _data(tally: CleanTally) -> DataSummary:
         classes=list(tally.classes),
         positive_label=tally.positive_label,
         digest=tally.digest,
+        **sample_fields(tally),
     )

@@ -8,8 +8,11 @@ from bop_audit.analysis import calculators
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment, assess, count_findings
 from bop_audit.analysis.groups import gain_records
-from bop_audit.analysis.methods import AucDirichlet, Dirichlet, Method, methods_for
-from bop_audit.metrics.observations import Disagreements, Observed
+from bop_audit.analysis.methods import methods_for
+from bop_audit.analysis.row_methods import AucDirichlet, Dirichlet, Method
+from bop_audit.analysis.sampling import not_independent
+from bop_audit.analysis.survey_methods import for_independent_rows
+from bop_audit.metrics.observations import Disagreements
 from bop_audit.schemas.result_benefit import (
     Benefit,
     BootstrapTest,
@@ -22,6 +25,7 @@ from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.result_limits import CurvePoint, Limits
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import bootstrap, sample_limits
+from bop_audit.stats.survey import effective_rows
 from bop_audit.tally.cleaned import CleanTally
 
 BLOCKING_SHOWN = 20
@@ -35,11 +39,12 @@ def benefit_section(
     return Benefit(
         **_smallest_gain(tally, spec, assessment),
         rows=int(seen.rows.sum()),
+        effective_rows=seen.weights and float(effective_rows(*np.sum(seen.weights, axis=1))),
         generic_risk=figure(seen.overall("baseline_risk")),
         personalized_risk=figure(seen.overall("risk")),
         confirmed_count=int(assessment.confirmed.sum()),
         blocking_groups=blocking,
-        tests=_decisions(spec, assessment),
+        tests=_decisions(tally, spec, assessment),
     )
 
 
@@ -54,14 +59,28 @@ def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> Guar
     )
 
 
-def limits_section(spec: Spec, seen: Observed) -> Limits | None:
-    rows, groups = int(seen.rows.sum()), int(np.count_nonzero(seen.rows))
-    if not spec.condition.metric.is_rate or not rows:
+def limits_section(spec: Spec, assessment: Assessment) -> Limits | None:
+    seen = assessment.observed
+    used = assessment.judged & (seen.rows > 0)
+    if not spec.condition.metric.is_rate or not used.any():
         return None
+    rows, groups, by_group = (
+        int(seen.rows[used].sum()),
+        int(used.sum()),
+        seen.rows[used].astype(float),
+    )
+    if seen.weights is not None:
+        weights = np.array(seen.weights)[:, used]
+        rows, by_group = (
+            round(float(effective_rows(*weights.sum(axis=1)))),
+            effective_rows(*weights),
+        )
     allowance = sample_limits.allowance_for_testing(spec.epsilon)
     sizes = [2**power for power in range(max(groups.bit_length() + 4, 11))]
     return Limits(
-        testing=calculators.testing_limits(rows=rows, groups=groups, epsilon=spec.epsilon),
+        testing=calculators.testing_limits(
+            rows=rows, groups=groups, epsilon=spec.epsilon, sizes=by_group
+        ),
         estimation=calculators.estimation_limits(rows=rows, groups=groups, mse=AUDIT_MSE),
         curve=[
             CurvePoint(groups=size, min_rows=needed)
@@ -72,14 +91,17 @@ def limits_section(spec: Spec, seen: Observed) -> Limits | None:
 
 
 def how_bounded(method: Method) -> dict[str, Any]:
-    reach = method.reach if isinstance(method, Dirichlet | AucDirichlet) else None
+    inner = for_independent_rows(method)
+    reach = inner.reach if isinstance(inner, Dirichlet | AucDirichlet) else None
     return {"method": method.name, "guaranteed": method.guaranteed, "reach": reach}
 
 
 def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dict[str, Any]:
     seen = assessment.observed
     estimate, lower, upper = map(figure, assessment.smallest())
-    worst = None if estimate is None else named(tally, spec, int(np.nanargmin(seen.gain)))
+    judged = assessment.judged
+    gains = np.where(judged, seen.gain, np.nan)
+    worst = None if estimate is None else named(tally, spec, int(np.nanargmin(gains)))
     return {
         "verdict": assessment.verdict,
         "required_gain": assessment.required,
@@ -90,32 +112,41 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
         **{name: figure(seen.overall(name)) for name in seen.extra},
         **how_bounded(assessment.method),
         "worst_group": worst,
-        # NumPy's argmin stops at the first NaN, which is the first group without bounds.
         "least_certain_group": (
-            named(tally, spec, int(assessment.lower.argmin())) if tally.groups else None
+            named(tally, spec, assessment.least_certain) if tally.groups else None
         ),
-        "findings": count_findings(assessment.certified, assessment.violated),
+        "findings": count_findings(assessment.certified[judged], assessment.violated),
         "blocking_count": len(assessment.blocking),
     }
 
 
-def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
-    gains = assessment.observed.gain
+def _decisions(tally: CleanTally, spec: Spec, assessment: Assessment) -> Decisions:
+    judged = assessment.judged
+    gains = assessment.observed.gain[judged]
     condition, level = assessment.condition, assessment.level
     others = methods_for(assessment.observed, condition)[1:]
     tests = {
         each.method.name: PairedTest(
             rejects_null=each.verdict == "certified",
-            p_value=figure(each.p_value.max()) if len(gains) else None,
+            p_value=figure(each.p_value[judged].max()) if len(gains) else None,
         )
-        for each in [assessment, *(assess(condition, m, level=level, family=1) for m in others)]
+        for each in [
+            assessment,
+            *(assess(condition, m, level=level, family=1, judged=judged) for m in others),
+        ]
     }
-    resampled, reason = _bootstrap(spec, assessment)
+    left_out = (
+        not_independent(tally) if assessment.metric.is_rate and "melded" not in tests else None
+    )
+    resampled, reason = (None, left_out) if left_out else _bootstrap(spec, assessment)
     return Decisions(
         threshold=ThresholdTest(
             rejects_null=bool(len(gains) and gains.min() > spec.epsilon), epsilon=spec.epsilon
         ),
         mcnemar=tests.get("melded"),
+        mcnemar_reason=left_out,
+        survey_t=tests.get("survey_t"),
+        clustered=tests.get("clustered"),
         paired_t=tests.get("paired_t"),
         dirichlet=tests.get("dirichlet"),
         delong=tests.get("delong"),
@@ -126,7 +157,8 @@ def _decisions(spec: Spec, assessment: Assessment) -> Decisions:
 
 def _bootstrap(spec: Spec, assessment: Assessment) -> tuple[BootstrapTest | None, str | None]:
     seen, resamples = assessment.observed, spec.bootstrap.resamples
-    groups = np.count_nonzero(seen.rows)
+    judged = assessment.judged
+    groups = np.count_nonzero(seen.rows[judged])
     if not isinstance(seen.sample, Disagreements):
         return None, "The bootstrap test is only for `error`, `fpr` and `fnr`."
     if resamples == 0:
@@ -144,9 +176,9 @@ def _bootstrap(spec: Spec, assessment: Assessment) -> tuple[BootstrapTest | None
     p_value = 1.0
     if groups:
         p_value = bootstrap.p_value(
-            seen.sample.helped,
-            seen.sample.hurt,
-            seen.rows,
+            seen.sample.helped[judged],
+            seen.sample.hurt[judged],
+            seen.rows[judged],
             required=assessment.required,
             resamples=resamples,
             seed=spec.bootstrap.seed,

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bop_audit.analysis import gains
-from bop_audit.analysis.methods import AucDirichlet, AucMethod, Dirichlet, Student
+from bop_audit.analysis.row_methods import AucDirichlet, DeLong, Dirichlet, Student
+from bop_audit.analysis.survey_methods import Clustered, SurveyT, for_independent_rows
 from bop_audit.analysis.wording import UP, number
+from bop_audit.metrics.observations import Placements
 from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import Spec
@@ -42,14 +44,27 @@ def bound_notices(
 
 
 def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
-    method, words = assessment.method, assessment.metric.words
+    method, words = for_independent_rows(assessment.method), assessment.metric.words
+    if isinstance(assessment.method, Clustered):
+        yield Notice(
+            "approximate_bounds",
+            f"Bounds on {words} are not guaranteed. They allow for how much the sampled clusters "
+            "differ, but not for a kind of cluster that the sample has missed. That matters most "
+            "for a group with few `degrees_of_freedom`.",
+        )
+    if assessment.observed.weights is not None and not assessment.condition.asymptotic:
+        yield Notice(
+            "approximate_bounds",
+            f"Bounds on {words} are not guaranteed. They allow for one unseen person with the "
+            "largest weight in the group, but not for a heavier one.",
+        )
     if isinstance(method, Student) and not assessment.condition.asymptotic:
         yield Notice(
             "tally_without_histogram",
             "Some of these rows come from a tally file of version 1, which has no histogram of "
             "gains. So the bounds are Student's. Tally the rows again for conservative bounds.",
         )
-    if isinstance(method, Dirichlet) and not method.guaranteed:
+    if isinstance(method, Dirichlet) and not method.reach_is_known:
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} are not guaranteed. They allow for a person who loses as much as "
@@ -63,16 +78,16 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
             f"group's {words} ranks its own people only, so it cannot see scores that are too high "
             "or too low for a whole group. A guard on `brier` can.",
         )
-    elif not method.guaranteed:
-        source = "Student's t" if isinstance(method, Student) else "DeLong's method"
+    elif isinstance(method, Student | SurveyT | DeLong):
+        source = "DeLong's method" if isinstance(method, DeLong) else "Student's t"
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} come from {source} and are approximate. With skewed losses, where "
             "a few rows carry much of the loss, a wrong `certified` or `violated` can be far "
             "likelier than the confidence says, even with a thousand rows in a group.",
         )
-    if isinstance(method, AucMethod):
-        widest = np.fmax.reduce(method.placements.rounding, initial=0)
+    if isinstance(sample := assessment.observed.sample, Placements):
+        widest = np.fmax.reduce(sample.rounding[assessment.judged], initial=0)
         if widest > _TOLERABLE_ROUNDING:
             yield Notice(
                 "crowded_scores",
@@ -83,7 +98,7 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
 
 
 def _about_the_reach(assessment: gains.Assessment) -> Notice:
-    method, other = assessment.method, assessment.metric.without_reach
+    method, other = for_independent_rows(assessment.method), assessment.metric.without_reach
     assert isinstance(method, Dirichlet)
     choice = f", or audit `{other}` without one, which gives up the guarantee" if other else ""
     return Notice(

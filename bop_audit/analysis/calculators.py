@@ -1,6 +1,9 @@
 """The two limit calculators: what some amount of data can tell at best."""
 
+import numpy as np
+
 from bop_audit.analysis.wording import DOWN, UP, amount, counted, number, people
+from bop_audit.arrays import Floats
 from bop_audit.errors import Invalid
 from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result_limits import EstimationLimits, TestingLimits
@@ -12,16 +15,25 @@ _ESTIMATION_RANGE = "The bounds hold only from 4 groups up to 2^(rows per group 
 
 
 def testing_limits(
-    *, rows: int | None = None, groups: int | None = None, epsilon: float | None = None
+    *,
+    rows: int | None = None,
+    groups: int | None = None,
+    epsilon: float | None = None,
+    sizes: Floats | None = None,
+    sd: float | None = None,
 ) -> TestingLimits:
+    """`sizes` are those of the `groups`, which are otherwise taken to be equal."""
     _check_inputs(rows, groups, "epsilon", epsilon)
-    if epsilon is not None:
+    if epsilon is not None and sd is None:
         require_parameter(
             0 < abs(epsilon) <= 0.5, "epsilon", "between -0.5 and 0.5, and not 0", epsilon
         )
+    sharper = _floor_for_sizes(rows, groups, epsilon, sizes, sd)
     floor = out = most = fewest = smallest = None
     sentences, reasons = [], []
-    if epsilon is not None:
+    if epsilon is not None and abs(epsilon) > 0.5:
+        reasons.append("The paper's figures are for rates, on which no gain is that large.")
+    elif epsilon is not None:
         allowance = sample_limits.allowance_for_testing(epsilon)
         gain = f"a gain of {amount(abs(epsilon), ERROR)}"
         if rows is not None and groups is not None:
@@ -53,12 +65,21 @@ def testing_limits(
                 f"With {people(rows)} in {counted(groups, 'group')}, "
                 + (f"no {size} can be tested reliably." if smallest else "no gain is ruled out.")
             )
+    if sharper is not None and (sd is not None or (sharper > 0.5 and not out)):
+        kind = "" if sd is None else f", and gains with a standard deviation of {number(sd)}"
+        sentence = (
+            f"For groups of these sizes{kind}, the two error rates of any test add up to at least "
+            f"{number(sharper, 2, DOWN)} on the hardest data."
+        )
+        sentences = [*sentences, sentence] if sd is None else [sentence]
     caution = "This is a worst case, and meeting it promises no verdict: plan a size for that."
     return TestingLimits(
         rows=rows,
         groups=groups,
         epsilon=epsilon,
+        sd=sd,
         error_floor=floor,
+        error_floor_for_sizes=sharper,
         ruled_out=out,
         max_groups=most,
         max_attributes=_attributes(most),
@@ -67,6 +88,31 @@ def testing_limits(
         reason=" ".join(reasons) or None,
         summary=" ".join([*sentences, *reasons, caution]),
     )
+
+
+def _floor_for_sizes(
+    rows: int | None,
+    groups: int | None,
+    epsilon: float | None,
+    sizes: Floats | None,
+    sd: float | None,
+) -> float | None:
+    if rows is None or groups is None or epsilon is None:
+        if sd is not None:
+            raise Invalid(
+                "invalid_parameter",
+                "`sd` needs `epsilon`, and `sizes` or both `rows` and `groups`.",
+            )
+        return None
+    if sd is None:
+        evidence = sample_limits.allowance_for_testing(epsilon)
+    else:
+        require_parameter(1e-60 <= sd <= 1e60, "sd", "above 0", sd)
+        require_parameter(1e-60 <= abs(epsilon) <= 1e60, "epsilon", "a gain other than 0", epsilon)
+        evidence = (epsilon / sd) ** 2
+    if sizes is None:
+        return sample_limits.error_floor_for_sizes(np.array([rows / groups]), evidence, groups)
+    return sample_limits.error_floor_for_sizes(sizes, evidence)
 
 
 def estimation_limits(

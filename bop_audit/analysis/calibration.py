@@ -11,7 +11,8 @@ from bop_audit.schemas.result_calibration import Calibration, Curves, ModelCurve
 from bop_audit.schemas.result_groups import ObservedAndExpected
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import calibration
-from bop_audit.tally.cleaned import CleanTally, ScoreCells
+from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.comparison import ScoreCells
 from bop_audit.tally.shape import SCORE_STEPS
 
 GROUPS_DRAWN = 8
@@ -23,7 +24,7 @@ _THRESHOLDS = _STEPS / SCORE_STEPS
 def totals(tally: CleanTally, level: float) -> dict[ModelRole, Floats]:
     """For each model: observed, expected, their ratio and its two ends, each by group."""
     return {
-        role: _totals(cells, cells.group, len(tally.groups), level)
+        role: _totals(tally, cells, cells.group, len(tally.groups), level)
         for role, cells in _by_model(tally).items()
     }
 
@@ -31,7 +32,7 @@ def totals(tally: CleanTally, level: float) -> dict[ModelRole, Floats]:
 def total_records(model: ModelRole, found: Floats) -> list[dict[str, Any]]:
     names = "expected", "ratio", "lower", "upper"
     return [
-        {"model": model, "observed": int(observed), **dict(zip(names, rest, strict=True))}
+        {"model": model, "observed": _whole_if_so(observed), **dict(zip(names, rest, strict=True))}
         for observed, *rest in figures(found.T)
     ]
 
@@ -45,7 +46,9 @@ def calibration_section(
     drawn = order[tally.rows[order] > 0][:GROUPS_DRAWN].tolist() if len(order) > 1 else []
     return Calibration(
         overall=[
-            ObservedAndExpected(**total_records(role, _totals(cells, 0 * cells.group, 1, level))[0])
+            ObservedAndExpected(
+                **total_records(role, _totals(tally, cells, 0 * cells.group, 1, level))[0]
+            )
             for role, cells in models.items()
         ],
         thresholds=_THRESHOLDS.tolist(),
@@ -58,14 +61,24 @@ def _by_model(tally: CleanTally) -> dict[ModelRole, ScoreCells]:
 
 
 def _sums(cells: ScoreCells, index: Indices, size: int) -> Floats:
-    """The rows, positives and sum of probabilities at each index."""
-    columns = cells.count, cells.count * cells.positive, cells.sums["score"]
+    """The people at each index; and their weight, its positive part and its sum of scores."""
+    columns = cells.people, cells.mass, cells.mass * cells.positive, cells.sums["score"]
     return np.array([sum_by(index, column, size) for column in columns])
 
 
-def _totals(cells: ScoreCells, group: Indices, groups: int, level: float) -> Floats:
-    rows, observed, expected = _sums(cells, group, groups)
-    counts = np.array([observed, *calibration.exact_interval(observed, rows, level)])
+def _whole_if_so(count: float) -> float:
+    return int(count) if count.is_integer() else count
+
+
+def _totals(
+    tally: CleanTally, cells: ScoreCells, group: Indices, groups: int, level: float
+) -> Floats:
+    people, mass, *sums = _sums(cells, group, groups)
+    # Weights are scaled to a mean of 1 in each group, so that their unit does not matter.
+    observed, expected = np.array(sums) * np.nan_to_num(ratio(people, mass))
+    counts = np.array([observed, *np.full((2, groups), np.nan)])
+    if tally.sampling.is_plain:
+        counts[1:] = calibration.exact_interval(observed, people, level)
     with np.errstate(over="ignore"):
         return np.array([observed, expected, *ratio(counts, expected)])
 
@@ -77,15 +90,15 @@ def _curves(tally: CleanTally, spec: Spec, group: int | None) -> Curves:
         [step] = (
             cells.steps if group is None else np.where(cells.group == group, cells.steps, steps)
         )
-        rows, positives, expected = _sums(cells, step, steps + 1)[:, :steps]
-        people = rows.sum()
-        reaching = np.cumsum([positives[::-1], (rows - positives)[::-1]], axis=1)[:, ::-1] / people
-        parts = zip(*calibration.reliability(rows, positives, expected), strict=True)
+        people, mass, positives, expected = _sums(cells, step, steps + 1)[:, :steps]
+        by_label = np.array([positives, mass - positives]) / mass.sum()
+        reaching = np.cumsum(by_label[:, ::-1], axis=1)[:, ::-1]
+        parts = zip(*calibration.reliability(people, mass, positives, expected), strict=True)
         models.append(
             ModelCurves(
                 model=role,
                 reliability=[
-                    ReliabilityPoint(rows=int(size), predicted=predicted, observed=observed)
+                    ReliabilityPoint(rows=round(size), predicted=predicted, observed=observed)
                     for size, predicted, observed in parts
                 ],
                 net_benefit=calibration.net_benefit(
@@ -95,7 +108,7 @@ def _curves(tally: CleanTally, spec: Spec, group: int | None) -> Curves:
         )
     return Curves(
         group=None if group is None else named(tally, spec, group),
-        rows=int(people),
+        rows=round(people.sum()),
         treat_all=calibration.net_benefit(reaching[0, :1], reaching[1, :1], _THRESHOLDS).tolist(),
         models=models,
     )

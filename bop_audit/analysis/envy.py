@@ -8,7 +8,8 @@ from bop_audit.analysis import gains
 from bop_audit.analysis.benefit import how_bounded
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.groups import assessed_columns, transposed
-from bop_audit.analysis.methods import Obstacle, methods_for
+from bop_audit.analysis.methods import methods_for
+from bop_audit.analysis.row_methods import Obstacle
 from bop_audit.metrics.observations import Observed, RealGains
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
 from bop_audit.schemas.spec import Spec

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bop_audit.analysis.methods import AucMethod, Dirichlet, Method, Obstacle, methods_for
+from bop_audit.analysis.methods import methods_for
+from bop_audit.analysis.row_methods import AucMethod, Dirichlet, Method, Obstacle
+from bop_audit.analysis.survey_methods import Clustered, for_independent_rows
 from bop_audit.arrays import Counts, Flags, Floats, Indices
 from bop_audit.metrics.definition import Condition, Metric
 from bop_audit.metrics.observations import Disagreements, Observed
@@ -14,7 +16,8 @@ from bop_audit.schemas.result_base import Verdict
 from bop_audit.schemas.result_benefit import FindingCounts
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import holm, melded, planner
-from bop_audit.tally.cleaned import CleanTally, Comparison
+from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Assessment:
         return np.asarray(self.obstacle == Obstacle.NONE)
 
     @cached_property
+    def judged(self) -> Flags:
+        return np.asarray(self.obstacle != Obstacle.FALLBACK)
+
+    @property
+    def all_bounded(self) -> bool:
+        return bool(self.bounded[self.judged].all())
+
+    @cached_property
     def certified(self) -> Flags:
         return self.lower > self.required
 
@@ -63,21 +74,32 @@ class Assessment:
     def blocking(self) -> Indices:
         """Violated groups, then by lower bound; those without one come last."""
         order = np.lexsort((self.lower, ~self.violated))
-        return order[~self.certified[order]]
+        return order[(self.judged & ~self.certified)[order]]
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of(self.certified & (not self.doubted), self.violated)
+        return verdict_of(self.certified[self.judged] & (not self.doubted), self.violated)
 
-    def findings(self, at: Indices) -> list[Verdict]:
-        names: tuple[Verdict, ...] = ("inconclusive", "certified", "violated")
-        return [names[code] for code in (self.certified[at] + 2 * self.violated[at]).tolist()]
+    def findings(self, at: Indices) -> list[Verdict | None]:
+        names: tuple[Verdict | None, ...] = ("inconclusive", "certified", "violated", None)
+        codes = self.certified[at] + 2 * self.violated[at] + 3 * ~self.judged[at]
+        return [names[code] for code in codes.tolist()]
 
     def smallest(self) -> tuple[float, float, float]:
-        return smallest(self.observed.gain, self.lower, self.upper)
+        judged = self.judged
+        return smallest(self.observed.gain[judged], self.lower[judged], self.upper[judged])
+
+    @property
+    def least_certain(self) -> int:
+        """The group with the lowest bound. NumPy's argmin stops at the first without one."""
+        return int(np.where(self.judged, self.lower, np.inf).argmin())
 
     @cached_property
     def standard_error(self) -> Floats | None:
+        if self.observed.survey is not None:
+            return np.where(
+                np.isnan(self.observed.gain), np.nan, self.observed.survey.standard_error
+            )
         return self.method.standard_error() if isinstance(self.method, AucMethod) else None
 
     @cached_property
@@ -125,12 +147,19 @@ def conditions_of(tally: CleanTally, spec: Spec) -> list[Condition]:
     return spec.conditions
 
 
-def assess(condition: Condition, method: Method, *, level: float, family: int) -> Assessment:
+def assess(
+    condition: Condition,
+    method: Method,
+    *,
+    level: float,
+    family: float,
+    judged: Flags | bool = True,
+) -> Assessment:
     """`family` counts the bounded groups that could each fail the model, these among them."""
-    obstacle = method.obstacles()
+    obstacle = np.where(judged, method.obstacles(), Obstacle.FALLBACK)
     at = np.flatnonzero(obstacle == Obstacle.NONE)
     found = method.bounds(
-        at, required=condition.required_gain, level=level, upper_level=level / max(family, 1)
+        at, required=condition.required_gain, level=level, upper_level=level / (family or 1)
     )
     lower, upper, p_value = np.full((3, len(obstacle)), np.nan)
     lower[at], upper[at], p_value[at] = found.lower, found.upper, found.p_value
@@ -138,13 +167,16 @@ def assess(condition: Condition, method: Method, *, level: float, family: int) -
 
 
 def assess_together(
-    comparison: Comparison, conditions: Sequence[Condition], level: float
+    comparison: Comparison,
+    conditions: Sequence[Condition],
+    level: float,
+    judged: Flags | bool = True,
 ) -> list[Assessment]:
     """Assess a metric and its guards, which share one chance of a false `violated`."""
     methods = [methods_for(condition.observe(comparison), condition)[0] for condition in conditions]
-    family = sum(int((method.obstacles() == Obstacle.NONE).sum()) for method in methods)
+    family = sum(int(((method.obstacles() == Obstacle.NONE) & judged).sum()) for method in methods)
     each = [
-        assess(condition, method, level=level, family=family)
+        assess(condition, method, level=level, family=family, judged=judged)
         for condition, method in zip(conditions, methods, strict=True)
     ]
     # A rollout group by group must not reach a group that fails a guard.
@@ -163,22 +195,29 @@ def blocked_only_by_reach(assessments: list[Assessment]) -> list[Assessment]:
     """The conditions that block a certificate, if each would pass with its reach from the rows."""
     blocking = [each for each in assessments if each.verdict != "certified"]
     for each in blocking:
-        method = each.method
+        method = for_independent_rows(each.method)
         if not (isinstance(method, Dirichlet) and 0 < method.gains.largest < method.reach):
             return []
-        if not (each.bounded.all() and (each.observed.gain > each.required).all()):
+        if not (each.all_bounded and each.smallest()[0] > each.required):
             return []
-        from_rows = replace(method, reach=method.gains.largest, guaranteed=False)
-        if assess(each.condition, from_rows, level=each.level, family=1).verdict != "certified":
+        from_rows: Method = replace(method, reach=method.gains.largest, reach_is_known=False)
+        if isinstance(each.method, Clustered):
+            from_rows = replace(each.method, independent=from_rows)
+        again = assess(each.condition, from_rows, level=each.level, family=1, judged=each.judged)
+        if again.verdict != "certified":
             return []
     return blocking
 
 
-def harmed(seen: Observed, level: float) -> Indices:
+def harmed(seen: Observed, rate: Condition, level: float) -> Indices:
     """Groups that would be `violated` on this rate alone at a required gain of 0, worst first."""
-    assert isinstance(seen.sample, Disagreements)
-    helped, hurt = seen.sample.helped, seen.sample.hurt
-    at = np.flatnonzero(hurt > helped)
-    p_values = melded.mcnemar(hurt[at].astype(float), helped[at].astype(float))
-    at = at[p_values < level / max(int(np.count_nonzero(seen.rows)), 1)]
+    family = max(int(np.count_nonzero(seen.rows)), 1)
+    if isinstance(seen.sample, Disagreements) and seen.survey is None:
+        helped, hurt = seen.sample.helped, seen.sample.hurt
+        at = np.flatnonzero(hurt > helped)
+        at = at[melded.mcnemar(hurt[at].astype(float), helped[at].astype(float)) < level / family]
+    else:
+        method = methods_for(seen, rate)[0]
+        found = assess(rate, method, level=level, family=family, judged=seen.gain < 0)
+        at = np.flatnonzero(found.violated)
     return at[np.argsort(seen.gain[at], kind="stable")]

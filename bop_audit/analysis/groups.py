@@ -8,8 +8,8 @@ import numpy as np
 from bop_audit.analysis.calibration import total_records
 from bop_audit.analysis.figures import figures
 from bop_audit.analysis.gains import Assessment
-from bop_audit.analysis.methods import OBSTACLES
-from bop_audit.arrays import Floats, Indices
+from bop_audit.analysis.row_methods import OBSTACLES
+from bop_audit.arrays import Flags, Floats, Indices
 from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_groups import GroupGain
@@ -34,6 +34,7 @@ class GroupTable:
     entropy: dict[ModelRole, Decomposition]
     rates: dict[ModelRole, Floats]
     calibration: dict[ModelRole, Floats]
+    released: Flags | None  # the groups that may get the personalized model
 
     def order(self) -> Indices:
         """Lowest gain first, then groups without rows; ties stay in the order of their values."""
@@ -47,6 +48,10 @@ class GroupTable:
         for record in records:
             record["entropy"] = [] if self.entropy else None
             record["rates"] = [] if self.rates else None
+            record["rollout"] = None
+        if self.released is not None:
+            for record, is_released in zip(records, self.released[at].tolist(), strict=True):
+                record["rollout"] = "personalized" if is_released else "generic"
         by_model = [total_records(model, each[:, at]) for model, each in self.calibration.items()]
         for record, *entries in zip(records, *by_model, strict=True):
             record["calibration"] = entries or None
@@ -68,6 +73,8 @@ def gain_records(
     columns["rows_dropped"] = tally.rows_dropped[at].tolist()
     if seen is not None:
         columns["personalized_risk"] = figures(seen.risk[at])
+        if seen.effective_rows is not None:
+            columns["effective_rows"] = seen.effective_rows[at].tolist()
         compared = assessment is not None
         columns |= {
             name: figures(values[at])
@@ -79,6 +86,8 @@ def gain_records(
         columns["generic_risk"] = figures(assessment.observed.baseline_risk[at])
         if assessment.standard_error is not None:
             columns["standard_error"] = figures(assessment.standard_error[at])
+        if (survey := assessment.observed.survey) is not None:
+            columns["degrees_of_freedom"] = survey.degrees_of_freedom[at].tolist()
         columns["benefit_confirmed"] = assessment.confirmed[at].tolist()
         columns["rows_needed"] = [
             rows and int(rows) for rows in figures(assessment.rows_needed[at])

@@ -6,7 +6,8 @@ from operator import itemgetter
 import numpy as np
 
 from bop_audit.analysis.figures import figure, figures
-from bop_audit.arrays import Counts, Floats, Indices, sum_by
+from bop_audit.analysis.sampling import not_independent
+from bop_audit.arrays import Amounts, Floats, Indices, ratio, sum_by
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_inequality import Entropy, Interval, Parity
 from bop_audit.schemas.spec import Spec
@@ -30,11 +31,12 @@ def entropy_section(
     if not tally.favorable_is_positive:
         confusion = confusion[:, ::-1, ::-1, ::-1]
     index = entropy.Index(np.array(spec.entropy.alphas), spec.entropy.a, spec.entropy.c)
+    is_plain = tally.sampling.is_plain
     intervals = entropy_intervals.intervals(
         index,
-        confusion.sum(axis=0),
+        confusion.sum(axis=0).astype(np.int64) if is_plain else np.zeros(8, dtype=np.int64),
         level=level,
-        resamples=spec.bootstrap.resamples,
+        resamples=spec.bootstrap.resamples if is_plain else 0,
         seed=spec.bootstrap.seed,
     )
     counts = {
@@ -44,11 +46,15 @@ def entropy_section(
     parts = {model: entropy.decompose(index, counts[model]) for model in spec.models}
     values = [_value_codes(tally, place) for place in range(len(spec.groups))]
     sizes = [int(codes.max()) + 1 for codes in values]
-    value_rows = np.concatenate([sum_by(codes, tally.rows) for codes in values])
+    value_rows = np.concatenate([sum_by(codes, tally.mass) for codes in values])
 
     entries = []
     for model, found in parts.items():
-        by_chance, p_value = entropy.between_against_chance(index, counts[model])
+        by_chance = p_value = np.nan
+        if is_plain:
+            by_chance, p_value = entropy.between_against_chance(
+                index, counts[model].astype(np.int64)
+            )
         net = counts[model][2] - counts[model][0]
         value_net = np.concatenate([sum_by(codes, net) for codes in values])
         by_attribute = figures(entropy.between(index, value_rows, value_net, sizes))
@@ -70,6 +76,7 @@ def entropy_section(
                     change=figure(found.total[i] - parts["generic"].total[i]) if paired else None,
                     change_interval=_interval(intervals[2, i]) if paired else None,
                     reason=None if total is not None else _INFINITE if found.mean else _NO_MEAN,
+                    interval_reason=None if is_plain else not_independent(tally),
                 )
             )
     return entries, parts
@@ -82,10 +89,17 @@ def parity_section(
     confusion = confusion_of(tally, spec)
     if confusion is None:
         return None, {}
-    rates = {}
+    assert tally.models is not None
+    rates, unweighted = {}, tally.models.predicted[spec.condition.threshold].unweighted
     for model in spec.models:
         hits, trials = parity.fractions(_of_model(confusion, model))
-        rates[model] = np.concatenate([parity.wilson(hits, trials, level), [trials]])
+        if tally.sampling.is_plain:
+            rates[model] = np.concatenate([parity.wilson(hits, trials, level), [trials]])
+        else:
+            people = (
+                trials if unweighted is None else parity.fractions(_of_model(unweighted, model))[1]
+            )
+            rates[model] = np.array([ratio(hits, trials), *[trials * np.nan] * 2, people.round()])
     entries = [
         Parity(model=model, **{k: figure(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
         for model, found in rates.items()
@@ -93,15 +107,15 @@ def parity_section(
     return entries, rates
 
 
-def confusion_of(tally: CleanTally, spec: Spec) -> Counts | None:
+def confusion_of(tally: CleanTally, spec: Spec) -> Amounts | None:
     """The counts by group, label and each model's class, where there are two known classes."""
     counts = tally.models and tally.models.predicted.get(spec.condition.threshold)
     return counts.confusion if counts and tally.rows.any() else None
 
 
-def _of_model(confusion: Counts, model: ModelRole) -> Counts:
+def _of_model(confusion: Amounts, model: ModelRole) -> Amounts:
     """`[group, label, prediction]`."""
-    table: Counts = confusion.sum(axis=3 if model == "generic" else 2)
+    table: Amounts = confusion.sum(axis=3 if model == "generic" else 2)
     return table
 
 

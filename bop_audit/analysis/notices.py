@@ -9,10 +9,11 @@ from bop_audit.analysis import gains
 from bop_audit.analysis.bound_notices import bound_notices
 from bop_audit.analysis.figures import named
 from bop_audit.analysis.inequality import confusion_of
-from bop_audit.analysis.methods import OBSTACLES, Obstacle
+from bop_audit.analysis.row_methods import OBSTACLES, Obstacle
+from bop_audit.analysis.sampling import not_independent
 from bop_audit.analysis.wording import amount, counted, group_name, number, people, percent
-from bop_audit.metrics.definition import Condition, Metric
-from bop_audit.metrics.rates import FNR, FPR
+from bop_audit.metrics.definition import Metric
+from bop_audit.metrics.observations import RealGains
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally, Notice
@@ -33,11 +34,11 @@ def unguarded_harms(tally: CleanTally, spec: Spec, level: float) -> list[Harm]:
     if len(spec.models) < 2 or tally.models is None or confusion_of(tally, spec) is None:
         return []
     harms = []
-    for metric in (FPR, FNR):
-        rate = Condition(metric, threshold=spec.condition.threshold)
+    for rate in spec.side_rates:
+        metric = rate.metric
         if not any(c.metric is metric and c.threshold == rate.threshold for c in spec.conditions):
             seen = rate.observe(tally.models)
-            if len(at := gains.harmed(seen, level)):
+            if len(at := gains.harmed(seen, rate, level)):
                 worst = group_name(named(tally, spec, at[0]))
                 harms.append(
                     Harm(metric, len(at), worst, seen.baseline_risk[at[0]], seen.risk[at[0]])
@@ -83,7 +84,9 @@ def _about_coverage(
             "in `expected_groups`.",
         )
     for assessment in assessments:
-        for code in sorted(set(assessment.obstacle[~assessment.bounded].tolist())):
+        for code in sorted(
+            set(assessment.obstacle[assessment.judged & ~assessment.bounded].tolist())
+        ):
             at = np.flatnonzero(assessment.obstacle == code)
             yield Notice(
                 "empty_groups" if code == Obstacle.NO_ROWS else "groups_without_bounds",
@@ -119,7 +122,7 @@ def _about_the_question(
                 "class, so every gain in classes is 0. For a rare outcome, lower the `threshold` "
                 "and use `net_benefit`, or compare probabilities with `brier`.",
             )
-    if assessments and tally.rows.any() and _identical(tally, spec):
+    if assessments and tally.rows.any() and _identical(tally, spec, assessments[0]):
         yield Notice(
             "identical_models",
             "The two models do equally well on every row, so every gain is 0. Check that "
@@ -127,17 +130,19 @@ def _about_the_question(
         )
 
 
-def _identical(tally: CleanTally, spec: Spec) -> bool:
+def _identical(tally: CleanTally, spec: Spec, assessment: gains.Assessment) -> bool:
     assert tally.models is not None
-    if losses := tally.models.losses.get(spec.metric):
-        return not (losses.gain.any() or losses.squares.any())
+    if spec.condition.metric.row_loss:
+        seen = assessment.observed
+        assert isinstance(seen.sample, RealGains)
+        return not (np.nan_to_num(seen.gain).any() or seen.sample.squares.any())
     if not spec.condition.metric.reads_classes:
         assert tally.models.ranks is not None
         ranks = tally.models.ranks
         same_scores = np.array_equal(
             ranks.baseline.sums["lowest"], ranks.personalized.sums["lowest"]
         )
-        return same_scores and np.array_equal(*ranks.joint.steps)
+        return same_scores and np.array_equal(*ranks.joint.steps[:2])
     mistakes = tally.models.predicted[spec.condition.threshold].mistakes
     return not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
 
@@ -194,6 +199,15 @@ def _about_missing_sections(tally: CleanTally, spec: Spec, result: Result) -> It
     for reason in dict.fromkeys(entry.reason for entry in result.entropy or []):
         if reason is not None:
             yield Notice("entropy_undefined", reason)
+    if not tally.sampling.is_plain:
+        if result.entropy or result.parity or result.calibration:
+            yield Notice(
+                "intervals_omitted",
+                "No interval is given for a rate, for entropy or for calibration, and entropy is "
+                f"not compared with chance. "
+                f"{not_independent(tally).replace('It needs', 'Each needs')}",
+            )
+        return
     skipped = None if result.bop is None else result.bop.tests.bootstrap_reason
     if skipped is not None and spec.bootstrap.resamples and spec.condition.metric.is_rate:
         yield Notice("bootstrap_skipped", skipped)

@@ -1,9 +1,13 @@
-"""The summary: what was found, for whom, and what to do next, in at most three sentences."""
+"""The summary: the decision, what was found and for whom, and what a reader must not miss."""
 
+import numpy as np
+
+from bop_audit.analysis import decision_words
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment
-from bop_audit.analysis.methods import OBSTACLES
 from bop_audit.analysis.notices import Harm, lacks_positive_label
+from bop_audit.analysis.row_methods import OBSTACLES
+from bop_audit.analysis.sampling import whom_it_stands_for
 from bop_audit.analysis.wording import (
     DOWN,
     UP,
@@ -48,6 +52,7 @@ def summarise(
 ) -> str:
     codes = {notice.code for notice in notices}
     cautions = _cautions(tally, spec, result, assessments, harms)
+    cautions[:0] = decision_words.cautions(spec, result)
     cautions[:0] = [gist for code, gist in _CAUTIONS.items() if code in codes]
     if accepted := dict.fromkeys(f"`{doubt.code}`" for doubt in result.doubts if doubt.accepted):
         cautions.insert(
@@ -69,6 +74,13 @@ def summarise(
         sentences = [found, whom, action[0].upper() + action[1:]]
         if cautions:
             sentences = [found, f"{whom}; {action}"]
+        if result.decision is not None:
+            hoped = figure(np.fmax.reduce(assessments[0].upper, initial=np.nan))
+            sentences = [decision_words.lead(spec, result, hoped), found, whom]
+            if result.verdict != "certified":
+                sentences[-1] += f"; {action}"
+    if whose := whom_it_stands_for(result.data):
+        sentences.append(whose)
     if cautions:
         sentences.append(f"Note that {'; '.join(cautions)}")
     return " ".join(f"{sentence}." for sentence in sentences)
@@ -91,7 +103,7 @@ def _doubted(result: Result) -> str:
 def _certified(
     tally: CleanTally, spec: Spec, main: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
-    metric, weakest = main.metric, int(main.lower.argmin())
+    metric, weakest = main.metric, main.least_certain
     guards = [f"{_claim(guard)} on {guard.metric.words}" for guard in assessments[1:]]
     found = (
         f"With {_confidence(spec)}, {_claim(main)} under the personalized model, on "
@@ -111,8 +123,8 @@ def _violated(
     tally: CleanTally, spec: Spec, failed: Assessment, assessments: list[Assessment]
 ) -> tuple[str, str, str]:
     metric, first, count = failed.metric, failed.blocking[0], int(failed.violated.sum())
-    at_least = "at least " if count < len(tally.groups) else ""
-    groups = f"{at_least}{count:,} of {counted(len(tally.groups), 'group')}"
+    judged = int(failed.judged.sum())
+    groups = f"{'at least ' * (count < judged)}{count:,} of {counted(judged, 'group')}"
     if failed.required > 0:
         outcome = f"gives {groups} less than the required gain"
     else:
@@ -142,7 +154,7 @@ def _inconclusive(
     known = "no group is shown to " + ("be harmed" if undecided.required == 0 else "fall short")
     if len(assessments) > 1:
         known += " on that condition"
-    if undecided.bounded.all():
+    if undecided.all_bounded:
         known += f", and with {_confidence(spec)} " + (
             f"no group loses more than {amount(-lowest, metric, UP)}"
             if lowest < 0
@@ -160,7 +172,7 @@ def _inconclusive(
         whom = f"The group {who} cannot be judged, because {OBSTACLES[undecided.obstacle[first]]}"
         return found, whom, "add rows for it, use coarser groups, or exclude it on the record"
     whom = (
-        f"The least certain group{' with bounds' * (not undecided.bounded.all())} is {who}, with a "
+        f"The least certain group{' with bounds' * (not undecided.all_bounded)} is {who}, with a "
         f"gain between {bare_amount(undecided.lower[first], metric, DOWN)} and "
         f"{amount(undecided.upper[first], metric, UP)}"
     )
@@ -223,9 +235,12 @@ def _cautions(
         cautions.append("without `positive_label`, missed cases and false alarms went unchecked")
     if any(isinstance(item.observed.sample, Placements) for item in assessments):
         cautions.append("a group's AUC ranks its own people only")
-    if not result.guaranteed and result.verdict in ("certified", "violated"):
+    claims = result.decision and result.decision.action != "collect_more"
+    if not result.guaranteed and (claims or result.verdict in ("certified", "violated")):
+        parts = "rows" if result.data.clusters is None else "rows or clusters"
         cautions.append(
-            "these bounds are not guaranteed, and can mislead if a few rows carry much of the loss"
+            f"these bounds are not guaranteed, and can mislead if a few {parts} carry much of the "
+            f"loss"
         )
     if result.envy is not None and result.envy.verdict == "violated":
         cautions.append("some group would do better by reporting that it is another")
@@ -234,7 +249,10 @@ def _cautions(
         groups = counted(tally.groups_excluded, "excluded group")
         left_out.append(f"{people(tally.rows_excluded)} in {groups}")
     if result.data.rows_dropped:
-        left_out.append(f"{people(result.data.rows_dropped)} dropped for missing values")
+        dropped = result.data.rows_dropped
+        whom = people(dropped) if result.data.lines is None else counted(dropped, "row")
+        weightless = " or a weight of 0" * (tally.sampling.weight is not None)
+        left_out.append(f"{whom} dropped for missing values{weightless}")
     if tally.unobserved_groups:
         combinations = counted(tally.unobserved_groups, "combination")
         left_out.append(f"{combinations} of attribute values with no rows")
@@ -255,11 +273,12 @@ def _reach_caution(assessments: list[Assessment]) -> str:
 
 def _claim(assessment: Assessment) -> str:
     required, metric = assessment.required, assessment.metric
+    group = "group" if assessment.judged.all() else "judged group"
     if required < 0:
-        return f"no group loses as much as {amount(-required, metric)}"
+        return f"no {group} loses as much as {amount(-required, metric)}"
     if required > 0:
-        return f"every group gains more than {amount(required, metric)}"
-    return "every group benefits"
+        return f"every {group} gains more than {amount(required, metric)}"
+    return f"every {group} benefits"
 
 
 def _requirement(assessment: Assessment) -> str:

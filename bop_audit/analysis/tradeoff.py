@@ -44,8 +44,8 @@ def tradeoff_section(tally: CleanTally, spec: Spec) -> tuple[Tradeoff | None, li
     between = {item.gamma: item.fit.between for item in solutions if item.fit is not None}
     section = Tradeoff(
         alpha=asked.alpha,
-        rows_fit=int(scores.count[scores.fit].sum()),
-        rows_holdout=int(scores.count[~scores.fit].sum()),
+        rows_fit=round(scores.people[scores.fit].sum()),
+        rows_holdout=round(scores.people[~scores.fit].sum()),
         min_gamma=float(fit.total[corners[0]]) if corners else None,
         between_trend=tradeoff.trend(np.array([between[g] for g in sorted(between, reverse=True)])),
         thresholds=[
@@ -86,7 +86,7 @@ def _evaluate(
         scores.group[at],
         scores.positive[at],
         scores.step[at],
-        scores.count[at],
+        scores.mass[at],
         rules=SCORE_STEPS + 1,
         favorable_is_positive=favorable_is_positive,
     )

@@ -34,6 +34,13 @@ def percent(share: float, digits: int = 6) -> str:
     return f"{number(share, digits, shift=2)}%"
 
 
+def share_of(share: float) -> str:
+    """In whole per cent, and never rounded to nobody or to everybody."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
@@ -49,7 +56,7 @@ def about(count: int) -> str:
 
 def group_name(group: Mapping[str, str | None]) -> str:
     parts = (
-        f"{_short(attribute)}: {'missing' if value is None else _short(value)}"
+        f"{short(attribute)}: {'missing' if value is None else short(value)}"
         for attribute, value in group.items()
     )
     return f"({', '.join(parts)})"
@@ -59,5 +66,5 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else items[0]
 
 
-def _short(text: str) -> str:
+def short(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"

@@ -16,14 +16,17 @@ from bop_audit.client.connection import Connection, parse
 from bop_audit.client.uploads import Send, files_to_send
 from bop_audit.errors import Conflict, Unavailable
 from bop_audit.keywords import SpecKeywords, takes_spec_keywords
-from bop_audit.library import Tally, local_limits, source_and_spec
+from bop_audit.library import Tally, source_and_spec
 from bop_audit.results import Audit, with_groups
+from bop_audit.rollouts import Rollout
 from bop_audit.schemas import audit as replies
 from bop_audit.schemas.delivery import Delivery
 from bop_audit.schemas.policy import Policy, PolicyList
 from bop_audit.schemas.registry import Check
+from bop_audit.schemas.result_decision import Slice
 from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.tables.joining import Parts
+from bop_audit.tables.local import local_limits
 from bop_audit.tables.table import Progress
 
 _LONGEST_WAIT_SECONDS = 20
@@ -152,6 +155,15 @@ class Client:
         items = self._connection.items(_path(audit_id, "groups"), {"finding": finding})
         return (parse(GroupResult, item) for item in items)
 
+    def slices(self, audit_id: str, *, finding: str | None = None) -> Iterator[Slice]:
+        """Every slice of an audit, or those with one finding, violated ones first."""
+        items = self._connection.items(_path(audit_id, "slices"), {"finding": finding})
+        return (parse(Slice, item) for item in items)
+
+    def rollout(self, audit_id: str) -> Rollout:
+        """Who gets which model, by an audit's decision."""
+        return parse(Rollout, self._connection.request("GET", _path(audit_id, "rollout")))
+
     def report(
         self,
         audit_id: str,
@@ -208,7 +220,8 @@ class Client:
 
     def _audit_in(self, reply: httpx.Response) -> Audit:
         audit = parse(replies.Audit, reply)
-        return with_groups(audit, partial(_all_groups, self._connection, audit))
+        slices = partial(self._connection.items, _path(audit.id, "slices"), {})
+        return with_groups(audit, partial(_all_groups, self._connection, audit), slices)
 
     def _finished(self, audit: Audit, deadline: float) -> Audit:
         while audit.status in replies.UNFINISHED:

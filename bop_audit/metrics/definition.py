@@ -1,12 +1,14 @@
 """What the catalogue says about a metric."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bop_audit.metrics.observations import Observed
-from bop_audit.tally.cleaned import Comparison
+from bop_audit.metrics.survey_errors import with_survey_error
+from bop_audit.tally.comparison import Comparison
 from bop_audit.tally.shape import Thresholds
 
 if TYPE_CHECKING:
@@ -59,6 +61,8 @@ class Metric:
     # A row's loss, from its prediction and its outcome. The tally then keeps sums of losses for
     # this metric. Without one, the counts that every tally has must be enough.
     row_loss: "Callable[[Expr, Expr], Expr] | None" = None
+    # For a metric of classes: the loss of a mistake on a negative row, and on a positive one.
+    prices: "Callable[[Condition], tuple[float, float]] | None" = None
     observe: Callable[[Comparison, "Condition"], Observed]
 
     @property
@@ -97,5 +101,17 @@ class Condition:
         known = [each for each in (self.natural_reach, self.max_difference) if each is not None]
         return min(known, default=None)
 
+    @cached_property
+    def question(self) -> str:
+        """The same for two conditions whose rows have the same losses."""
+        if self.metric.prices is None:
+            return self.metric.name
+        cuts = astuple(self.threshold) if self.threshold else ()
+        settings = (repr(value + 0.0) for value in (*self.metric.prices(self), *cuts))
+        return " ".join([self.metric.name, *settings])
+
     def observe(self, comparison: Comparison) -> Observed:
-        return self.metric.observe(comparison, self)
+        seen = self.metric.observe(comparison, self)
+        if comparison.whole_people is not None:
+            seen = replace(seen, pool=lambda: self.observe(comparison.everyone))
+        return with_survey_error(seen, comparison, self.question)

@@ -1,9 +1,12 @@
 """What a metric finds in each group, in the forms that the bounding methods take."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from bop_audit.arrays import Bins, Counts, Floats
+from bop_audit.arrays import Amounts, Bins, Counts, Floats
+from bop_audit.stats.survey import effective_rows
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,10 @@ class Disagreements:
 class RealGains:
     """A row's gain may be any number."""
 
-    squares: Floats  # the centred sum of squares of the gains
-    rarer_label_rows: Counts | None  # None unless there are at most two label classes
+    squares: (
+        Floats  # the centred sum of squares of the gains, each times its weight over the mean one
+    )
+    rarer_label_rows: Amounts | None  # None unless there are at most two label classes
     largest: float  # the largest gain or loss of any row in the audit
     bins: Bins | None  # None from a tally file of version 1
 
@@ -37,6 +42,15 @@ Sample = Disagreements | RealGains | Placements
 
 
 @dataclass(frozen=True)
+class SurveyError:
+    """The standard error of each gain, allowing for weights and clusters."""
+
+    standard_error: Floats
+    degrees_of_freedom: Counts
+    is_clustered: bool
+
+
+@dataclass(frozen=True)
 class Observed:
     """What the rows show, by group. A figure that does not exist is NaN."""
 
@@ -47,7 +61,23 @@ class Observed:
     sample: Sample
     extra: dict[str, Floats] = field(default_factory=dict)  # by the metric's `extra_fields`
     # All rows as one group, where its figures are not the means of the groups' figures.
-    pooled: "Observed | None" = None
+    pool: "Callable[[], Observed] | None" = None
+    # The sums of the rows' weights and of their squares, if they have any.
+    weights: tuple[Floats, Floats] | None = None
+    survey: SurveyError | None = None
+
+    @cached_property
+    def pooled(self) -> "Observed | None":
+        return self.pool() if self.pool else None
+
+    @property
+    def mass(self) -> Amounts:
+        """What each group's rows count for in an estimate."""
+        return self.rows if self.weights is None else self.weights[0]
+
+    @cached_property
+    def effective_rows(self) -> Floats | None:
+        return None if self.weights is None else effective_rows(*self.weights)
 
     def overall(self, figure: str) -> float:
         """`baseline_risk`, `risk`, `gain` or an extra figure, for all rows together."""
@@ -59,4 +89,4 @@ class Observed:
             return int(self.sample.helped.sum() - self.sample.hurt.sum()) / int(self.rows.sum())
         means = self.extra[figure] if figure in self.extra else getattr(self, figure)
         used = self.rows > 0
-        return float((self.rows[used] / self.rows.sum() * means[used]).sum())
+        return float((self.mass[used] / self.mass.sum() * means[used]).sum())

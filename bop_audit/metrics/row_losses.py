@@ -5,10 +5,15 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from bop_audit.arrays import count_by, ratio
 from bop_audit.metrics.definition import Condition, Inputs, Metric
+from bop_audit.metrics.histograms import histogram, weights_by_group
 from bop_audit.metrics.observations import Observed, RealGains
-from bop_audit.tally.cleaned import Comparison
+from bop_audit.tally.comparison import Comparison
+from bop_audit.tally.sections import pool
 from bop_audit.tally.shape import LabelReading
+
+_ROUNDING = 8 * np.finfo(np.float64).eps
 
 
 def mean_loss(
@@ -34,7 +39,7 @@ def mean_loss(
         reach=reach,
         without_reach=name if reach is None else without_reach,
         row_loss=loss,
-        observe=_observe,
+        observe=observe_losses,
     )
 
 
@@ -48,9 +53,25 @@ def loss_on_rows(metric: Metric, role: str, reading: LabelReading) -> pl.Expr:
     return metric.row_loss(pl.col(role).fill_null(0), outcome)
 
 
-def _observe(comparison: Comparison, condition: Condition) -> Observed:
-    losses = comparison.losses[condition.metric.name]
-    means = np.array([losses.baseline, losses.personalized, losses.gain])
-    baseline, risk, gain = np.where(np.isfinite(means) & (losses.rows > 0), means, np.nan)
-    sample = RealGains(losses.squares, losses.rarer_label_rows, losses.largest, losses.bins)
-    return Observed(losses.rows, baseline, risk, gain, sample)
+def observe_losses(comparison: Comparison, condition: Condition) -> Observed:
+    losses, groups = comparison.losses[condition.question], comparison.groups
+    cells = losses.cells
+    rows = count_by(cells.group, cells.count, groups)
+    sums = pool(cells.group, cells.count, cells.sums, groups)
+    means = np.array([sums[name] for name in ("baseline", "personalized", "gain")])
+    means = ratio(means, sums.get("weight", rows))
+    baseline, risk, gain = np.where(np.isfinite(means), means, np.nan)
+    gain = np.clip(gain, sums["lowest"], sums["highest"])  # a long sum may round past them
+
+    bins = histogram(cells, groups)
+    squares = sums["squares"] if bins.weight is None else rows * bins.moments()[2] ** 2
+    # 0.3 − 0.2 and 0.4 − 0.3 differ only by rounding, which must not pass for a tiny variance.
+    rounding = _ROUNDING * np.nan_to_num(np.maximum(np.abs(baseline), np.abs(risk)))
+    largest = float(np.maximum(sums["highest"], -sums["lowest"]).max(initial=0))
+    sample = RealGains(
+        squares=np.where(sums["highest"] - sums["lowest"] <= rounding, 0.0, squares),
+        rarer_label_rows=None if losses.by_label is None else losses.by_label.min(axis=1),
+        largest=largest if largest > rounding.max(initial=0) else 0.0,
+        bins=bins if losses.is_binned else None,
+    )
+    return Observed(rows, baseline, risk, gain, sample, weights=weights_by_group(cells, groups))

@@ -9,10 +9,12 @@ from bop_audit.report.selection import key_of
 from bop_audit.schemas.result_base import GroupName
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
 from bop_audit.schemas.result_calibration import Curves
+from bop_audit.schemas.result_decision import AttributeWorth, BoundedGain
 from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.result_inequality import Entropy, RuleFigures, Solution, Tradeoff
 from bop_audit.schemas.result_limits import Limits
 
+VALUES_DRAWN = 3
 ENVY_ROOM = 8
 CAPS_LISTED = 6
 Point = tuple[float, float]
@@ -34,9 +36,19 @@ def _plot(x: Scale, y: Scale, lines: dict[str, list[Point]]) -> Plot:
     return Plot(x, y, placed)
 
 
-def gain_scale(groups: Sequence[GroupGain], measure: Measure) -> Scale:
+def gain_scale(groups: Sequence[GroupGain | BoundedGain], measure: Measure) -> Scale:
     ends = [end for group in groups for end in (group.lower, group.gain, group.upper)]
     return linear([0.0, measure.required, *ends], rate=measure.is_rate, steps=_steps(measure))
+
+
+def worth_lines(attributes: Sequence[AttributeWorth]) -> list[tuple[AttributeWorth, BoundedGain]]:
+    """Each attribute's own gain, followed by those of its values with the highest lower bounds."""
+    lines: list[tuple[AttributeWorth, BoundedGain]] = []
+    for entry in attributes:
+        bounded = [value for value in entry.values if value.lower is not None]
+        best = sorted(bounded, key=lambda value: -(value.lower or 0))[:VALUES_DRAWN]
+        lines += [(entry, line) for line in (entry, *best)]
+    return lines
 
 
 def risk_scale(groups: Sequence[GroupGain], measure: Measure) -> Scale:

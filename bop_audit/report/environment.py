@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bop_audit.analysis import wording
 from bop_audit.report import charts, figures
 from bop_audit.report.text import shortened
+from bop_audit.schemas.result_groups import GroupGain
 
 
 def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> Environment:
@@ -30,9 +31,18 @@ def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> En
         p_value=figures.p_value,
         percent=wording.percent,
         share=figures.share,
+        share_of=wording.share_of,
         shortened=shortened,
         significant=figures.significant,
-        whole="{:,}".format,
+        whole=lambda count: f"{round(count):,}",
     )
+    templates.tests["unconfirmed"] = _is_unconfirmed
     templates.globals.update(charts=charts, Measure=figures.Measure, ABSENT=figures.ABSENT)
     return templates
+
+
+def _is_unconfirmed(line: GroupGain) -> bool:
+    """Whether a group passes on its own, but not once the others and any guards are allowed for."""
+    rollout = getattr(line, "rollout", None)  # guards and method version 1 have none
+    is_confirmed = rollout == "personalized" if rollout else line.benefit_confirmed
+    return line.finding == "certified" and not is_confirmed

@@ -106,7 +106,9 @@ class Measure:
     def mark(self) -> str:
         return wording.amount(self.required, self.metric).replace("-", "−")
 
-    def finding(self, finding: str) -> str:
+    def finding(self, finding: str | None) -> str:
+        if finding is None:
+            return "Not judged"
         if finding == "inconclusive":
             return "Cannot tell"
         if finding == "certified":

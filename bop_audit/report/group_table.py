@@ -28,7 +28,12 @@ def figure_names(spec: Spec) -> list[str]:
 
 def _extra_fields(spec: Spec) -> tuple[str, ...]:
     metric = METRICS.get(spec.metric)  # a newer service may know more of them
-    return metric.extra_fields if metric else ()
+    fields = [*metric.extra_fields] if metric else []
+    columns, compared = spec.columns, len(spec.models) == 2
+    if compared and (columns.weight or columns.cluster):
+        fields += ["standard_error", "degrees_of_freedom"]
+    fields += ["effective_rows"] * (columns.weight is not None) + ["rollout"] * compared
+    return tuple(dict.fromkeys(fields))
 
 
 def attribute_names(spec: Spec) -> list[str]:

@@ -4,6 +4,7 @@ What is not known to be safe is withheld: a group that was not seen to be large,
 a warning whose code is not listed here.
 """
 
+from bop_audit.report.hiding_decisions import safe_attributes, safe_decision, safe_slices
 from bop_audit.report.selection import Selection
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import AuditWarning, DataSummary, Result
@@ -15,7 +16,12 @@ from bop_audit.schemas.result_limits import Limits
 
 _NO_GROUP_IN_THEM = frozenset(
     {
+        "attributes_may_stand_in",
         "bootstrap_skipped",
+        "intervals_omitted",
+        "people_in_several_groups",
+        "people_in_several_slices",
+        "slice_pairs_dropped",
         "count_named_like_a_weight",
         "entropy_undefined",
         "envy_no_pairs",
@@ -48,7 +54,9 @@ _WITHOUT_DETAILS = {
     "approximate_bounds": "The bounds are not guaranteed, and can mislead if losses are skewed.",
     "crowded_scores": "Many scores lie close together, so bounds were widened for rounding.",
     "reach_blocks_certificate": "Only the allowance for one unseen large loss blocks a pass.",
-    "dropped_from_section": "Some rows were left out of the trade-off or of an envy comparison.",
+    "dropped_from_section": "Some rows were left out of the trade-off, or of a further comparison.",
+    "dropped_zero_weights": "Rows with a weight of 0 were dropped.",
+    "unmatched_fallback": "Some entry of `fallback_groups` matches no row.",
     "dropped_missing_labels": "People with no label were dropped.",
     "dropped_missing_predictions": "People with no prediction were dropped. A model that skips "
     "hard cases looks better than it is.",
@@ -81,6 +89,11 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         guaranteed=result.guaranteed,
         summary="",  # it names groups; the report words its own
         doubts=[doubt.model_copy(update={"detail": _DOUBT}) for doubt in result.doubts],
+        decision=result.decision and safe_decision(result.decision, selection),
+        slices=result.slices and safe_slices(result.slices, selection),
+        slices_reason=result.slices_reason,
+        attributes=result.attributes
+        and safe_attributes(result.attributes, result.slices, selection),
         data=_data(result.data, selection),
         bop=result.bop and _benefit(result.bop, selection),
         guards=[_guard(guard, selection) for guard in result.guards],
@@ -97,15 +110,18 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
     )
     # The result does not give these groups' sizes, and free text may name anyone.
     spec = audit.spec.model_copy(
-        update={"expected_groups": [], "exclude_groups": [], "envy": None, "metadata": {}}
+        update={"expected_groups": [], "exclude_groups": [], "fallback_groups": []}
+        | {"envy": None, "metadata": {}}
     )
     return audit.model_copy(update={"result": safe, "spec": spec, "metadata": {}})
 
 
 def _data(data: DataSummary, selection: Selection) -> DataSummary:
     # With the digest, hidden counts could be found by trying each until the hash fits.
-    rows = selection.large.rows if selection.totals_withheld else data.rows
-    return data.model_copy(update={"rows": rows, "digest": ""})
+    changes: dict[str, object] = {"digest": ""}
+    if selection.totals_withheld:
+        changes |= {"rows": selection.large.rows, "lines": None, "effective_rows": None}
+    return data.model_copy(update=changes)
 
 
 def _benefit(bop: Benefit, selection: Selection) -> Benefit:
@@ -118,8 +134,8 @@ def _benefit(bop: Benefit, selection: Selection) -> Benefit:
         # Each of these is some one group's own figure.
         tests = {
             name: test.model_copy(update={"p_value": None})
-            for name in ("mcnemar", "paired_t", "dirichlet", "delong", "bootstrap")
-            if (test := getattr(bop.tests, name))
+            for name, test in bop.tests
+            if hasattr(test, "p_value")
         }
         changes |= {
             **_NO_HEADLINE,
@@ -128,7 +144,7 @@ def _benefit(bop: Benefit, selection: Selection) -> Benefit:
         }
     if selection.totals_withheld:
         changes |= dict.fromkeys(("overall_gain", "generic_risk", "personalized_risk", *_MERITS))
-        changes["rows"] = selection.large.rows
+        changes |= {"rows": selection.large.rows, "effective_rows": None}
     return bop.model_copy(update=changes)
 
 
@@ -182,7 +198,7 @@ def _limits(limits: Limits | None, selection: Selection) -> Limits | None:
         return None
     telling = ("error_floor", "mse_floor", "mse_ceiling", "max_groups", "max_attributes")
     changes = {
-        **dict.fromkeys((*telling, "min_epsilon")),
+        **dict.fromkeys((*telling, "min_epsilon", "error_floor_for_sizes")),
         "rows": selection.large.rows,
         "summary": "",
     }

@@ -18,7 +18,7 @@ from bop_audit.schemas.audit import Audit
 
 GROUPS_SHOWN = 32
 _SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=\.) (?=The |Note |On )")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=The |These |With |Note |On )")
 
 
 def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:

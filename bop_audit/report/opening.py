@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bop_audit.analysis.wording import amount, counted, listed, percent
 from bop_audit.report.figures import Measure
+from bop_audit.report.ruling import Ruling
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import SmallestGain
 from bop_audit.schemas.spec import Spec
@@ -22,7 +23,9 @@ class Opening:
     guarantee: str | None = None  # whether the bounds can be taken at their word
 
 
-def opening(spec: Spec, result: Result, shown: Result, *, hiding: bool) -> Opening:
+def opening(
+    spec: Spec, result: Result, shown: Result, ruling: Ruling | None, *, hiding: bool
+) -> Opening:
     """`shown` is the result as this copy has it. If groups are hidden, it has no summary."""
     if result.bop is None:
         return _without_verdict(spec, shown.summary)
@@ -35,7 +38,10 @@ def opening(spec: Spec, result: Result, shown: Result, *, hiding: bool) -> Openi
         question=f"With the personalized model in place of the generic one, does {claims}?",
         answer=_answer(result, *deciding[0], hiding=hiding),
         summary=shown.summary or _counts(spec, shown),
-        steps=[*_steps(result, deciding), *_cautions(result, conditions)],
+        steps=[
+            *(ruling.steps if ruling else _steps(result, deciding)),
+            *_cautions(result, conditions),
+        ],
         guarantee=None if result.open_doubts else _guarantee(spec, result),
     )
 
@@ -80,13 +86,15 @@ def _answer(result: Result, measure: Measure, condition: SmallestGain, *, hiding
     if result.verdict == "inconclusive":
         return "These data cannot tell."
     if result.verdict == "certified":
+        if result.decision and result.decision.fallback_groups:
+            return "Yes, for every group that gets the personalized model."
         if result.guards:
             return "Yes: every audited group meets every condition."
         if measure.required < 0:
             return f"Yes: no audited group loses as much as {size}."
         outcome = f"gains more than {size}" if measure.required else "benefits"
         return f"Yes: every audited group {outcome}."
-    failed, total = condition.findings.violated, result.data.groups
+    failed, total = condition.findings.violated, sum(count for _, count in condition.findings)
     who = f"{'at least ' * (failed < total)}{failed:,} of {counted(total, 'group')}"
     if hiding:  # the count may include hidden groups
         failed, who = 1, "at least one group"
@@ -112,10 +120,8 @@ def _counts(spec: Spec, shown: Result) -> str:
 
 
 def _steps(result: Result, deciding: list[Condition]) -> Iterator[str]:
-    if result.open_doubts:
-        yield "Do not release on this audit, and do not rely on the figures below."
-        yield "Have the submitter correct the table or the spec, and audit again."
-    elif result.verdict == "certified":
+    """For a result of method version 1, which has no decision."""
+    if result.verdict == "certified":
         yield "This audit raises no objection on that question, for people like those audited."
         yield "Audit again, on new data, when the model or the people it serves change."
     elif result.verdict == "violated":
@@ -147,7 +153,8 @@ def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
         )
     if result.envy and result.envy.verdict == "violated":
         yield "Look into envy: some group would do better by reporting that it is another."
-    if result.verdict in ("certified", "violated") and not _is_guaranteed(result):
+    claims = result.decision and result.decision.groups_confirmed
+    if (claims or result.verdict in ("certified", "violated")) and not _is_guaranteed(result):
         yield "Allow for approximate bounds, which can mislead if losses are skewed."
     if "net_benefit_probably_meant" in codes:
         yield "Check the question: at this threshold, `net_benefit` is probably meant, not `error`."

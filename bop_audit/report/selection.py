@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +13,7 @@ from bop_audit.schemas.result_base import GroupName
 Record = dict[str, Any]
 Key = frozenset[tuple[str, str | None]]
 _URGENCY = {"violated": 0, "inconclusive": 1, "certified": 2}
+_RECIPIENTS_NAMED = 10
 
 
 def key_of(group: GroupName) -> Key:
@@ -38,11 +39,27 @@ class Headcount:
 
 
 @dataclass
+class Recipients:
+    """The groups that get one model, apart from hidden ones."""
+
+    groups: int = 0
+    rows: int = 0
+    named: list[GroupName] = field(default_factory=list)  # the first few
+
+    def add(self, record: Record) -> None:
+        self.groups += 1
+        self.rows += record["rows"]
+        if self.groups <= _RECIPIENTS_NAMED:
+            self.named.append(record["group"])
+
+
+@dataclass
 class Selection:
     min_group_size: int
     shown: list[GroupResult] = field(default_factory=list)
     large: Headcount = field(default_factory=Headcount)
     hidden: Headcount = field(default_factory=Headcount)
+    gets: dict[str | None, Recipients] = field(default_factory=lambda: defaultdict(Recipients))
     # Of the groups that the result names, those that were seen to be large enough.
     cleared: set[Key] = field(default_factory=set)
 
@@ -74,6 +91,7 @@ def select(result: Result, groups: Iterable[Record], room: int, min_group_size: 
                 selection.hidden.add(record)
                 continue
             selection.large.add(record)
+            selection.gets[record.get("rollout")].add(record)
             if named and (key := key_of(record["group"])) in named:
                 selection.cleared.add(key)
             yield record
@@ -105,12 +123,17 @@ def without_small_rates(record: Record, least: int) -> Record:
 def _named(result: Result) -> Iterator[GroupName | None]:
     for guard in result.guards:
         yield from (line.group for line in guard.blocking_groups)
+    if result.decision:
+        yield result.decision.most_hopeful
+        yield from (line.group for line in result.decision.shortfalls)
     for pair in result.envy.pairs if result.envy else ():
         yield from (pair.group, pair.reported_as)
 
 
 def _rank(record: Record) -> tuple[float, float]:
     """The order of `blocking_groups`, then the closest calls. For one model, the highest risk."""
+    if record["finding"] is None and record.get("rollout"):  # it keeps the generic model
+        return len(_URGENCY), -record["rows"]
     if record["finding"] is None:
         risk = record["personalized_risk"]
         return (1, -record["rows"]) if risk is None else (0, -risk)

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC
 
+from bop_audit.analysis.sampling import whom_it_stands_for
 from bop_audit.errors import Conflict
 from bop_audit.report.figures import Measure
 from bop_audit.report.hiding import without_small_groups
 from bop_audit.report.opening import Opening, opening
+from bop_audit.report.ruling import Ruling, ruling
 from bop_audit.report.selection import Record, Selection, select
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import Result
@@ -21,6 +23,7 @@ class Report:
     audit: Audit
     result: Result
     selection: Selection
+    ruling: Ruling | None
     opening: Opening
     measure: Measure
     withheld: list[str]  # sections that the full report has
@@ -34,6 +37,14 @@ class Report:
     def date(self) -> str:
         moment = (self.audit.finished_at or self.audit.created_at).astimezone(UTC)
         return f"{moment.day} {moment:%B %Y, %H:%M} UTC"
+
+    @property
+    def stands_for(self) -> str | None:
+        data = self.result.data
+        if not self.selection.totals_withheld:
+            return whom_it_stands_for(data)
+        whom = {"people": "the average person", "population": "the weighted population"}
+        return f"The figures stand for {whom[data.stands_for]}" if data.stands_for in whom else None
 
     def total(self, rows: int) -> str:
         """A count of audited people, which is the large groups' alone if totals are withheld."""
@@ -65,11 +76,13 @@ def prepare(audit: Audit, groups: Iterable[Record], room: int, min_group_size: i
         audit = without_small_groups(audit, full, selection)
     result = audit.result
     assert result is not None
+    decided = ruling(audit.spec, result, selection)
     return Report(
         audit=audit,
         result=result,
         selection=selection,
-        opening=opening(audit.spec, full, result, hiding=bool(min_group_size)),
+        ruling=decided,
+        opening=opening(audit.spec, full, result, decided, hiding=bool(min_group_size)),
         measure=Measure.of(audit.spec.condition),
         withheld=[
             section

@@ -1,10 +1,14 @@
 """The result of an audit."""
 
+from typing import Annotated, Literal
+
 from pydantic import Field
 
+from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section, Verdict
 from bop_audit.schemas.result_benefit import Benefit, Envy, GuardResult
 from bop_audit.schemas.result_calibration import Calibration
+from bop_audit.schemas.result_decision import AttributeWorth, Decision, Slices
 from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.result_inequality import Entropy, Parity, Tradeoff
 from bop_audit.schemas.result_limits import Limits
@@ -16,7 +20,7 @@ class DataSummary(Section):
     """Who was audited."""
 
     rows: int
-    """The people audited. A count column is summed."""
+    """The people audited. A count column is summed, and a person's averaged rows count once."""
     rows_dropped: int
     """The people dropped for a missing label or prediction."""
     rows_excluded: int
@@ -34,6 +38,17 @@ class DataSummary(Section):
     """The class that was taken as positive."""
     digest: str
     """A SHA-256 of the cleaned tally's groups and counts."""
+    stands_for: Annotated[Literal["rows", "people", "population"], OPEN_ENUM] = "rows"
+    """Whom a mean is over: the `rows`, the `people` whose rows were averaged, or the weighted
+    `population`."""
+    lines: int | None = None
+    """Where people were averaged: the rows that were read. `rows_dropped` then counts rows too."""
+    effective_rows: float | None = None
+    """With weights: (Σw)² / Σw², the number of equal rows that would tell as much."""
+    clusters: int | None = None
+    """The clusters in the table, if `columns.cluster` names them."""
+    strata: int | None = None
+    """The strata that hold them; 1 without `columns.stratum`."""
 
 
 class AuditWarning(Section):
@@ -70,6 +85,8 @@ class Result(Section):
     """What was found, for whom, and what to do next, in plain words."""
     doubts: list[Doubt] = Field(default_factory=list)
     """While one is open, nothing is certified and no group is confirmed."""
+    decision: Decision | None = None
+    """What to do, and for whom. Null without a verdict, and absent from method version 1."""
     data: DataSummary
     """Who was audited."""
     bop: Benefit | None
@@ -78,6 +95,12 @@ class Result(Section):
     """One for each guard in the spec."""
     groups: list[GroupResult]
     """The first 100 groups, lowest gain first; ties in the order of their values."""
+    slices: Slices | None = None
+    """The metric on coarser groups, and along the columns of `explore`."""
+    slices_reason: str | None = None
+    """Why `slices` is null although two models were compared."""
+    attributes: list[AttributeWorth] | None = None
+    """What each attribute in the spec's `without` is worth."""
     limits: Limits | None
     """What this much data can tell at best. Only for `error`, `fpr` and `fnr`."""
     entropy: list[Entropy] | None

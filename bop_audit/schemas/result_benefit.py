@@ -7,7 +7,9 @@ from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_groups import GroupGain, GroupResult, Merits
 from bop_audit.schemas.spec import MetricName
 
-MethodName = Annotated[Literal["melded", "dirichlet", "paired_t", "delong"], OPEN_ENUM]
+MethodName = Annotated[
+    Literal["melded", "dirichlet", "paired_t", "delong", "survey_t", "clustered"], OPEN_ENUM
+]
 
 
 class FindingCounts(Section):
@@ -57,12 +59,18 @@ class Decisions(Section):
     """The paper's test."""
     mcnemar: PairedTest | None
     """The exact paired test, for `error`, `fpr` and `fnr`."""
+    mcnemar_reason: str | None = None
+    """Why `mcnemar` is null although the metric is a rate."""
     paired_t: PairedTest | None
     """The paired t test, for real-valued losses."""
     dirichlet: PairedTest | None = None
     """The test that goes with Dirichlet bounds, for real-valued losses and `auc`."""
     delong: PairedTest | None = None
     """DeLong's test, for `auc`."""
+    survey_t: PairedTest | None = None
+    """Student's t on the survey standard error, with weights or clusters."""
+    clustered: PairedTest | None = None
+    """With clusters: each group's larger p-value, of `survey_t` and of independent rows."""
     bootstrap: BootstrapTest | None
     """The bootstrap test, for `error`, `fpr` and `fnr`."""
     bootstrap_reason: str | None
@@ -107,10 +115,12 @@ class Benefit(SmallestGain):
     """The benefit of personalization: the smallest gain over groups, on the audit's metric."""
 
     method: MethodName
-    """How the bounds were made: `melded` for rates, and otherwise `dirichlet`. `paired_t` and
-    `delong` are the textbook bounds."""
+    """How the bounds were made: `melded` for rates on plain rows, `clustered` with clusters, and
+    otherwise `dirichlet`. `paired_t`, `survey_t` and `delong` are the textbook bounds."""
     rows: int
     """The people that the metric uses."""
+    effective_rows: float | None = None
+    """With weights: the number of equal rows that would tell as much."""
     generic_risk: float | None
     """The generic model's mean loss over those people."""
     personalized_risk: float | None

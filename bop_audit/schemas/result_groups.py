@@ -23,9 +23,9 @@ class Rate(Section):
 
     estimate: float
     """The share that was observed."""
-    lower: float
-    """The interval's lower end."""
-    upper: float
+    lower: float | None
+    """The interval's lower end. Null with weights, averaged rows or clusters."""
+    upper: float | None
     """The interval's upper end."""
     rows: int | None = None
     """The rows of which it is a share. Absent from results of release 0.1.0."""
@@ -66,8 +66,8 @@ class ObservedAndExpected(Section):
 
     model: ModelRole
     """Whose probabilities these are."""
-    observed: int
-    """The positive cases."""
+    observed: int | float
+    """The positive cases. With weights, the weighted share of positives times the people."""
     expected: float
     """The sum of the probabilities."""
     ratio: float | None
@@ -105,22 +105,29 @@ class GroupGain(Merits):
     """Against the hypothesis that the group gains no more than the required gain."""
     finding: Verdict | None
     """Its own verdict on this metric, not corrected for picking among groups. Null for one
-    model."""
+    model, and for a group in `fallback_groups`."""
     benefit_confirmed: bool | None
     """Whether it gains more than required on the metric and on every guard, corrected by Holm's
-    procedure for picking among groups. Use this to roll a model out group by group."""
+    procedure for picking among groups. To roll a model out group by group, use `rollout`."""
     rows_needed: int | None
     """If inconclusive with a gain above the required one: the size of a new sample of this
     group that would pass with probability 0.8, were the observed rates true."""
     reason: str | None
     """Why the group has no bounds."""
     standard_error: float | None = None
-    """DeLong's standard error of the gain, for `auc`."""
+    """The gain's standard error: the survey one with weights or clusters, else DeLong's for
+    `auc`."""
+    degrees_of_freedom: int | None = None
+    """Those of a survey standard error: the group's clusters less its strata."""
+    effective_rows: float | None = None
+    """With weights: (Σw)² / Σw², the number of equal rows that would tell as much."""
 
 
 class GroupResult(GroupGain):
     """Everything that the audit found for one group."""
 
+    rollout: ModelRole | None = None
+    """The model that it should get: `personalized` if it is confirmed, and else `generic`."""
     entropy: list[GroupEntropy] | None
     """Its part in generalized entropy, in the order of `result.entropy`."""
     rates: list[GroupRates] | None

@@ -44,6 +44,8 @@ class Entropy(Section):
     """A paired interval for `change`."""
     reason: str | None
     """Why `total`, `within` or `between` is null."""
+    interval_reason: str | None = None
+    """Why the intervals, `between_by_chance` and `between_p_value` are all null."""
 
 
 class Parity(Section):

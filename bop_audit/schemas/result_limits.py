@@ -16,6 +16,10 @@ class TestingLimits(Section):
     """The gain to detect, as given."""
     error_floor: float | None
     """The least sum of the two error rates that any test can promise. 1 is a coin toss."""
+    error_floor_for_sizes: float | None = None
+    """A sharper floor of the same kind, which allows for the size of each group."""
+    sd: float | None = None
+    """The standard deviation of one person's gain, as given. It bears on that floor alone."""
     ruled_out: bool | None
     """Whether that floor is above 1/2, or there are more groups than rows."""
     max_groups: int | None

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_val
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
-from bop_audit.metrics.rates import ERROR
+from bop_audit.metrics.rates import ERROR, FNR, FPR
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.tally.shape import ScoreRanges, Thresholds
 
@@ -69,7 +69,14 @@ class Columns(Member):
     count: str | None = None
     """How many people each line stands for, as from a SQL `GROUP BY`."""
     subject: str | None = None
-    """A person's id, read only to refuse repeats."""
+    """A person's id, by which repeats are refused or averaged. It is never stored."""
+    weight: str | None = None
+    """How many people in the population each row stands for. Unlike `count`, it adds no
+    evidence."""
+    cluster: str | None = None
+    """The site, school or sampling unit whose rows may be alike. At most 10,000."""
+    stratum: str | None = None
+    """The stratum inside which clusters were drawn."""
 
 
 def number_as_text(version: object) -> object:
@@ -211,6 +218,9 @@ class Spec(Member):
     """Attribute columns. Each combination of their values is a group."""
     columns: Columns = Columns()
     """Which column plays which role."""
+    repeats: Annotated[Literal["refuse", "average"], OPEN_ENUM] = "refuse"
+    """What to do where `columns.subject` repeats. `average` makes a person's rows in a group one
+    observation, so that the question is whether the average person gains."""
     join_on: str | None = None
     """The column of ids by which the parts `generic` and `personalized` are joined to the table."""
     policy: str | None = None
@@ -253,6 +263,16 @@ class Spec(Member):
     """Groups that must be covered, each with a value for every attribute."""
     exclude_groups: list[GroupValues] = []
     """Groups left out, on the record. One that names only some attributes matches on those."""
+    fallback_groups: list[GroupValues] = []
+    """Groups that keep the generic model in a mixed release. They gain 0 and are not judged.
+    They match like `exclude_groups`, and must be chosen on other rows."""
+    explore: list[Attribute] = Field([], max_length=16)
+    """Further columns that form slices, but not groups."""
+    without: dict[str, str] = Field({}, max_length=16)
+    """For each attribute, the column with the predictions of the model trained without it."""
+    worthwhile_gain: float | None = Field(None, ge=0, le=1e120)
+    """The least overall gain that makes attributes worth asking for. By default, 1% of the
+    generic model's overall risk."""
     bootstrap: BootstrapSpec = BootstrapSpec()
     """Settings of the bootstrap."""
     entropy: EntropySpec = EntropySpec()
@@ -273,7 +293,11 @@ class Spec(Member):
 
     @property
     def attributes(self) -> list[str]:
-        return [item if isinstance(item, str) else item.column for item in self.groups]
+        return _columns_of(self.groups)
+
+    @property
+    def explored(self) -> list[str]:
+        return _columns_of(self.explore)
 
     @property
     def condition(self) -> Condition:
@@ -284,6 +308,13 @@ class Spec(Member):
     def conditions(self) -> list[Condition]:
         """All that a certificate needs: the audit's own condition, and then each guard."""
         return [self.condition, *map(self._condition, self.guards)]
+
+    @property
+    def side_rates(self) -> list[Condition]:
+        """The false positive and negative rate, on which a harm is worth a warning."""
+        if len(self.models) < 2 or not self.predicts_classes:
+            return []
+        return [Condition(metric, threshold=self.condition.threshold) for metric in (FPR, FNR)]
 
     def _condition(self, given: "Spec | Guard") -> Condition:
         metric, costs = METRICS[given.metric], given.costs or self.costs
@@ -315,6 +346,10 @@ class Spec(Member):
         return bool(self.models) and (
             METRICS[self.metric].reads_classes or self.threshold is not None
         )
+
+
+def _columns_of(attributes: list[Attribute]) -> list[str]:
+    return [item if isinstance(item, str) else item.column for item in attributes]
 
 
 def _for_both(setting: Any) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bop_audit.errors import Fault, Invalid
+from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas import spec as members
 from bop_audit.schemas.metric_checks import metric_conflicts
 from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
@@ -17,6 +18,7 @@ _SHOWN = 10
 _PARENTS: dict[str, type[members.Member]] = {
     "": Spec,
     "groups": BinnedAttribute,
+    "explore": BinnedAttribute,
     "columns": members.Columns,
     "model": members.ModelRef,
     "guards": members.Guard,
@@ -73,24 +75,30 @@ def explain(cause: ErrorDetails) -> Fault:
 def _conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
     yield from _group_conflicts(spec)
     yield from _column_conflicts(spec)
+    yield from _sample_conflicts(spec)
+    yield from _decision_conflicts(spec)
     yield from metric_conflicts(spec)
 
 
 def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
     if len(set(spec.attributes)) < len(spec.attributes):
         yield "/groups", "`groups` names a column twice: list each once."
-    for index, item in enumerate(spec.groups):
-        if isinstance(item, BinnedAttribute) and any(a >= b for a, b in pairwise(item.bins)):
-            yield f"/groups/{index}/bins", "`bins` must rise strictly, as in [30, 50]."
+    elif len({*spec.attributes, *spec.explored}) < len(spec.groups) + len(spec.explore):
+        yield "/explore", "`explore` names a column twice, or one of `groups`: list each once."
+    for member in ("groups", "explore"):
+        for index, item in enumerate(getattr(spec, member)):
+            if isinstance(item, BinnedAttribute) and any(a >= b for a, b in pairwise(item.bins)):
+                yield f"/{member}/{index}/bins", "`bins` must rise strictly, as in [30, 50]."
     named: list[tuple[tuple[Any, ...], GroupValues]] = [
         *((("expected_groups", i), group) for i, group in enumerate(spec.expected_groups)),
         *((("exclude_groups", i), group) for i, group in enumerate(spec.exclude_groups)),
+        *((("fallback_groups", i), group) for i, group in enumerate(spec.fallback_groups)),
     ]
     if spec.envy:
         named += [(("envy", "columns", name), group) for name, group in spec.envy.columns.items()]
     attributes = set(spec.attributes)
     for path, group in named:
-        partial = path[0] == "exclude_groups"
+        partial = path[0] in ("exclude_groups", "fallback_groups")
         if not (group and (set(group) <= attributes if partial else set(group) == attributes)):
             yield (
                 json_pointer(path),
@@ -128,3 +136,54 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
         yield "/envy", "`envy` needs the personalized model: name `columns.personalized`."
     if spec.entropy.c < spec.entropy.a:
         yield "/entropy/c", "`entropy.c` must be at least `entropy.a`, so no benefit is negative."
+
+
+def _sample_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    columns = spec.columns
+    if columns.stratum is not None and columns.cluster is None:
+        yield (
+            "/columns/stratum",
+            "`columns.stratum` needs `columns.cluster`. If people were drawn one by one, leave it "
+            "out: the bounds then stay valid, and are at most a little wider.",
+        )
+    if columns.weight is not None and columns.weight == columns.count:
+        yield (
+            "/columns/count",
+            "One column cannot be both a weight and a count. For a sampling weight, remove "
+            "`columns.count`.",
+        )
+    if columns.cluster is not None and columns.cluster == columns.subject:
+        yield (
+            "/columns/cluster",
+            'People are not clusters: remove `columns.cluster`, and set `repeats` to "average".',
+        )
+    if spec.repeats != "average":
+        return
+    if columns.subject is None:
+        yield "/repeats", "Averaging needs each person's id: name `columns.subject`."
+    if any(condition.metric.inputs is Inputs.RANKS for condition in spec.conditions):
+        yield (
+            "/repeats",
+            "`auc` compares pairs of rows, so it cannot be averaged by person. Keep one row a "
+            "person, chosen without regard to the outcome, or use `brier`.",
+        )
+
+
+def _decision_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    for member in ("fallback_groups", "explore", "without", "worthwhile_gain"):
+        if getattr(spec, member) not in (None, [], {}) and len(spec.models) < 2:
+            yield f"/{member}", f"`{member}` needs two models: name both columns, or remove it."
+    for attribute, column in spec.without.items():
+        if column == spec.columns.personalized:
+            yield (
+                json_pointer(["without", attribute]),
+                "`without` names the personalized model's own column, so nothing would be "
+                "compared. Name the predictions of a model trained without that attribute.",
+            )
+    reach = None if any(metric_conflicts(spec)) else spec.condition.natural_reach
+    if reach is not None and (spec.worthwhile_gain or 0) >= reach:
+        yield (
+            "/worthwhile_gain",
+            f"No gain in `{spec.metric}` can exceed {reach:g} here, so `worthwhile_gain` must lie "
+            "below that. It is not in per cent: for half a percentage point write 0.005.",
+        )

@@ -25,22 +25,27 @@ def exact_interval(positives: Floats, rows: Floats, level: float) -> tuple[Float
     return rows * np.where(positives > 0, lower, 0), rows * np.where(negatives > 0, upper, 1)
 
 
-def reliability(rows: Floats, positives: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
+def reliability(
+    rows: Floats, mass: Floats, positives: Floats, expected: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Pool steps of probability into parts of about equal size: their rows, mean and outcome.
 
     Args:
         rows: The people in each step, from the lowest probabilities to the highest.
-        positives: The positives among them.
-        expected: The sum of their probabilities.
+        mass: The sum of their weights; without weights, the same as `rows`.
+        positives: The positives' part of that.
+        expected: The weighted sum of their probabilities.
 
-    >>> found = reliability(np.array([10.0, 0, 10]), np.array([1.0, 0, 9]), np.array([2.0, 0, 8]))
+    >>> rows = np.array([10.0, 0, 10])
+    >>> found = reliability(rows, rows, np.array([1.0, 0, 9]), np.array([2.0, 0, 8]))
     >>> np.array(found).tolist()
     [[10.0, 10.0], [0.2, 0.8], [0.1, 0.9]]
     """
-    part = (PARTS * (np.cumsum(rows) - rows / 2) / rows.sum()).astype(int)
+    part = (PARTS * (np.cumsum(rows) - rows / 2) / rows.sum()).round(9).astype(int)
     size = sum_by(part, rows)
     used = size > 0
-    predicted, observed = (ratio(sum_by(part, each), size)[used] for each in (expected, positives))
+    sums = np.array([sum_by(part, expected), sum_by(part, positives)])
+    predicted, observed = ratio(sums, sum_by(part, mass))[:, used]
     return size[used], predicted, observed
 
 

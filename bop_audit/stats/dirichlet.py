@@ -7,6 +7,8 @@ that the sample may have missed. Each row gets an independent exponential weight
 
 F(r) is the p-value against a gain of at most r, and F's quantiles are the lower bounds. The rows
 come as a histogram, in which each bin stands for two points at its mean ± its standard deviation.
+Where rows have sampling weights, each term is multiplied by its row's, and the imagined row gets
+the group's largest.
 """
 
 from collections.abc import Iterator
@@ -33,6 +35,7 @@ class Samples:
 
     gains: Floats
     rows: Floats  # how many rows each point stands for
+    weights: Floats | None = None  # of each of those rows, where the heaviest row has 1
 
     def score(self, groups: Indices, t: Floats) -> tuple[Floats, Floats]:
         """Φ⁻¹(F(t)) and, nearly, its slope in t.
@@ -50,7 +53,27 @@ class Samples:
         imagined = np.ones((len(groups), 1))
         rows = np.hstack([imagined, self.rows[groups]])
         gains = np.hstack([-imagined, self.gains[groups]])
-        return gamma_sums.normal_score(np.where(rows > 0, gains - t[:, None], 0), rows)
+        distances = np.where(rows > 0, gains - t[:, None], 0)
+        if self.weights is None:
+            return gamma_sums.normal_score(distances, rows)
+        weights = np.hstack([imagined, self.weights[groups]])
+        return gamma_sums.normal_score(weights * distances, rows, weights)
+
+    def moments(self, imagined: int) -> tuple[Floats, Floats]:
+        """Each group's mean and its standard error.
+
+        Args:
+            imagined: 1 to count the imagined row, or else 0.
+
+        >>> np.array(Samples(np.array([[0.0, 1.0]]), np.array([[50.0, 50.0]])).moments(0)).tolist()
+        [[0.5], [0.05]]
+        """
+        weights = 1.0 if self.weights is None else self.weights
+        mass = self.rows * weights
+        total = mass.sum(axis=1) + imagined
+        mean = ((mass * self.gains).sum(axis=1) - imagined) / total
+        squares = (mass * weights * (self.gains - mean[:, None]) ** 2).sum(axis=1)
+        return mean, np.sqrt(squares + imagined * (1 + mean) ** 2) / total
 
     def quantile(self, level: Floats) -> Floats:
         """Each group's lower bound, divided by the reach.
@@ -61,11 +84,9 @@ class Samples:
         >>> Samples(np.array([[0.0]]), np.array([[999.0]])).quantile(np.array([0.05])).round(4)
         array([-0.003])
         """
-        total = self.rows.sum(axis=1) + 1
-        mean = ((self.rows * self.gains).sum(axis=1) - 1) / total
-        squares = (self.rows * (self.gains - mean[:, None]) ** 2).sum(axis=1) + (1 + mean) ** 2
+        mean, error = self.moments(imagined=1)
         target = special.ndtri(level)
-        guess = np.clip(mean + target * np.sqrt(squares) / total, -0.99, 1 - 1e-15)
+        guess = np.clip(mean + target * error, -0.99, 1 - 1e-15)
         roots, edge = np.arctanh(guess), np.full(len(mean), EDGE)
         solve(self.score, np.arange(len(mean)), roots, target, (-edge, edge), 0 * edge + 1e-6)
         return np.where(roots < 1 - EDGE, -1.0, np.tanh(roots))
@@ -91,12 +112,16 @@ def in_blocks(bins: Bins, reach: float, together: int = 1) -> Iterator[tuple[sli
         part = slice(starts[first], starts[last])
         group = bins.group[part]
         place = np.arange(part.start, part.stop) - starts[group]
-        mean, spread, rows = np.zeros((3, last - first, int(place.max(initial=0)) + 1))
+        mean, spread, rows, weight = np.zeros((4, last - first, int(place.max(initial=0)) + 1))
         mean[group - first, place] = bins.mean[part] / reach
         spread[group - first, place] = bins.spread[part] / reach
         rows[group - first, place] = bins.rows[part]
         gains = np.hstack([mean - spread, mean + spread])
-        yield slice(first, last), Samples(gains, np.hstack([rows, rows]) / 2)
+        weights = None
+        if bins.weight is not None:
+            weight[group - first, place] = bins.weight[part]
+            weights = np.hstack([weight, weight])
+        yield slice(first, last), Samples(gains, np.hstack([rows, rows]) / 2, weights)
 
 
 def bounds(
@@ -123,7 +148,8 @@ def bounds(
     mark = float(np.clip(required, -2 * reach, 2 * reach)) / reach
     for block, part in in_blocks(bins, reach):
         size = len(part.rows)
-        both = Samples(np.vstack([part.gains, -part.gains]), np.vstack([part.rows, part.rows]))
+        weights = None if part.weights is None else np.tile(part.weights, (2, 1))
+        both = Samples(np.vstack([part.gains, -part.gains]), np.tile(part.rows, (2, 1)), weights)
         score, _ = both.score(np.arange(2 * size), np.repeat([mark, -mark], size))
         p_value[:, block] = special.ndtr(score).reshape(2, -1)
         lower[:, block] = both.quantile(np.repeat([level, upper_level], size)).reshape(2, -1)

@@ -5,6 +5,7 @@ the quantile `miss` of the sample mean's distribution, and whose shape is the tr
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -46,8 +47,7 @@ def _rows_for_block(
         required, level, miss: As for `rows_needed`.
     """
     shares = samples.rows / samples.rows.sum(axis=1, keepdims=True)
-    mean = (shares * samples.gains).sum(axis=1)
-    deviation = np.sqrt((shares * (samples.gains - mean[:, None]) ** 2).sum(axis=1))
+    mean, deviation = replace(samples, rows=shares).moments(imagined=0)
     groups, mark = np.arange(len(mean)), np.full(len(mean), required)
 
     def enough(rows: Floats) -> Flags:
@@ -57,7 +57,9 @@ def _rows_for_block(
             rows: Each group's size.
         """
         shortfall = special.ndtri(miss) * deviation / np.sqrt(rows)
-        unlucky = dirichlet.Samples(samples.gains + shortfall[:, None], shares * rows[:, None])
+        unlucky = replace(
+            samples, gains=samples.gains + shortfall[:, None], rows=shares * rows[:, None]
+        )
         return np.asarray(unlucky.score(groups, mark)[0] < special.ndtri(level))
 
     return smallest_size(enough, len(mean))

@@ -13,7 +13,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import special
 
-from bop_audit.arrays import Counts, Floats, ratio
+from bop_audit.arrays import Amounts, Counts, Floats, ratio
 
 MIN_EXPECTED_ERRORS = 5
 # Working in blocks bounds the memory for any number of groups or resamples.
@@ -42,7 +42,7 @@ class Index:
         >>> index.mean_benefit(np.array([100]), np.array([10])).round(4).tolist()
         [1.1]
         """
-        return (self.c - self.a) + self.a * ratio(rows + net, rows)
+        return (self.c - self.a) + self.a * ratio(np.maximum(rows + net, 0), rows)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def divergence(alphas: Floats, x: Floats, excess: Floats) -> Floats:
     return values
 
 
-def total(index: Index, counts: Counts) -> Floats:
+def total(index: Index, counts: Amounts) -> Floats:
     """The index of each population, as `[α, population]`.
 
     Args:
@@ -187,7 +187,7 @@ def between(index: Index, rows: Floats, net: Floats, sizes: Sequence[int]) -> Fl
     return np.add.reduceat(terms, [0, *accumulate(sizes[:-1])], axis=1)
 
 
-def decompose(index: Index, counts: Counts) -> Decomposition:
+def decompose(index: Index, counts: Amounts) -> Decomposition:
     """Split a population's index into its parts within and between groups.
 
     Each part comes from its own formula, and none is found by subtracting the others.

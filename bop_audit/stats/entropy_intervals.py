@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from bop_audit.arrays import Counts, Floats
+from bop_audit.arrays import Amounts, Counts, Floats
 from bop_audit.stats import entropy
 from bop_audit.stats.randomness import stable_random
 
 
-def benefit_counts(confusion: Counts) -> Counts:
+def benefit_counts(confusion: Amounts) -> Amounts:
     """Count the wrongly denied, the right and the wrongly granted, on a new first axis.
 
     Args:

@@ -15,13 +15,16 @@ CERTAIN = 40.0
 _NEGLIGIBLE = 1e-60
 
 
-def normal_score(coefficients: Floats, shapes: Floats) -> tuple[Floats, Floats]:
+def normal_score(
+    coefficients: Floats, shapes: Floats, rates: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Φ⁻¹ of the chance that each sum is at most 0, and how it rises as all coefficients fall.
 
     Args:
         coefficients: By sum and term. They are of the order of 1 or less.
         shapes: The shape of each term's gamma variable. A shape of 0 leaves a term out, and its
             coefficient must then be 0 too.
+        rates: How fast each coefficient falls, unless all do at the rate 1.
 
     One exponential variable is below 3 times another with a chance of 3/4:
 
@@ -51,7 +54,8 @@ def normal_score(coefficients: Floats, shapes: Floats) -> tuple[Floats, Floats]:
     log_ratio = np.log1p(np.maximum((weighted * y * bend).sum(axis=1) / a_squared, 1e-16 - 1)) / 2
     score[either_way] = sign[either_way] * (a + log_ratio / a)
     root = stretched[:, 0] / (1 + stretched[:, 0] * highest)
-    slope[either_way] = root * shapes.sum(axis=1) / a
+    falling = shapes if rates is None else shapes * rates[either_way] * (1 + y)
+    slope[either_way] = root * falling.sum(axis=1) / a
     return score, slope
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bop_audit.arrays import Flags, Floats
+from bop_audit.arrays import Amounts, Flags, Floats, ratio
 
 
 def rejections(p_values: Floats, level: float) -> Flags:
@@ -23,4 +23,25 @@ def rejections(p_values: Floats, level: float) -> Flags:
     rejected = np.zeros(len(p_values), dtype=bool)
     # The comparison is strict, as it is for a finding, so a confirmed group is always certified.
     rejected[order] = np.logical_and.accumulate(p_values[order] < level / np.arange(tested, 0, -1))
+    return rejected
+
+
+def weighted_rejections(p_values: Floats, weights: Amounts, level: float) -> Flags:
+    """The same, with the level shared out by weight among the hypotheses that are still open.
+
+    Args:
+        p_values: One for each hypothesis. One with NaN keeps its share, and is never rejected.
+        weights: Each one's weight, which must not depend on the outcomes. It may be 0.
+        level: The greatest allowed chance that any true hypothesis is rejected.
+
+    The heavy hypothesis has nine tenths of the level, and then passes all of it on:
+
+    >>> weighted_rejections(np.array([0.04, 0.03]), np.array([9, 1]), 0.05).tolist()
+    [True, True]
+    """
+    order = np.argsort(ratio(p_values, weights))
+    still_open = np.cumsum(weights[order][::-1], dtype=float)[::-1]
+    rejected = np.zeros(len(p_values), dtype=bool)
+    passes = p_values[order] < level * ratio(weights[order], still_open)
+    rejected[order] = np.logical_and.accumulate(passes)
     return rejected

@@ -37,15 +37,40 @@ def bounds(
     >>> np.concatenate([found.lower, found.upper, found.p_value]).round(3).tolist()
     [0.034, 0.366, 0.024]
     """
-    degrees_of_freedom = rows - 1.0
-    standard_error = np.sqrt(squares) / np.sqrt(degrees_of_freedom * rows)
+    standard_error = np.sqrt(squares) / np.sqrt((rows - 1.0) * rows)
+    marks = {"required": required, "level": level, "upper_level": upper_level}
+    return from_error((gain, gain), standard_error, rows - 1, **marks)
+
+
+def from_error(
+    gains: tuple[Floats, Floats],
+    standard_error: Floats,
+    degrees_of_freedom: Counts,
+    *,
+    required: float,
+    level: float,
+    upper_level: float,
+) -> Bounds:
+    """The same bounds, from a standard error that was found in any way.
+
+    Args:
+        gains: The least and the most that each observed gain can be, allowing for rounding.
+        standard_error: Each gain's. It may be 0.
+        degrees_of_freedom: Those of each standard error, at least 1.
+        required, level, upper_level: As for `bounds`.
+
+    >>> gain, marks = np.array([0.2]), {"required": 0, "level": 0.05, "upper_level": 0.05}
+    >>> from_error((gain, gain), np.array([0.1]), np.array([5]), **marks).lower.round(3).tolist()
+    [-0.002]
+    """
+    (least, most), positive_error = gains, np.maximum(standard_error, 1e-300)
     with np.errstate(over="ignore"):
-        statistic = (gain - required) / standard_error
-    p_value = np.asarray(special.stdtr(degrees_of_freedom, -statistic))
+        above, below = (least - required) / positive_error, (required - most) / positive_error
+    p_value = np.asarray(special.stdtr(degrees_of_freedom, -above), dtype=float)
     distinct_degrees, of_group = np.unique(degrees_of_freedom, return_inverse=True)
-    lower = gain + standard_error * special.stdtrit(distinct_degrees, level)[of_group]
-    upper = gain - standard_error * special.stdtrit(distinct_degrees, upper_level)[of_group]
-    falls_short = special.stdtr(degrees_of_freedom, statistic) < upper_level
+    lower = least + standard_error * special.stdtrit(distinct_degrees, level)[of_group]
+    upper = most - standard_error * special.stdtrit(distinct_degrees, upper_level)[of_group]
+    falls_short = special.stdtr(degrees_of_freedom, -below) < upper_level
     return Bounds(
         on_tested_side(lower, p_value < level, required),
         -on_tested_side(-upper, falls_short, -required),

@@ -9,6 +9,10 @@ import math
 from bisect import bisect_left
 from functools import lru_cache
 
+import numpy as np
+
+from bop_audit.arrays import Floats
+
 # The largest count that every JSON writer and database in use can hold.
 MAX_COUNT = 2**63 - 1
 
@@ -156,3 +160,22 @@ def mse_ceiling(rows: int, groups: int) -> float:
     0.1096
     """
     return (math.log(groups) + 2 + math.log(2)) * groups / rows
+
+
+def error_floor_for_sizes(sizes: Floats, evidence: float, copies: int = 1) -> float:
+    """The least sum of the two error rates that any test can promise, for groups of these sizes.
+
+    It is 1 − 1 / (2 √ Σ 1/(ρ^m − 1)), from total variation ≤ √χ²/2 in a hard case that is drawn
+    towards the small groups. Cornelis et al. (arXiv 2502.02786) extend Theorem 1 to unequal groups.
+
+    Args:
+        sizes: Each group's rows, above 0.
+        evidence: ln ρ, which is `allowance_for_testing` for a rate, and (ε/σ)² for normal gains.
+        copies: How many groups there are of each size.
+
+    >>> round(error_floor_for_sizes(np.array([3.0, 5, 9]), allowance_for_testing(0.2)), 4)
+    0.7136
+    """
+    with np.errstate(over="ignore", divide="ignore"):
+        total = copies * (1 / np.expm1(sizes * evidence)).sum()
+        return float(np.clip(1 - 1 / (2 * np.sqrt(total)), 0, 1))

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from bop_audit.arrays import Counts, Flags, Floats, sum_by
+from bop_audit.arrays import Amounts, Counts, Flags, Floats, sum_by
 from bop_audit.stats import entropy
 
 Trend = Literal["rises", "falls", "flat", "mixed"]
@@ -34,7 +34,7 @@ def evaluate(
     group: Counts,
     positive: Flags,
     step: Counts,
-    count: Counts,
+    count: Amounts,
     *,
     rules: int,
     favorable_is_positive: bool,
@@ -48,7 +48,7 @@ def evaluate(
         group: The number of each cell's group.
         positive: Whether each cell's label is positive.
         step: Each cell's score, as a whole number from 0 to `rules` − 1.
-        count: The number of people in each cell.
+        count: The people in each cell, or the sum of their weights.
         rules: The number of thresholds.
         favorable_is_positive: Whether a positive prediction is the outcome that people want.
 
@@ -61,10 +61,11 @@ def evaluate(
     """
     by_label = sum_by(positive * rules + step, count, 2 * rules).reshape(2, rules)
     false_positives, true_positives = _at_or_above(by_label)
-    false_negatives = by_label[1].sum() - true_positives
+    # Summed and not subtracted, so that an outcome that nobody has is exactly 0 with weights too.
+    true_negatives, false_negatives = np.cumsum(np.pad(by_label, ((0, 0), (1, 0))), axis=1)[:, :-1]
     people = by_label.sum()
-    right = people - false_negatives - false_positives
-    counts = np.array([false_negatives, right, false_positives]).astype(np.int64)
+    right = true_positives + true_negatives
+    counts = np.array([false_negatives, right, false_positives])
     sign = 1 if favorable_is_positive else -1
     all_net = sign * (false_positives - false_negatives)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from bop_audit.errors import Fault, Invalid, data_error
 from bop_audit.tally.cleaned import Group
+from bop_audit.tally.shape import MAX_CLUSTERS
 
 ROWS_SHOWN = 5
 
@@ -72,6 +73,16 @@ def joined_files() -> Invalid:
         "joined_files",
         "This is several files joined end to end, which the format does not allow. "
         "Write them as one, or add them up with `bop-audit tally`.",
+    )
+
+
+def too_many_clusters(column: str) -> Invalid:
+    return data_error(
+        "too_many_clusters",
+        f"The column {quote(column)} gives over {MAX_CLUSTERS:,} clusters. If they are people, "
+        f"name "
+        'it in `columns.subject` and set `repeats` to "average". Otherwise use larger clusters.',
+        column,
     )
 
 

@@ -2,8 +2,8 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,12 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from bop_audit.errors import data_error, too_large
+from bop_audit.errors import AuditError, data_error, too_large
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.averaging.means import averaged
+from bop_audit.tables.averaging.spill import Spill
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import find_rows, reduce_table
@@ -35,7 +37,7 @@ from bop_audit.tables.size_limits import (
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
-from bop_audit.tally.raw import Tally, narrowed
+from bop_audit.tally.raw import Tally, add, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
@@ -69,11 +71,11 @@ def read_table(
 ) -> Reading:
     """Count and clean a whole table: a `Path`, a `Tally`, or any table in memory."""
     shape = checked_shape(spec, limits)
-    with _opened(source, shape, limits, spec.join_on) as (table, compression):
+    with opened(source, shape, limits, spec.join_on) as (table, compression):
         if isinstance(table, Tally):
             return Reading(table, _clean(table, spec, limits), "tally", compression=compression)
         with _naming_rows(table, shape, limits):
-            tally, mark = _reduce(table, shape, limits, progress)
+            tally, mark = _reduce(table, spec, shape, limits, progress)
             cleaned = _clean(tally, spec, limits)
     encoding = table.text.encoding if table.text else None
     decimal = mark if table.separator or mark == "," else None
@@ -85,11 +87,51 @@ def count_table(
 ) -> Tally:
     """Count one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with _opened(source, shape, limits, spec.join_on) as (table, _):
+    with opened(source, shape, limits, spec.join_on) as (table, _):
         if isinstance(table, Tally):
             return table
         with _naming_rows(table, shape, limits):
-            return _reduce(table, shape, limits, progress)[0]
+            return _reduce(table, spec, shape, limits, progress)[0]
+
+
+def count_files(
+    paths: Sequence[Path], spec: Spec, limits: InputLimits, progress: Progress
+) -> Tally:
+    """Count tables and tallies as one. A person's rows are averaged across all of the tables."""
+    shape = checked_shape(spec, limits)
+    if len(paths) == 1:
+        with _naming_the_file(paths[0]):
+            return count_table(paths[0], spec, limits, progress=progress)
+    tallies: list[Tally] = []
+    first_passes: list[Tally] = []
+
+    def show(done: float) -> None:
+        progress((len(tallies) + len(first_passes) + done) / len(paths))
+
+    with closing(Spill(shape, limits, numbers_rows=False)) as spill:
+        for path in paths:
+            with _naming_the_file(path), opened(path, shape, limits) as (table, _):
+                if isinstance(table, Tally):
+                    tallies.append(table)
+                    continue
+                with _naming_rows(table, shape, limits):
+                    marks = DecimalMarks.for_separator(table.separator)
+                    keep = spill.add if shape.averaging else None
+                    counted = reduce_table(table, shape, limits, marks, show, keep)
+                    marks.settle()
+            (first_passes if shape.averaging else tallies).append(counted)
+        if first_passes:
+            tallies.append(averaged(combine(first_passes), spill.people(), spec, limits))
+    return add(tallies)
+
+
+@contextmanager
+def _naming_the_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except AuditError as error:
+        error.detail = f"{path}: {error.detail}"
+        raise
 
 
 def used_columns(source: object, shape: Shape) -> pl.DataFrame:
@@ -121,7 +163,7 @@ def tally_in(path: Path, limits: InputLimits) -> Tally | None:
 
 
 @contextmanager
-def _opened(
+def opened(
     source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
 ) -> Iterator[tuple[Table | Tally, str | None]]:
     """The source's rows or tally, and the compression that was around them."""
@@ -153,16 +195,21 @@ def _opened_part(source: object, shape: Shape, limits: InputLimits) -> Iterator[
         raise data_error(
             "tally_in_join", "A tally keeps no ids, so it cannot be joined: send the table's rows."
         )
-    with _opened(source, shape, limits) as (table, _):
+    with opened(source, shape, limits) as (table, _):
         assert isinstance(table, Table)
         yield table
 
 
 def _reduce(
-    table: Table, shape: Shape, limits: InputLimits, progress: Progress | None
+    table: Table, spec: Spec, shape: Shape, limits: InputLimits, progress: Progress | None
 ) -> tuple[Tally, str]:
     marks = DecimalMarks.for_separator(table.separator)
-    return reduce_table(table, shape, limits, marks, progress), marks.settle()
+    if shape.averaging is None:
+        return reduce_table(table, shape, limits, marks, progress), marks.settle()
+    with closing(Spill(shape, limits)) as spill:
+        first_pass = reduce_table(table, shape, limits, marks, progress, spill.add)
+        mark = marks.settle()
+        return averaged(first_pass, spill.people(), spec, limits), mark
 
 
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:

@@ -2,12 +2,25 @@
 
 from dataclasses import astuple
 
+import orjson
+
 from bop_audit.errors import spec_error
-from bop_audit.metrics.definition import Inputs, Metric
+from bop_audit.metrics.definition import Condition, Inputs, Metric
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.values import value_text
-from bop_audit.tally.shape import Attribute, KeptLoss, LabelReading, Shape
+from bop_audit.tally.shape import Attribute, Averaging, KeptLoss, LabelReading, Shape
+
+_AVERAGED_UNDER = {
+    "repeats",
+    "metric",
+    "costs",
+    "positive_label",
+    "classes",
+    "spellings",
+    "exclude_groups",
+    "fallback_groups",
+}
 
 
 def shape_of(spec: Spec) -> Shape:
@@ -15,6 +28,7 @@ def shape_of(spec: Spec) -> Shape:
     split = tradeoff.split if tradeoff else None
     envy = spec.envy.columns if spec.envy else {}
     further = {f"envy{index}": column for index, column in enumerate(sorted(envy))}
+    further |= {f"without{index}": spec.without[a] for index, a in enumerate(sorted(spec.without))}
     amounts = own.metric.inputs is Inputs.AMOUNTS
     # Further columns are compared on the audit's own metric alone.
     comparisons = [(own.metric, baseline) for baseline in [*spec.models[:1], *further]]
@@ -23,12 +37,17 @@ def shape_of(spec: Spec) -> Shape:
     return Shape(
         attributes=tuple(
             Attribute(item) if isinstance(item, str) else Attribute(item.column, tuple(item.bins))
-            for item in spec.groups
+            for item in [*spec.groups, *spec.explore]
         ),
+        explored=len(spec.explore),
         label=columns.label if own.metric.needs_label or tradeoff else None,
         models={role: getattr(columns, role) for role in spec.models} | further,
         count=columns.count,
         subject=columns.subject,
+        weight=columns.weight,
+        cluster=columns.cluster,
+        stratum=columns.stratum,
+        averaging=_averaging(spec, list(further)) if spec.repeats == "average" else None,
         threshold=own.threshold,
         guard_thresholds=tuple(sorted(filter(None, thresholds), key=astuple)),
         metric=None if own.metric.reads_classes else own.metric.name,
@@ -45,10 +64,29 @@ def shape_of(spec: Spec) -> Shape:
             column: {name: value_text(value) for name, value in group.items()}
             for column, group in envy.items()
         },
+        without=tuple(sorted(spec.without)),
         score=tradeoff.score if tradeoff else None,
         split=split.column if split else None,
         fit=value_text(split.fit) if split else None,
     )
+
+
+def conditions_on(spec: Spec, baseline: str) -> dict[str, Condition]:
+    """What is asked of a baseline column, by question. Further columns face the metric alone."""
+    conditions = [spec.condition]
+    if baseline in spec.models:
+        conditions = [*spec.side_rates, *spec.conditions]
+    return {condition.question: condition for condition in conditions}
+
+
+def _averaging(spec: Spec, further: list[str]) -> Averaging:
+    members = spec.model_dump(mode="json", include=_AVERAGED_UNDER, exclude_defaults=True)
+    questions = (
+        f"{baseline}:{question}"
+        for baseline in [*spec.models[:1], *further]
+        for question in conditions_on(spec, baseline)
+    )
+    return Averaging(orjson.dumps(members).decode(), tuple(sorted(questions)))
 
 
 def _readings(metric: Metric, labels_may_be_amounts: bool) -> list[LabelReading]:

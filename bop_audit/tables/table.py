@@ -40,7 +40,7 @@ class Table:
 
 def keys_only(shape: Shape) -> bool:
     """Whether no value needs parsing, so that equal rows can be counted first."""
-    return not shape.numbered_keys and shape.count is None and shape.subject is None
+    return not (shape.numbered_keys or {"count", "subject", "cluster"} & shape.columns.keys())
 
 
 def height_of(frame: pl.DataFrame, shape: Shape) -> int:

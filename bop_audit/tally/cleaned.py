@@ -1,9 +1,13 @@
 """A tally after cleaning: settled groups and classes, as arrays that the statistics can use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from bop_audit.arrays import Bins, Counts, Flags, Floats
-from bop_audit.tally.shape import Thresholds
+import numpy as np
+
+from bop_audit.arrays import Amounts, Counts, Flags, Floats
+from bop_audit.tally.coded import Coded
+from bop_audit.tally.comparison import Comparison, ScoreCells
 
 Group = tuple[str | None, ...]
 
@@ -14,63 +18,6 @@ class Notice:
 
     code: str
     detail: str
-
-
-@dataclass(frozen=True)
-class ClassCounts:
-    """How the classes that two models predict compare with the labels, by group."""
-
-    # By group, whether the baseline is wrong, and whether the personalized model is.
-    mistakes: Counts
-    # By group, label, the baseline's class and the personalized model's, where 1 is positive.
-    # None unless there are two classes, and it is known which is positive.
-    confusion: Counts | None
-
-
-@dataclass(frozen=True)
-class Losses:
-    """Two real-valued losses on the same rows, by group. Means are 0 where there is no row."""
-
-    rows: Counts
-    baseline: Floats  # mean loss of the generic model, or of reporting another group
-    personalized: Floats
-    gain: Floats  # mean of baseline − personalized, taken row by row so that it keeps its digits
-    squares: Floats  # centred sum of squares of that difference; exactly 0 where it is constant
-    largest: float  # the largest gain or loss of any row; 0 if it is only rounding
-    bins: Bins | None  # the gains' histogram, which a tally file of version 1 lacks
-    # Rows of each group's rarer label; None unless there are at most two label classes.
-    rarer_label_rows: Counts | None = None
-
-
-@dataclass(frozen=True)
-class ScoreCells:
-    """Scores in steps: sorted arrays with an entry for each group, label and step that occur."""
-
-    group: Counts
-    positive: Flags  # the label
-    steps: Counts  # by model and entry
-    count: Counts
-    sums: dict[str, Floats]  # about the scores in each cell
-
-
-@dataclass(frozen=True)
-class Ranks:
-    """Two models' scores on the same rows, on grids in log-odds."""
-
-    groups: int
-    baseline: ScoreCells  # in fine steps, with the `lowest` and `highest` score in each
-    personalized: ScoreCells
-    joint: ScoreCells  # both together, in coarse steps
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The personalized model against a baseline, by group. In a one-model audit they are equal."""
-
-    # For each pair of thresholds; under None where the columns hold classes already.
-    predicted: dict[Thresholds | None, ClassCounts]
-    losses: dict[str, Losses]  # by metric
-    ranks: Ranks | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +37,34 @@ class ScoreCounts:
     positive: Flags  # the label
     step: Counts  # the largest i in 0..SCORE_STEPS with score >= i / SCORE_STEPS
     count: Counts
+    people: Amounts
+    mass: Amounts
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the rows stand for people, where they are not simply one independent person each."""
+
+    lines: int | None = None  # the rows read, if each person's were averaged
+    weight: Floats | None = None  # each group's sum of weights
+    weight_squares: Floats | None = None
+    clusters: int | None = None
+    strata: int | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.lines is None and self.weight is None and self.clusters is None
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """The groups, split further by the columns of `explore`. Every slice is a sum of such cells."""
+
+    group: Counts  # the group that each cell lies in
+    values: dict[str, Coded]  # for each column of `groups` and `explore`, its value in each cell
+    models: Comparison
+    without: dict[str, Comparison]  # by attribute
+    people_span: bool  # some averaged person has rows in two cells
 
 
 @dataclass(frozen=True)
@@ -118,3 +93,16 @@ class CleanTally:
     notices: tuple[Notice, ...]
     doubts: tuple[Notice, ...]  # signs that the columns do not mean what the spec says
     method_version: int  # the rules by which it was cleaned, and is to be analysed
+    sampling: Sampling = field(default_factory=Sampling)
+    fallback: Flags | None = None  # the groups that keep the generic model, if there are any
+    slicing: Slicing | None = None  # None unless two models are compared
+
+    @property
+    def mass(self) -> Amounts:
+        """How many people each group stands for."""
+        return self.rows if self.sampling.weight is None else self.sampling.weight
+
+    @cached_property
+    def judged(self) -> Flags:
+        """The groups that the verdict is about."""
+        return np.ones(len(self.groups), dtype=bool) if self.fallback is None else ~self.fallback

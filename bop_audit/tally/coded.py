@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bop_audit.arrays import Codes, Counts, Flags
+from bop_audit.arrays import Codes, Counts, Flags, distinct
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,11 @@ class Coded:
 
     values: Sequence[str | None]
     codes: Codes
+
+    @staticmethod
+    def of_integers(numbers: Counts) -> "Coded":
+        codes, examples = distinct([numbers])
+        return Coded([str(number) for number in numbers[examples].tolist()], codes)
 
     def take(self, entries: Codes | Flags) -> "Coded":
         return Coded(self.values, self.codes[entries])

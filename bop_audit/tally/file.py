@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import orjson
 import zstandard
 
 from bop_audit.arrays import count_by
@@ -20,7 +21,9 @@ from bop_audit.tally.shape import Shape
 MAGIC = b"\x89BOPTALLY\n"
 VERSION = 2
 _READERS = {1: version_1, 2: version_2}
-_LARGEST_SUM = 1e125  # for one row: above any loss that counting lets through, and safe to square
+# For one row: above any loss that counting lets through, and safe to square.
+_LARGEST_SUM = 1e125
+_LARGEST_WEIGHT = 1e31
 
 
 def encode(tally: Tally) -> bytes:
@@ -55,7 +58,10 @@ def decode(data: bytes, *, max_bytes: int = sys.maxsize, max_cells: int = sys.ma
     shape: Shape = reader.read_shape(document)
     require(
         len(document.groups) == len(shape.attributes) > 0
-        and {*shape.ranked, *(loss.baseline for loss in shape.losses)} <= shape.models.keys(),
+        and {*shape.ranked, *(loss.baseline for loss in shape.losses)} <= shape.models.keys()
+        and {*shape.without_roles.values()} <= shape.models.keys()
+        and 0 <= shape.explored < len(shape.attributes)
+        and (shape.averaging is None or _is_an_object(shape.averaging.members)),
         "its columns are not those that it names",
     )
     size = length_of(document.groups[0].codes)
@@ -68,6 +74,13 @@ def decode(data: bytes, *, max_bytes: int = sys.maxsize, max_cells: int = sys.ma
     tally = Tally(shape, groups, reader.read_sections(document, shape, size), notices)
     _check(tally, size)
     return tally
+
+
+def _is_an_object(text: str) -> bool:
+    try:
+        return isinstance(orjson.loads(text), dict)
+    except orjson.JSONDecodeError:
+        return False
 
 
 def _expand(frame: memoryview, max_bytes: int) -> bytes:
@@ -86,11 +99,14 @@ def _check(tally: Tally, groups: int) -> None:
     found = {name: (set(cells.keys), set(cells.sums)) for name, cells in tally.sections.items()}
     named = {name: (set(plan.keys), set(plan.sums)) for name, plan in tally.shape.sections.items()}
     require(found == named, "its columns are not those that it names")
-    rows = [count_by(cells.group, cells.count, groups) for cells in tally.sections.values()]
+    plans = tally.shape.sections
+    counted = (tally.sections[name] for name, plan in plans.items() if plan.part != "people")
+    rows = [count_by(cells.group, cells.count, groups) for cells in counted]
     require(bool(rows[0].all()), "it has groups without rows")
     require(all((other == rows[0]).all() for other in rows), "its sections disagree")
     for name, cells in tally.sections.items():
         require(_sums_in_range(cells, may_be_unknown=name == "main"), "a loss is out of range")
+        require(_weights_agree(cells), "its weights are impossible")
     require(
         len(tally.notices) <= 1000
         and all(n.code.isidentifier() and len(n.code + n.detail) < 5000 for n in tally.notices),
@@ -100,15 +116,33 @@ def _check(tally: Tally, groups: int) -> None:
 
 def _sums_in_range(cells: Cells, *, may_be_unknown: bool) -> bool:
     for name, sums in cells.sums.items():
-        if name == "squares":
-            holds = (sums >= 0) & (sums <= _LARGEST_SUM**2 * cells.count)
+        heaviest = _LARGEST_WEIGHT if "weight" in cells.sums else 1
+        if name in ("squares", "gain.squares", "cross"):
+            holds = np.abs(sums) / heaviest**2 <= _LARGEST_SUM**2 * cells.count
+            holds &= (sums >= 0) | (name == "cross")
         else:
-            holds = np.abs(sums) <= _LARGEST_SUM * cells.count
+            holds = np.abs(sums) <= _LARGEST_SUM * heaviest * cells.count
         if name.endswith("lowest"):
             holds &= sums <= cells.sums[name.replace("lowest", "highest")]
         if not (holds | (np.isnan(sums) & may_be_unknown)).all():
             return False
     return True
+
+
+def _weights_agree(cells: Cells) -> bool:
+    """Each sum lies between what one row would give, and what all would at the largest weight."""
+    people, sums, slack = cells.people, cells.sums, 1 + 1e-6
+    holds = (people > 0) & (people <= cells.count * slack)
+    if "weight" in sums:
+        weighs = cells.keys["weighs"].integers() == 1 if "weighs" in cells.keys else True
+        mean = sums["weight"] / np.where(holds, people, 1)
+        holds &= np.where(weighs, mean >= 1 / _LARGEST_WEIGHT, mean == 0)
+        holds &= mean <= sums.get("weight.highest", mean) * slack
+        holds &= sums.get("weight.highest", mean) <= _LARGEST_WEIGHT
+    if "weight.squares" in sums:
+        holds &= sums["weight.squares"] * slack >= sums["weight"] * mean
+        holds &= sums["weight.squares"] <= sums["weight"] * sums["weight.highest"] * slack
+    return bool(holds.all())
 
 
 def content_hash(tally: Tally) -> bytes:

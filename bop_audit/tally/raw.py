@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from bop_audit.errors import data_error
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import Coded, concatenate
 from bop_audit.tally.sections import Cells, stack
-from bop_audit.tally.shape import Shape, require_enough
+from bop_audit.tally.shape import Attribute, Shape, mismatch, require_enough
 
 MAX_ROWS = 2**53
+# The codes of the notices which say that an averaged person's rows lie in two groups, or differ
+# in a column of `explore`.
+PEOPLE_SPAN = ("people_in_several_groups", "people_in_several_slices")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Tally:
 
     @property
     def rows(self) -> int:
+        """The rows read. A line with a count stands for that many."""
         return int(self.sections["main"].count.sum())
 
     @property
@@ -38,13 +43,14 @@ def add(tallies: Sequence[Tally]) -> Tally:
     for tally in tallies[1:]:
         require_enough(tally.shape, tallies[0].shape)
         require_enough(tallies[0].shape, tally.shape)
-    whole = combine(tallies)
+    whole = combine([narrowed(tally, tallies[0].shape) for tally in tallies])
     if len(tallies) == 1 or whole.shape.subject is None:
         return whole
+    effect = "counts as two people" if whole.shape.averaging else "is counted twice"
     notice = Notice(
         "subjects_checked_in_parts",
         "The table was tallied in parts, and a tally keeps no ids, so a person who is in two "
-        "parts is counted twice. Make sure that the parts do not overlap.",
+        f"parts {effect}. Make sure that nobody is in two parts.",
     )
     return replace(whole, notices=tuple(dict.fromkeys((*whole.notices, notice))))
 
@@ -53,8 +59,30 @@ def narrowed(tally: Tally, asked: Shape) -> Tally:
     """The tally that the same rows would have given for a spec that needs no more than it has."""
     if asked == tally.shape:
         return tally
-    require_enough(tally.shape, asked)
-    return assemble(asked, tally.groups, tally.sections, tally.notices)
+    made = tally.shape
+    require_enough(made, asked)
+    if (made.attributes, made.explored) == (asked.attributes, asked.explored):
+        return assemble(asked, tally.groups, tally.sections, tally.notices)
+    if any(notice.code in PEOPLE_SPAN for notice in tally.notices):
+        raise mismatch(
+            "The tally holds each person's mean within a group, and some person has rows in two, "
+            "so its groups cannot be changed. Keep `groups` and `explore` as they were",
+            "groups",
+        )
+    groups, [numbers] = number_groups([[_coarser(tally, each) for each in asked.attributes]])
+    cells = {name: replace(c, group=numbers[c.group]) for name, c in tally.sections.items()}
+    return assemble(asked, groups, cells, tally.notices)
+
+
+def _coarser(tally: Tally, asked: Attribute) -> Coded:
+    position = tally.shape.finer(asked)
+    assert position is not None
+    if not asked.bins:
+        return tally.groups[position]
+    # A bin's number is the number of edges at or below its values.
+    edges = tally.shape.attributes[position].bins
+    kept = [0, *accumulate(edge in asked.bins for edge in edges)]
+    return tally.groups[position].mapped(lambda number: number and str(int(kept[int(number)])))
 
 
 def combine(parts: Sequence[Tally]) -> Tally:

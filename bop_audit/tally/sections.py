@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from bop_audit.arrays import Codes, Counts, Flags, Floats, count_by, distinct, sum_by
+from bop_audit.arrays import Amounts, Codes, Counts, Flags, Floats, count_by, distinct, sum_by
 from bop_audit.tally.coded import Coded, concatenate
 
 
@@ -18,7 +19,17 @@ class Cells:
     count: Counts
     sums: dict[str, Floats]
 
-    def take(self, cells: Flags) -> "Cells":
+    @property
+    def people(self) -> Amounts:
+        """Each cell's people, of whom an averaged row is only a share."""
+        return self.sums.get("people", self.count)
+
+    @property
+    def mass(self) -> Amounts:
+        """What each cell counts for in an estimate."""
+        return self.sums.get("weight", self.people)
+
+    def take(self, cells: Flags | Counts) -> "Cells":
         keys = {name: key.take(cells) for name, key in self.keys.items()}
         sums = {name: values[cells] for name, values in self.sums.items()}
         return Cells(self.group[cells], keys, self.count[cells], sums)
@@ -36,6 +47,11 @@ class Cells:
         )
 
 
+def no_cells(keys: Iterable[str], sums: Iterable[str]) -> Cells:
+    none = np.zeros(0, dtype=np.int64)
+    return Cells(none, dict.fromkeys(keys, Coded([], none)), none, dict.fromkeys(sums, np.zeros(0)))
+
+
 def stack(parts: Sequence[Cells]) -> Cells:
     """The cells of several parts, one below the other. Their groups must be numbered alike."""
     return Cells(
@@ -44,6 +60,49 @@ def stack(parts: Sequence[Cells]) -> Cells:
         np.concatenate([part.count for part in parts]),
         {name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums},
     )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Like `Cells`, once groups are settled and every key is a whole number. It is sorted."""
+
+    group: Counts
+    keys: Counts  # by key and cell
+    count: Counts
+    sums: dict[str, Floats]
+
+    @classmethod
+    def merged(
+        cls, group: Codes, keys: Sequence[Codes], count: Counts, sums: Mapping[str, Floats]
+    ) -> Self:
+        """One cell for each group and set of keys that occur."""
+        cell, at = distinct([group, *keys])
+        return cls(
+            group[at].astype(np.int64),
+            np.array([key[at] for key in keys], dtype=np.int64),
+            count_by(cell, count, len(at)),
+            pool(cell, count, sums, len(at)),
+        )
+
+    @property
+    def people(self) -> Amounts:
+        return self.sums.get("people", self.count)
+
+    @property
+    def mass(self) -> Amounts:
+        return self.sums.get("weight", self.people)
+
+    def regrouped(self, indices: Sequence[Codes]) -> Self:
+        """Each index gives every group a new number. Its numbers lie above the previous one's."""
+        parts = [
+            self.merged(i[self.group], list(self.keys), self.count, self.sums) for i in indices
+        ]
+        return type(self)(
+            np.concatenate([part.group for part in parts]),
+            np.hstack([part.keys for part in parts]),
+            np.concatenate([part.count for part in parts]),
+            {name: np.concatenate([part.sums[name] for part in parts]) for name in self.sums},
+        )
 
 
 def pool(index: Codes, count: Counts, sums: Mapping[str, Floats], size: int) -> dict[str, Floats]:
@@ -68,3 +127,23 @@ def pool(index: Codes, count: Counts, sums: Mapping[str, Floats], size: int) -> 
         distance = sums["gain"] / count - pooled["gain"][index] / rows[index]
         pooled["squares"] += sum_by(index, count * distance**2, size)
     return pooled
+
+
+def constant_gain_sums(
+    count: Counts,
+    weights: Mapping[str, Floats],
+    baseline: Floats,
+    personalized: Floats,
+    gain: Floats,
+) -> dict[str, Floats]:
+    """The sums of a section of losses, for cells in each of which all rows have the same losses.
+
+    `weights` holds the cells' sums of weights, or is empty.
+    """
+    mass = weights.get("weight", count)
+    sums = {"baseline": mass * baseline, "personalized": mass * personalized, "gain": mass * gain}
+    sums |= {"lowest": gain, "highest": gain}
+    if not weights:
+        return sums | {"squares": np.zeros(len(count))}
+    squares = weights["weight.squares"]
+    return sums | {"cross": squares * gain, "gain.squares": squares * gain**2, **weights}

@@ -24,12 +24,27 @@ FAR_OFF = 7
 # The key `score` is the largest i from 0 to this with score >= i / SCORE_STEPS.
 SCORE_STEPS = 200
 # The key `gain_bin` is the first 12 bits of a row's gain as a float: its sign and its exponent.
-GAIN_BINS = 2**12
+GAIN_BITS = 12
 # For AUC, a score's key is its log-odds in fine or coarse steps, counted from −LOG_ODDS_LIMIT.
 LOG_ODDS_LIMIT, FINE_STEPS, COARSE_STEPS = 40, 512, 32
 LOSS_SUMS = ("baseline", "personalized", "gain", "squares", "lowest", "highest")
+# The key `weighs` is 0 for a weight of 0. The key `weight_bin` is the weight's first 14 bits as a
+# float, which cut each doubling into four. With whole doublings, the unit of the weights would move
+# some bounds by 0.2%.
+WEIGHT_BITS = 14
+WEIGHT_SUMS = ("weight", "weight.squares", "weight.highest")
+# With weights w and gains x, the losses and `gain` are weighted, `cross` is the sum of w²x, and
+# `gain.squares` that of w²x².
+WEIGHTED_LOSS_SUMS = (
+    *("baseline", "personalized", "gain", "cross", "gain.squares", "lowest", "highest"),
+    *WEIGHT_SUMS,
+)
+MAX_CLUSTERS = 10_000
+# Where rows are averaged, the key `scope` says what one observation is.
+PERSON_IN_A_GROUP, WHOLE_PERSON = range(2)
 # What the section `main` keeps about each column of numbers, so that slips can be noticed.
 MOMENTS = ("sum", "squares", "lowest", "highest")
+_DESIGN_ROLES = ("weight", "stratum", "cluster")
 
 
 @dataclass(frozen=True)
@@ -83,6 +98,21 @@ def rank_section(baseline: str, role: str | None = None) -> str:
     return f"ranks/{baseline}/{role or 'both'}"
 
 
+def by_cluster(section: str) -> str:
+    return f"clusters/{section}"
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """A person's mean gain can be taken only once classes and groups are settled.
+
+    So a tally of such means serves only the spec that it was made for.
+    """
+
+    members: str  # the spec members on which the means depend, as JSON
+    questions: tuple[str, ...]  # the values of the key `question`: a baseline, and a metric on it
+
+
 @dataclass(frozen=True)
 class SectionPlan:
     """The columns of one section, beside its groups and counts."""
@@ -90,7 +120,8 @@ class SectionPlan:
     keys: tuple[str, ...]
     sums: tuple[str, ...] = ()
     # The section that counts the same people: `main`, `score`, or a further model column's role.
-    # A gap in a further column costs that column's sections the row, and no others.
+    # A gap in a further column costs that column's sections the row, and no others. The part
+    # `people` counts no rows, but each person's means.
     part: str = "main"
     loss: KeptLoss | None = None
     scores_of: str | None = None  # the model whose scores the sums are about
@@ -99,10 +130,15 @@ class SectionPlan:
 @dataclass(frozen=True)
 class Shape:
     attributes: tuple[Attribute, ...] = ()
+    explored: int = 0  # how many of the last attributes form slices but not groups
     label: str | None = None
     models: dict[str, str] = field(default_factory=dict)  # the column of each model, by role
     count: str | None = None
     subject: str | None = None
+    weight: str | None = None
+    cluster: str | None = None
+    stratum: str | None = None
+    averaging: Averaging | None = None
     threshold: Thresholds | None = None
     guard_thresholds: tuple[Thresholds, ...] = ()  # those that differ from the audit's own
     metric: str | None = None  # the audit's own, unless it is a function of predicted classes
@@ -113,6 +149,8 @@ class Shape:
     calibration: bool = False
     # The group that each envy column stands for.
     envy: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    # The attribute that each of the models `without0`, `without1` and so on was trained without.
+    without: tuple[str, ...] = ()
     score: str | None = None
     split: str | None = None
     fit: str | None = None  # only a default for later specs, since the split's values are all kept
@@ -129,6 +167,27 @@ class Shape:
     @cached_property
     def envy_roles(self) -> dict[str, str]:
         return {role: column for role, column in self.models.items() if role.startswith("envy")}
+
+    @cached_property
+    def without_roles(self) -> dict[str, str]:
+        """The role of the model without each attribute."""
+        return {attribute: f"without{index}" for index, attribute in enumerate(self.without)}
+
+    @cached_property
+    def further_roles(self) -> list[str]:
+        return [role for role in self.models if role not in self.audited_roles]
+
+    @property
+    def grouping(self) -> int:
+        """How many of the first attributes form groups."""
+        return len(self.attributes) - self.explored
+
+    @property
+    def before_averaging(self) -> "Shape":
+        """Just enough to settle groups and classes."""
+        return replace(
+            self, averaging=None, losses=(), calibration=False, cluster=None, stratum=None
+        )
 
     @property
     def scored(self) -> bool:
@@ -147,6 +206,7 @@ class Shape:
             "label": self.label,
             **{role: self.models[role] for role in self.audited_roles},
             **{role: getattr(self, role) for role in ("score", "split", "count", "subject")},
+            **{role: getattr(self, role) for role in _DESIGN_ROLES},
             **self.models,
         }
         return {role: column for role, column in named.items() if column is not None}
@@ -159,28 +219,63 @@ class Shape:
         """
         label = ("label",) * (self.label is not None) + ("numeric",) * self.labels_may_be_amounts
         main = (*label, *(key for role in self.audited_roles for key in self._keys_of(role)))
-        plans = {"main": SectionPlan(main, self._main_sums)}
-        for role in self.models:
-            if role not in self.audited_roles:
-                plans[role] = SectionPlan((*main, *self._keys_of(role)), part=role)
+        main += ("weighs",) * (self.weight is not None)
+        parts = {"main": main} | {r: (*main, *self._keys_of(r)) for r in self.further_roles}
+        mass, rows_are_weighted = self._mass_sums, bool(self.weight and not self.averaging)
+        # Only the sections from which bounds come need the weights sorted into bins.
+        binned = ("weight_bin",) * rows_are_weighted
+        plans = {part: SectionPlan((*keys, *binned), mass, part) for part, keys in parts.items()}
+        plans["main"] = SectionPlan((*main, *binned), (*self._main_sums, *mass))
         if self.score is not None:
             split = ("split",) * (self.split is not None)
-            plans["score"] = SectionPlan((*main, "score", *split), part="score")
+            plans["score"] = SectionPlan((*main, "score", *split), mass, part="score")
         for loss in self.losses:
             part = self.part_of(loss.baseline)
-            keys = (*plans[part].keys, "gain_bin")
-            plans[loss.section] = SectionPlan(keys, LOSS_SUMS, part, loss)
+            sums = WEIGHTED_LOSS_SUMS if rows_are_weighted else LOSS_SUMS
+            plans[loss.section] = SectionPlan((*parts[part], *binned, "gain_bin"), sums, part, loss)
         for baseline in self.ranked:
             part, pair = self.part_of(baseline), dict.fromkeys([baseline, "personalized"])
             for role in pair:
-                keys, sums = (*plans[part].keys, f"{role}.fine"), ("lowest", "highest")
-                plans[rank_section(baseline, role)] = SectionPlan(keys, sums, part, scores_of=role)
-            keys = (*plans[part].keys, *(f"{role}.coarse" for role in pair))
-            plans[rank_section(baseline)] = SectionPlan(keys, part=part)
+                keys, ends = (*parts[part], f"{role}.fine"), ("lowest", "highest", *mass[:1])
+                plans[rank_section(baseline, role)] = SectionPlan(keys, ends, part, scores_of=role)
+            keys = (*parts[part], *binned, *(f"{role}.coarse" for role in pair))
+            plans[rank_section(baseline)] = SectionPlan(keys, mass, part)
         for role in self.audited_roles if self.calibration else ():
             keys = (*main, f"{role}.step")
-            plans[f"calibration/{role}"] = SectionPlan(keys, ("score",), scores_of=role)
+            plans[f"calibration/{role}"] = SectionPlan(keys, ("score", *mass), scores_of=role)
+        if self.averaging:
+            plans |= self._people_sections()
+        if self.cluster is not None:
+            plans |= self._cluster_sections(plans)
         return plans
+
+    def _people_sections(self) -> dict[str, SectionPlan]:
+        weighted = self.weight is not None
+        keys = ("question", "scope", "gain_bin", *["weight_bin"] * weighted)
+        return {
+            "people": SectionPlan(keys, WEIGHTED_LOSS_SUMS if weighted else LOSS_SUMS, "people")
+        }
+
+    def _cluster_sections(self, plans: dict[str, SectionPlan]) -> dict[str, SectionPlan]:
+        """For each section from which a gain comes: its weights and gains, cluster by cluster."""
+        if self.averaging:
+            names = ["main", "people"]
+        else:
+            ranks = [rank_section(each, r) for each in self.ranked for r in (each, "personalized")]
+            names = ["main", *self.further_roles, *(loss.section for loss in self.losses), *ranks]
+        found = {}
+        for name in names:
+            plan = plans[name]
+            keys = [key for key in plan.keys if key not in ("gain_bin", "weight_bin")]
+            keys += ["stratum"] * (name == "main" and self.stratum is not None)
+            sums = tuple(total for total in plan.sums if total in ("weight", "gain"))
+            found[by_cluster(name)] = replace(plan, keys=(*keys, "cluster"), sums=sums)
+        return found
+
+    @property
+    def _mass_sums(self) -> tuple[str, ...]:
+        """Where rows are averaged, each is a share of a person, and `people` adds those up."""
+        return WEIGHT_SUMS * (self.weight is not None) + ("people",) * bool(self.averaging)
 
     @property
     def described(self) -> list[str]:
@@ -200,6 +295,14 @@ class Shape:
     def part_of(self, role: str) -> str:
         """The section that counts a model column."""
         return "main" if role in self.audited_roles else role
+
+    def finer(self, asked: Attribute) -> int | None:
+        """The position of the attribute that has this column, and all of these bin edges."""
+        for position, made in enumerate(self.attributes):
+            alike = made.column == asked.column and bool(made.bins) == bool(asked.bins)
+            if alike and set(asked.bins) <= set(made.bins):
+                return position
+        return None
 
     def _keys_of(self, role: str) -> tuple[str, ...]:
         return (role, *dict.fromkeys(each.key(role) for each in self.thresholds_of(role)))
@@ -221,20 +324,32 @@ class Shape:
             sizes["numeric"] = 3
         if self.score is not None:
             sizes["score"] = SCORE_STEPS + 1
-        if self.losses:
-            sizes["gain_bin"] = GAIN_BINS
+        if self.losses or self.averaging:
+            sizes["gain_bin"] = 2**GAIN_BITS
+        if self.averaging:
+            sizes["scope"] = 2
+        if self.weight is not None:
+            sizes |= {"weighs": 2, "weight_bin": 2**WEIGHT_BITS}
         return sizes
 
     def members(self) -> dict[str, Any]:
         """The shape in the words of a spec."""
         roles = ("label", "generic", "personalized", "count", "subject")
+        attributes = [
+            {"column": item.column, "bins": list(item.bins)} if item.bins else item.column
+            for item in self.attributes
+        ]
         members: dict[str, Any] = {
-            "groups": [
-                {"column": item.column, "bins": list(item.bins)} if item.bins else item.column
-                for item in self.attributes
-            ],
-            "columns": {role: self.columns.get(role) for role in roles},
+            "groups": attributes[: self.grouping],
+            "columns": {role: self.columns.get(role) for role in roles}
+            | {role: self.columns[role] for role in _DESIGN_ROLES if role in self.columns},
         }
+        if self.explored:
+            members["explore"] = attributes[self.grouping :]
+        if self.averaging:
+            members |= orjson.loads(self.averaging.members)
+        if self.without:
+            members["without"] = {a: self.models[role] for a, role in self.without_roles.items()}
         if self.threshold is not None:
             members["threshold"] = _for_each_model(self.threshold)
         if self.metric is not None:
@@ -258,34 +373,48 @@ def _for_each_model(pair: Thresholds | ScoreRanges) -> Any:
 
 
 def require_enough(made: Shape, asked: Shape) -> None:
-    """Refuse a spec that a tally was not made for. It may leave out guards and calibration."""
+    """Refuse a spec that a tally was not made for.
+
+    It may leave out guards, `calibration` and `without`, and some attributes or bin edges.
+    """
     before, now = replace(made, fit=asked.fit).members(), asked.members()
     for members, shape in ((before, made), (now, asked)):
         members.pop("score_range", None)
         if asked.ranked and made.ranked:
             members["score_range"] = _for_each_model(shape.score_ranges)
-    if not asked.calibration:
-        before.pop("calibration", None)
+    for name in ("calibration", "without", "explore"):
+        if name not in now:
+            before.pop(name, None)
+    if all(made.finer(attribute) is not None for attribute in asked.attributes):
+        before |= {name: now[name] for name in ("groups", "explore") if name in now}
     for name in before | now:
         if before.get(name) != now.get(name):
             first, second = (orjson.dumps(m.get(name)).decode()[:500] for m in (before, now))
-            raise _mismatch(
+            fix = "Keep that member as it was"
+            if name in ("groups", "explore"):
+                fix = "Use only its attributes and its bin edges"
+            raise mismatch(
                 f"The tally was made with `{name}` as {first}, and cannot be used with {second}. "
-                "Keep that member as it was",
+                f"{fix}",
                 name,
             )
     kept = made.sections
-    if made.labels_may_be_amounts != asked.labels_may_be_amounts or not all(
-        name in kept and set(plan.keys) <= set(kept[name].keys)
-        for name, plan in asked.sections.items()
+    questions = made.averaging.questions if made.averaging else ()
+    if (
+        made.labels_may_be_amounts != asked.labels_may_be_amounts
+        or (asked.averaging and not set(asked.averaging.questions) <= set(questions))
+        or not all(
+            name in kept and set(plan.keys) <= set(kept[name].keys)
+            for name, plan in asked.sections.items()
+        )
     ):
-        raise _mismatch(
+        raise mismatch(
             "The tally was made without a metric or a threshold that one of the `guards` needs. "
             "Leave that guard out",
             "guards",
         )
 
 
-def _mismatch(cause_and_fix: str, member: str) -> Invalid:
+def mismatch(cause_and_fix: str, member: str) -> Invalid:
     detail = f"{cause_and_fix}, or tally the rows again with the new spec."
     return spec_error(detail, f"/{member}", "tally_mismatch")

@@ -38,12 +38,22 @@ class _Loss(Stored):
     reading: LabelReading
 
 
+class _Averaging(Stored):
+    members: str
+    questions: tuple[str, ...]
+
+
 class _Shape(Stored):
     attributes: tuple[StoredAttribute, ...]
+    explored: int
     label: str | None
     models: dict[str, str]
     count: str | None
     subject: str | None
+    weight: str | None
+    cluster: str | None
+    stratum: str | None
+    averaging: _Averaging | None
     threshold: _Thresholds | None
     guard_thresholds: tuple[_Thresholds, ...]
     metric: str | None
@@ -53,6 +63,7 @@ class _Shape(Stored):
     score_ranges: _ScoreRanges
     calibration: bool
     envy: dict[str, dict[str, str | None]]
+    without: tuple[str, ...]
     score: str | None
     split: str | None
     fit: str | None

@@ -1,6 +1,7 @@
 """What programs rely on: the OpenAPI document, commands, flags, settings and library."""
 
 import inspect
+import re
 
 import typer
 
@@ -9,6 +10,8 @@ from app.cli.main import cli
 from app.config.registry import Registry
 from app.config.settings import Project, Receiver, Settings
 
+# A rate has no interval under weights, averaged rows or clusters, which 0.1.0 could not ask for.
+_NULL_ONLY_UNDER_LATER_MEMBERS = re.compile(r"\.rates\[\]\.\w+\.(lower|upper)$")
 _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 
@@ -62,6 +65,8 @@ def breaking_changes(old, new):
         was, now = branches(was, old), branches(now, new)
         # A request must take all that it took, and a reply must give only the types that it gave.
         for kind in (was.keys() - now.keys()) if sent else (now.keys() - was.keys()):
+            if kind == "null" and not sent and _NULL_ONLY_UNDER_LATER_MEMBERS.search(place):
+                continue
             yield f"{place}: the type {kind} is {'refused' if sent else 'new'}"
         for kind in was.keys() & now.keys():
             yield from compare_alike(was[kind], now[kind], place, sent)

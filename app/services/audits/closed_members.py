@@ -41,7 +41,7 @@ _FIRST_RELEASE = {
     "threshold": (),
     "tradeoff": ("score", "alpha", "gammas", "split", "split.column", "split.fit"),
 }
-_HARMLESS = ("calibration", "join_on")
+_HARMLESS = ("calibration", "join_on", "explore", "explore.column", "explore.bins", "without")
 _OPEN_UNLESS_STRICT = frozenset(
     [
         *_FIRST_RELEASE,

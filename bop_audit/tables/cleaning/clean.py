@@ -1,24 +1,27 @@
 """From a raw tally to the arrays that the statistics use. Only distinct values are cleaned."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bop_audit.arrays import Counts, count_by, distinct
+from bop_audit.arrays import Counts, count_by, distinct, sum_by
 from bop_audit.errors import data_error, spec_error
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.cleaning.classes import Classes
-from bop_audit.tables.cleaning.comparisons import Settled, compare
+from bop_audit.tables.cleaning.comparisons import compare, score_cells
+from bop_audit.tables.cleaning.design import Sample, settle_design
 from bop_audit.tables.cleaning.digest import digest_of
 from bop_audit.tables.cleaning.doubts.finding import find_doubts
-from bop_audit.tables.cleaning.gaps import drop_gaps, spelled_groups
-from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe, settle_groups
-from bop_audit.tables.cleaning.outcomes import settle_outcomes
+from bop_audit.tables.cleaning.groups import Groups, describe
 from bop_audit.tables.cleaning.promises import check_promises
-from bop_audit.tables.faults import FaultInTally, listing, no_rows, quote
+from bop_audit.tables.cleaning.settled import Settled, settle, sparing_excluded
+from bop_audit.tables.faults import listing, no_rows, quote
 from bop_audit.tables.size_limits import widest_attribute
 from bop_audit.tables.values import value_text
-from bop_audit.tally.cleaned import CleanTally, Misreport, Notice, ScoreCounts
-from bop_audit.tally.raw import Tally
+from bop_audit.tally.cleaned import CleanTally, Misreport, Notice, Sampling, ScoreCounts, Slicing
+from bop_audit.tally.comparison import Comparison, Design
+from bop_audit.tally.raw import PEOPLE_SPAN, Tally
 from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import IN_UNIT_RANGE
 
@@ -27,25 +30,16 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     if not tally.rows:
         raise no_rows()
     shape = tally.shape
-    groups = settle_groups(tally, spec, method_version)
-    kept = drop_gaps(tally, spec, groups)
-    main, size = kept.sections["main"], len(groups.names)
-    if not len(main.count):
-        raise data_error(
-            "no_rows",
-            "No row is left to audit: each is excluded or lacks a label or prediction. Check "
-            "`exclude_groups` and `columns`.",
-        )
-    try:
-        classes, as_numbers = settle_outcomes(kept.sections, shape, spec)
-        settled = Settled(shape, kept.sections, size, classes, as_numbers)
+    groups, kept, spelled = settle(tally, spec, method_version)
+    size, classes = len(groups.names), spelled.classes
+    settled = spelled.renumbered(groups.index, size)
+    with sparing_excluded(tally, groups):
         check_promises(settled, spec)
-    except FaultInTally as fault:
-        fault.exempt_groups = spelled_groups(tally, groups, [EXCLUDED])
-        raise
+    sample, main = settle_design(tally), settled.sections["main"]
+    models = compare(settled, sample, spec, shape.audited_roles[0]) if shape.models else None
 
-    rows = count_by(main.group, main.count, size)
-    scores = _scores(kept.sections["score"], spec, classes) if spec.tradeoff else None
+    rows = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
+    scores = _scores(settled.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
     doubts, cautions = (
@@ -61,11 +55,13 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         classes=classes.names,
         positive_label=None if classes.positive is None else classes.names[classes.positive],
         favorable_is_positive=classes.favorable_is_positive,
-        models=compare(settled, shape.audited_roles[0]) if shape.models else None,
-        misreports=tuple(Misreport(groups.reported[role], compare(settled, role)) for role in envy),
+        models=models,
+        misreports=tuple(
+            Misreport(groups.reported[role], compare(settled, sample, spec, role)) for role in envy
+        ),
         scores=scores,
         calibration={
-            role: settled.score_cells(f"calibration/{role}", f"{role}.step")
+            role: score_cells(settled, f"calibration/{role}", f"{role}.step")
             for role in (shape.audited_roles if shape.calibration else ())
         },
         scores_are_probabilities=shape.scored
@@ -81,6 +77,41 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         ),
         doubts=doubts,
         method_version=method_version,
+        sampling=_sampling(tally, main, size, sample.design),
+        fallback=groups.fallback if groups.fallback.any() else None,
+        slicing=_slicing(tally, spec, groups, spelled, sample, models),
+    )
+
+
+def _sampling(tally: Tally, main: Cells, size: int, design: Design | None) -> Sampling:
+    weight, squares = (
+        sum_by(main.group, main.sums[name], size) if name in main.sums else None
+        for name in ("weight", "weight.squares")
+    )
+    sampling = Sampling(tally.rows if tally.shape.averaging else None, weight, squares)
+    if design is None or design.strata is None:
+        return sampling
+    return replace(sampling, clusters=design.units, strata=int(design.strata.max()) + 1)
+
+
+def _slicing(
+    tally: Tally,
+    spec: Spec,
+    groups: Groups,
+    spelled: Settled,
+    sample: Sample,
+    models: Comparison | None,
+) -> Slicing | None:
+    if models is None or len(spec.models) < 2:
+        return None
+    cells = spelled.renumbered(groups.cell_index, len(groups.cell_group))
+    roles = tally.shape.without_roles
+    return Slicing(
+        group=groups.cell_group,
+        values=dict(zip([*spec.attributes, *spec.explored], groups.cell_values, strict=True)),
+        models=compare(cells, sample, spec, "generic") if spec.explore else models,
+        without={name: compare(cells, sample, spec, roles[name]) for name in spec.without},
+        people_span=any(notice.code in PEOPLE_SPAN for notice in tally.notices),
     )
 
 
@@ -107,7 +138,9 @@ def _scores(cells: Cells, spec: Spec, classes: Classes) -> ScoreCounts:
     step = cells.keys["score"].integers()
     cell, at = distinct([cells.group, fit.view(np.uint8), positive.view(np.uint8), step])
     count = count_by(cell, cells.count, len(at))
-    return ScoreCounts(cells.group[at].astype(np.int64), fit[at], positive[at], step[at], count)
+    people, mass = (sum_by(cell, each, len(at)) for each in (cells.people, cells.mass))
+    group = cells.group[at].astype(np.int64)
+    return ScoreCounts(group, fit[at], positive[at], step[at], count, people, mass)
 
 
 def _group_notices(tally: Tally, spec: Spec, groups: Groups, rows: Counts) -> list[Notice]:

@@ -1,143 +1,140 @@
 """Set the personalized model against a baseline column, once classes are settled."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from bop_audit.arrays import Bins, Counts, Flags, count_by, distinct
-from bop_audit.tables.cleaning.classes import Classes
-from bop_audit.tables.cleaning.outcomes import rarer_label_rows
-from bop_audit.tally.cleaned import ClassCounts, Comparison, Losses, Ranks, ScoreCells
-from bop_audit.tally.sections import Cells, pool, stack
-from bop_audit.tally.shape import KeptLoss, Shape, Thresholds, rank_section
-
-_ROUNDING = 8 * np.finfo(np.float64).eps
-
-
-@dataclass(frozen=True)
-class Settled:
-    """A tally's sections in settled groups, with what their labels and predictions mean."""
-
-    shape: Shape
-    sections: dict[str, Cells]
-    groups: int
-    classes: Classes
-    labels_are_numbers: bool  # losses are taken against the label's own value, not 0 or 1
-
-    def cells_with(self, role: str) -> Cells:
-        """The section that counts a model column."""
-        return self.sections[self.shape.part_of(role)]
-
-    def thresholds_of(self, role: str) -> list[Thresholds | None]:
-        """The ways in which a column gives classes. None is for one that holds them already."""
-        return [*self.shape.thresholds_of(role)] if self.shape.scored else [None]
-
-    def labels(self, cells: Cells) -> Counts:
-        return self.classes.of("label", cells.keys["label"])
-
-    def score_cells(self, section: str, *keys: str) -> ScoreCells:
-        """A section by group, class and the steps under these keys."""
-        cells = self.sections[section]
-        positive = self.labels(cells) == self.classes.positive
-        steps = np.array([cells.keys[key].integers() for key in keys])
-        cell, at = distinct([cells.group, positive.view(np.uint8), *steps])
-        return ScoreCells(
-            group=cells.group[at].astype(np.int64),
-            positive=positive[at],
-            steps=steps[:, at],
-            count=count_by(cell, cells.count, len(at)),
-            sums=pool(cell, cells.count, cells.sums, len(at)),
-        )
-
-    def predicted(self, cells: Cells, role: str, thresholds: Thresholds | None) -> Counts:
-        if thresholds is None:
-            return self.classes.of(role, cells.keys[role])
-        assert self.classes.positive is not None
-        reaches = cells.keys[thresholds.key(role)].integers()
-        return np.where(reaches, self.classes.positive, 1 - self.classes.positive)
+from bop_audit.arrays import Amounts, Codes, Flags, count_by, sum_by
+from bop_audit.metrics.definition import Condition, Rows
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.cleaning.design import Sample
+from bop_audit.tables.cleaning.outcomes import people_by_label
+from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.shaping import conditions_on
+from bop_audit.tally.coded import Coded
+from bop_audit.tally.comparison import ClassCounts, Comparison, Losses, Ranks, ScoreCells
+from bop_audit.tally.sections import Cells, Grid, constant_gain_sums
+from bop_audit.tally.shape import (
+    PERSON_IN_A_GROUP,
+    WEIGHT_SUMS,
+    WHOLE_PERSON,
+    Thresholds,
+    by_cluster,
+    rank_section,
+)
 
 
-def compare(settled: Settled, baseline: str) -> Comparison:
-    metrics = dict.fromkeys(k.metric for k in settled.shape.losses if k.baseline == baseline)
+def compare(settled: Settled, sample: Sample, spec: Spec, baseline: str) -> Comparison:
+    found = _compare(settled, sample, spec, baseline, PERSON_IN_A_GROUP)
+    if not settled.shape.averaging:
+        return found
+    everyone = settled.renumbered(np.zeros(settled.groups, dtype=np.int64), 1)
+    return replace(found, whole_people=_compare(everyone, sample, spec, baseline, WHOLE_PERSON))
+
+
+def _compare(settled: Settled, sample: Sample, spec: Spec, baseline: str, scope: int) -> Comparison:
+    shape, losses, clustered = settled.shape, {}, {}
+    rows_count_alike = shape.weight is None and not shape.averaging
+    for question, condition in conditions_on(spec, baseline).items():
+        metric = condition.metric
+        if not (settled.can_answer(condition) and (metric.row_loss or metric.prices)):
+            continue
+        if not (metric.is_rate and rows_count_alike):
+            cells = _gains(settled, baseline, condition, scope, clustered=False)
+            losses[question] = _losses(settled, cells, baseline, condition)
+        if shape.cluster is not None:
+            cells = _gains(settled, baseline, condition, scope, clustered=True)
+            keys = [sample.cluster_of(cells)]
+            clustered[question] = Grid.merged(cells.group, keys, cells.count, cells.sums)
     return Comparison(
+        settled.groups,
         {each: _class_counts(settled, baseline, each) for each in settled.thresholds_of(baseline)},
-        {metric: _losses(settled, baseline, metric) for metric in metrics},
-        _ranks(settled, baseline) if baseline in settled.shape.ranked else None,
+        losses,
+        _ranks(settled, sample, baseline) if baseline in shape.ranked else None,
+        sample.design,
+        clustered,
     )
 
 
 def _class_counts(settled: Settled, baseline: str, thresholds: Thresholds | None) -> ClassCounts:
     cells, positive = settled.cells_with(baseline), settled.classes.positive
 
-    def count(*flags: Flags) -> Counts:
-        """The people by group, and then by each flag."""
-        index = cells.group
+    def count(amounts: Amounts, *flags: Flags) -> Amounts:
+        """The amounts by group, and then by each flag."""
+        index, size = cells.group, settled.groups * 2 ** len(flags)
         for flag in flags:
             index = 2 * index + flag
-        counts = count_by(index, cells.count, settled.groups * 2 ** len(flags))
-        return counts.reshape(settled.groups, *[2] * len(flags))
+        is_plain = amounts is cells.count
+        sums = count_by(index, cells.count, size) if is_plain else sum_by(index, amounts, size)
+        return sums.reshape(settled.groups, *[2] * len(flags))
 
     label = settled.labels(cells)
     before = settled.predicted(cells, baseline, thresholds)
     after = settled.predicted(cells, "personalized", thresholds)
-    mistakes = count(before != label, after != label)
+    mistakes = count(cells.mass, before != label, after != label)
     if positive is None:
         return ClassCounts(mistakes, None)
-    return ClassCounts(mistakes, count(label == positive, before == positive, after == positive))
+    flags = label == positive, before == positive, after == positive
+    unweighted = None if cells.mass is cells.people else count(cells.people, *flags)
+    return ClassCounts(mistakes, count(cells.mass, *flags), unweighted)
 
 
-def _losses(settled: Settled, baseline: str, metric: str) -> Losses:
-    cells = true_losses(settled, baseline, metric)
-    rows = count_by(cells.group, cells.count, settled.groups)
-    sums = pool(cells.group, cells.count, cells.sums, settled.groups)
-    before, after, gain = (
-        sums[name] / np.maximum(rows, 1) for name in ("baseline", "personalized", "gain")
-    )
-    # 0.3 − 0.2 and 0.4 − 0.3 differ only by rounding, which must not pass for a tiny variance.
-    scale = np.maximum(np.abs(before), np.abs(after))
-    constant = sums["highest"] - sums["lowest"] <= _ROUNDING * scale
-    largest = float(np.maximum(sums["highest"], -sums["lowest"]).max(initial=0))
+def _gains(
+    settled: Settled, baseline: str, condition: Condition, scope: int, *, clustered: bool
+) -> Cells:
+    """Cells with the sums of a section of losses, wherever the tally has them for this metric."""
+
+    def section(name: str) -> Cells:
+        return settled.sections[by_cluster(name) if clustered else name]
+
+    if settled.shape.averaging:
+        cells, question = section("people"), f"{baseline}:{condition.question}"
+        asked = cells.keys["question"].where(lambda value: value == question)
+        return cells.take(asked & (cells.keys["scope"].integers() == scope))
+    if condition.metric.row_loss:
+        return settled.true_losses(baseline, condition.metric.name, clustered=clustered)
+    cells = section(settled.shape.part_of(baseline))
+    used, before, after = settled.priced(cells, baseline, condition)
+    if clustered:
+        return replace(cells, sums=cells.sums | {"gain": cells.mass * (before - after)}).take(used)
+    weights = {name: cells.sums[name] for name in WEIGHT_SUMS if name in cells.sums}
+    sums = constant_gain_sums(cells.count, weights, before, after, before - after)
+    # Each gain gets its own bin, beside its opposite, so that equal numbers of both add up to 0.
+    sizes = np.searchsorted(np.unique(np.abs(before - after)), np.abs(before - after))
+    bins = Coded([*map(str, range(6))], 2 * sizes + (before < after))
+    return Cells(cells.group, cells.keys | {"gain_bin": bins}, cells.count, sums).take(used)
+
+
+def _losses(settled: Settled, cells: Cells, baseline: str, condition: Condition) -> Losses:
+    keys = [cells.keys[key].integers() for key in ("gain_bin", "weight_bin") if key in cells.keys]
+    by_label = None
+    if condition.metric.rows is Rows.ALL:
+        by_label = people_by_label(settled.cells_with(baseline), settled.classes, settled.groups)
     return Losses(
-        rows=rows,
-        baseline=before,
-        personalized=after,
-        gain=np.clip(gain, sums["lowest"], sums["highest"]),  # a long sum may round past them
-        squares=np.where(constant, 0.0, sums["squares"]),
-        largest=largest if largest > _ROUNDING * scale.max(initial=0) else 0.0,
-        bins=_bins(cells, settled.groups),
-        rarer_label_rows=rarer_label_rows(cells, settled.classes, settled.groups),
+        Grid.merged(cells.group, [np.maximum(key, 0) for key in keys], cells.count, cells.sums),
+        is_binned=bool((keys[0] >= 0).all()),
+        by_label=by_label,
     )
 
 
-def _bins(cells: Cells, groups: int) -> Bins | None:
-    size = cells.keys["gain_bin"].integers()
-    if (size < 0).any():
-        return None
-    rows, sums = cells.count.astype(float), cells.sums
-    mean = np.clip(sums["gain"] / rows, sums["lowest"], sums["highest"])
-    spread = np.where(sums["lowest"] == sums["highest"], 0, np.sqrt(sums["squares"] / rows))
-    return Bins.merged(groups, cells.group, size, rows, mean, spread)
+def score_cells(
+    settled: Settled, section: str, *keys: str, last: Codes | None = None
+) -> ScoreCells:
+    """A section by group, class and those of these keys that it has."""
+    cells = settled.sections[section]
+    steps: list[Codes] = [cells.keys[key].integers() for key in keys if key in cells.keys]
+    steps += [] if last is None else [last]
+    positive = settled.is_positive(cells).view(np.uint8)
+    return ScoreCells.merged(cells.group, [positive, *steps], cells.count, cells.sums)
 
 
-def _ranks(settled: Settled, baseline: str) -> Ranks:
-    before, after = (
-        settled.score_cells(rank_section(baseline, role), f"{role}.fine")
-        for role in (baseline, "personalized")
+def _ranks(settled: Settled, sample: Sample, baseline: str) -> Ranks:
+    names = [(rank_section(baseline, role), f"{role}.fine") for role in (baseline, "personalized")]
+    before, after = (score_cells(settled, name, key) for name, key in names)
+    keys = f"{baseline}.coarse", "personalized.coarse", "weight_bin"
+    clustered = tuple(
+        score_cells(settled, section, key, last=sample.cluster_of(settled.sections[section]))
+        for name, key in names
+        if (section := by_cluster(name)) in settled.sections
     )
-    joint = settled.score_cells(rank_section(baseline), f"{baseline}.coarse", "personalized.coarse")
-    return Ranks(settled.groups, before, after, joint)
-
-
-def true_losses(settled: Settled, baseline: str, metric: str) -> Cells:
-    """Losses were kept for every reading of each label. These are the cells of the right one."""
-    if settled.labels_are_numbers:
-        return settled.sections[KeptLoss(metric, baseline, "number").section]
-    as_negative = settled.sections[KeptLoss(metric, baseline, "negative").section]
-    as_positive = settled.sections[KeptLoss(metric, baseline, "positive").section]
-    positive = settled.classes.positive
-    return stack(
-        [
-            as_negative.take(settled.labels(as_negative) != positive),
-            as_positive.take(settled.labels(as_positive) == positive),
-        ]
-    )
+    return Ranks(before, after, score_cells(settled, rank_section(baseline), *keys), clustered)

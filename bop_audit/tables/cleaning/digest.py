@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import orjson
 
 from bop_audit.arrays import Codes, Counts, Flags, count_by, distinct
-from bop_audit.tables.cleaning.comparisons import Settled
 from bop_audit.tables.cleaning.groups import Groups
+from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tally.cleaned import ScoreCounts
 
 

@@ -32,6 +32,16 @@ class Groups:
     unobserved: int
     reported: dict[str, Group]  # by envy role, unless the group is excluded
     notices: list[Notice]
+    fallback: Flags  # which of `names` keep the generic model
+    levels: list[Levels]  # of the attributes
+    # A cell is a group with one value of each column of `explore`.
+    cell_index: Counts  # for each group as spelled: its cell, or `EXCLUDED`
+    cell_group: Counts
+    cell_values: list[Coded]  # for each column of `groups` and `explore`
+
+    @property
+    def spelled_fallback(self) -> Flags:
+        return np.append(self.fallback, False)[self.index]
 
 
 def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
@@ -50,11 +60,15 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
             tally.shape.attributes, tally.shape.group_roles, tally.groups, strict=True
         )
     ]
+    grouping = tally.shape.grouping
+    explored = [_column(levels[at], tally.groups[at], []) for at in range(grouping, len(levels))]
+    notices = [notice for level in levels for notice in level.notices]
+    levels = levels[:grouping]
     expected = _patterns(spec.expected_groups, levels, "/expected_groups")
     exclusions = _patterns(spec.exclude_groups, levels, "/exclude_groups")
     columns = [
         _column(level, raw, [group[position][1] for group in expected])
-        for position, (level, raw) in enumerate(zip(levels, tally.groups, strict=True))
+        for position, (level, raw) in enumerate(zip(levels, tally.groups, strict=False))
     ]
     group, examples = distinct([column.codes for column in columns])
     columns = [column.take(examples) for column in columns]
@@ -68,21 +82,60 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
     columns = [column.take(~excluded) for column in columns]
     values = (np.array(column.values, dtype=object)[column.codes].tolist() for column in columns)
     names = list(zip(*values, strict=True))
-    notices = [notice for level in levels for notice in level.notices]
     notices += _null_notices(tally, levels, np.where(index < 0, 0, rows))
-    if unmatched:
-        shown = "; ".join(describe(pattern, spec) for pattern in unmatched[:5])
-        detail = f"No row matches these `exclude_groups`: {shown}. Check their spelling."
-        notices.append(Notice("unmatched_exclusion", detail))
+    notices += _unmatched("unmatched_exclusion", "exclude_groups", unmatched, spec)
+    fallback, unmatched = _match(
+        columns, _patterns(spec.fallback_groups, levels, "/fallback_groups")
+    )
+    if len(names) and fallback.all():
+        raise spec_error(
+            "`fallback_groups` names every group, so nobody would get the personalized model and "
+            "there is nothing to audit. Leave out the groups that are to get it.",
+            "/fallback_groups",
+        )
+    notices += _unmatched("unmatched_fallback", "fallback_groups", unmatched, spec)
+    cell_index, cell_group, cell_values = _cells(index, columns, explored)
     return Groups(
         names=names,
         index=index,
-        rows_excluded=int(rows[index < 0].sum()),
+        rows_excluded=round(main.people[index[main.group] < 0].sum()),
         excluded=int(excluded.sum()),
         unobserved=_combinations([set(c.present()) for c in columns], exclusions) - len(names),
         reported=_reported(tally, spec, levels, exclusions),
         notices=notices,
+        fallback=fallback,
+        levels=levels,
+        cell_index=cell_index,
+        cell_group=cell_group,
+        cell_values=cell_values,
     )
+
+
+def matching(groups: Groups, wanted: list[GroupValues], pointer: str) -> Flags:
+    """Which of the groups are among those wanted, however they are spelled there."""
+    names = {
+        tuple(value for _, value in each) for each in _patterns(wanted, groups.levels, pointer)
+    }
+    return np.array([name in names for name in groups.names])
+
+
+def _cells(
+    index: Counts, columns: list[Coded], explored: list[Coded]
+) -> tuple[Counts, Counts, list[Coded]]:
+    if not explored:
+        return index, np.arange(len(columns[0].codes)), columns
+    kept = np.flatnonzero(index != EXCLUDED)
+    numbers, examples = distinct([index[kept], *(column.codes[kept] for column in explored)])
+    cell_index, examples = index.copy(), kept[examples]
+    cell_index[kept] = numbers
+    values = [column.take(index[examples]) for column in columns]
+    return cell_index, index[examples], values + [column.take(examples) for column in explored]
+
+
+def _unmatched(code: str, member: str, patterns: list[Pattern], spec: Spec) -> list[Notice]:
+    shown = "; ".join(describe(pattern, spec) for pattern in patterns[:5])
+    detail = f"No row matches these `{member}`: {shown}. Check their spelling."
+    return [Notice(code, detail)] if patterns else []
 
 
 def describe(pattern: Pattern, spec: Spec) -> str:
@@ -175,7 +228,7 @@ def _reported(
 
 def _null_notices(tally: Tally, levels: Sequence[Levels], rows: Counts) -> list[Notice]:
     notices = []
-    for level, raw in zip(levels, tally.groups, strict=True):
+    for level, raw in zip(levels, tally.groups, strict=False):
         if None in level.names:
             count = int(rows[Coded(level.names, raw.codes).where(lambda name: name is None)].sum())
             detail = (

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bop_audit.arrays import Counts, count_by, distinct
+from bop_audit.arrays import Floats, count_by, distinct, sum_by
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import as_bits, class_key
@@ -62,7 +62,8 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     return classes, not spec.condition.metric.needs_label
 
 
-def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None:
+def people_by_label(cells: Cells, classes: Classes, size: int) -> Floats | None:
+    """By group and label, where there are at most two labels."""
     if "label" not in cells.keys:
         return None
     if classes.names:
@@ -75,8 +76,8 @@ def rarer_label_rows(cells: Cells, classes: Classes, size: int) -> Counts | None
     label, kinds = distinct([label])
     if len(kinds) > 2:
         return None
-    by_label = count_by(2 * cells.group + label, cells.count, 2 * size).reshape(size, 2)
-    return np.minimum(by_label[:, 0], by_label[:, 1])
+    # Shares of a person add up only to within rounding, which must not decide a least size.
+    return sum_by(2 * cells.group + label, cells.people, 2 * size).reshape(size, 2).round(6)
 
 
 def _needs_two_classes(spec: Spec) -> tuple[str, str] | None:
@@ -155,7 +156,9 @@ def _require_positive(classes: Classes, main: Cells, shape: Shape, need: tuple[s
 
 def _predictions(sections: dict[str, Cells], shape: Shape) -> dict[str, Coded]:
     keys = {role: sections["main"].keys[role] for role in shape.audited_roles}
-    return keys | {role: sections[role].keys[role] for role in shape.envy_roles if role in sections}
+    return keys | {
+        role: sections[role].keys[role] for role in shape.further_roles if role in sections
+    }
 
 
 def _outside_unit_range(sections: dict[str, Cells], shape: Shape) -> tuple[str, list[str]] | None:

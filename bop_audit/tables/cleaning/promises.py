@@ -1,7 +1,5 @@
 """Refuse rows that break what the spec promises: `max_difference`, or scores that are risks."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -9,7 +7,7 @@ from bop_audit.arrays import Flags
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.comparisons import Settled, compare, true_losses
+from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tables.faults import FaultInTally, quote
 from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import OUTSIDE_UNIT_RANGE, LabelReading
@@ -44,7 +42,7 @@ def _require_probabilities(settled: Settled, condition: Condition) -> None:
 
 
 def _check_losses(settled: Settled, condition: Condition, most: float) -> None:
-    cells = true_losses(settled, "generic", condition.metric.name)
+    cells = settled.true_losses("generic", condition.metric.name)
     extreme = np.maximum(cells.sums["highest"], -cells.sums["lowest"])
     if extreme.max(initial=0) <= most:
         return
@@ -69,15 +67,9 @@ def _check_losses(settled: Settled, condition: Condition, most: float) -> None:
 
 
 def _check_classes(settled: Settled, condition: Condition, most: float) -> None:
-    # All rows of a cell have the same gain, which is that of the cell as a group of its own.
-    main, size = settled.sections["main"], len(settled.sections["main"].count)
-    alone = replace(
-        settled,
-        shape=replace(settled.shape, losses=(), ranked=()),
-        sections={"main": replace(main, group=np.arange(size))},
-        groups=size,
-    )
-    extreme = np.abs(np.nan_to_num(condition.observe(compare(alone, "generic")).gain))
+    main = settled.sections["main"]
+    used, before, after = settled.priced(main, "generic", condition)
+    extreme = used * np.abs(before - after)
     if extreme.max(initial=0) > most:
         raise _refusal(settled, condition, extreme.max(), _in_cells(settled, main, extreme > most))
 

@@ -23,13 +23,25 @@ _WORTH_STREAMING = 20_000  # rows; the streaming engine is far quicker, but slow
 def count_batch(
     rows: pl.DataFrame, shape: Shape, marks: DecimalMarks, limits: InputLimits
 ) -> Tally:
-    # Any other section has the keys of `main` and more, so `main` needs no pass over the rows.
-    plans = {name: plan for name, plan in shape.sections.items() if name != "main"}
-    plans = plans or shape.sections
+    return assemble(shape, *count_rows(rows, shape, marks, limits))
+
+
+def count_rows(
+    rows: pl.DataFrame, shape: Shape, marks: DecimalMarks, limits: InputLimits
+) -> tuple[tuple[Coded, ...], dict[str, Cells]]:
+    """The sections that count rows. Where those are averaged, each has its `share` of a person."""
+    plans = {name: plan for name, plan in shape.sections.items() if plan.part != "people"}
+    main = plans["main"]
+    # A section that has the keys of `main` can carry its sums too, which spares a pass.
+    carriers = (n for n, plan in plans.items() if n != "main" and set(main.keys) <= set(plan.keys))
+    carrier = next(carriers, "main")
     keys = key_expressions(shape)
-    people = pl.col("count") if "count" in rows.columns else None
+    count = pl.col("count") if "count" in rows.columns else None
+    people = pl.col("share") if shape.averaging else count
     sums = {name: sum_expressions(plan, people) for name, plan in plans.items()}
-    sums[next(iter(plans))] |= moment_expressions(shape, people)
+    sums[carrier] = sums[carrier] | sums["main"] | moment_expressions(shape, count)
+    if carrier != "main":
+        del plans["main"]
     counted = {
         name: _count(rows, shape, plan, keys, sums[name], limits) for name, plan in plans.items()
     }
@@ -48,7 +60,7 @@ def count_batch(
         )
         for (name, frame), group in zip(counted.items(), numbers, strict=True)
     }
-    return assemble(shape, groups, {"main": next(iter(cells.values()))} | cells)
+    return groups, {"main": cells[carrier]} | cells
 
 
 def _count(

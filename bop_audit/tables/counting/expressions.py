@@ -1,6 +1,8 @@
 """Each key and each sum of a tally, as a Polars expression on a batch of parsed rows."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 
 import polars as pl
 
@@ -10,8 +12,10 @@ from bop_audit.tables.counting.numbers import LARGEST
 from bop_audit.tally.shape import (
     COARSE_STEPS,
     FINE_STEPS,
+    GAIN_BITS,
     LOG_ODDS_LIMIT,
     SCORE_STEPS,
+    WEIGHT_BITS,
     SectionPlan,
     Shape,
 )
@@ -52,12 +56,15 @@ def key_expressions(shape: Shape) -> dict[str, pl.Expr]:
     if shape.score is not None:
         keys["score"] = _edges_reached(pl.col("score"), _SCORE_EDGES)
     if shape.losses:
-        keys["gain_bin"] = (pl.col("gain").reinterpret(dtype=pl.UInt64) // 2**52).cast(pl.UInt16)
+        keys["gain_bin"] = _first_bits(pl.col("gain"), GAIN_BITS)
+    if shape.weight is not None:
+        keys["weighs"] = (pl.col("weight") > 0).cast(pl.UInt8)
+        keys["weight_bin"] = _first_bits(pl.col("weight").abs(), WEIGHT_BITS)
     return keys
 
 
 def moment_expressions(shape: Shape, people: pl.Expr | None) -> dict[str, pl.Expr]:
-    """The sums of the section `main`. `people` is how many each line stands for, unless one."""
+    """The moments in the section `main`. `people` is how many each line stands for, unless one."""
 
     def number(role: str) -> pl.Expr:
         return pl.col(role).cast(pl.Float64).fill_null(0).clip(-LARGEST, LARGEST)
@@ -74,27 +81,46 @@ def moment_expressions(shape: Shape, people: pl.Expr | None) -> dict[str, pl.Exp
         sums[f"{role}.sum"] = total(value, by_line=by_line)
         sums[f"{role}.squares"] = total(value * value, by_line=by_line)
         sums[f"{role}.lowest"], sums[f"{role}.highest"] = value.min(), value.max()
-    return {name: sums[name] for name in shape.sections["main"].sums}
+    return {name: sums[name] for name in shape.sections["main"].sums if name in sums}
 
 
 def sum_expressions(plan: SectionPlan, people: pl.Expr | None) -> dict[str, pl.Expr]:
-    """The sums of any other section. Losses are never summed over lines of several people."""
+    """Every other sum. `people` is how many each line stands for: a count, or a share of one.
+
+    Losses are never summed over lines of several people, and shares are averaged elsewhere.
+    """
+    weight = pl.col("weight")
+    factors = [] if people is None or plan.loss else [people]
+    factors += [weight] * ("weight" in plan.sums)
+
+    def total(*values: pl.Expr) -> pl.Expr:
+        return reduce(mul, [*factors, *values]).sum()
+
+    sums = {}
+    if "people" in plan.sums and people is not None:
+        sums["people"] = people.sum()
+    if "weight" in plan.sums:
+        sums |= {"weight": total(), "weight.squares": total(weight), "weight.highest": weight.max()}
     if plan.scores_of is not None:
         score = pl.col(plan.scores_of).fill_null(0)
-        total = (score if people is None else score * people).sum()
-        sums = {"score": total, "lowest": score.min(), "highest": score.max()}
-        return {name: sums[name] for name in plan.sums}
-    if plan.loss is None:
-        return {}
-    gain = pl.col("gain")
-    return {
-        "baseline": pl.col("baseline_loss").sum(),
-        "personalized": pl.col("personalized_loss").sum(),
-        "gain": gain.sum(),
-        "squares": gain.var(ddof=0) * pl.len(),
-        "lowest": gain.min(),
-        "highest": gain.max(),
-    }
+        sums |= {"score": total(score), "lowest": score.min(), "highest": score.max()}
+    if plan.loss is not None:
+        gain = pl.col("gain")
+        sums |= {
+            "baseline": total(pl.col("baseline_loss")),
+            "personalized": total(pl.col("personalized_loss")),
+            "gain": total(gain),
+            "squares": gain.var(ddof=0) * pl.len(),
+            "cross": total(weight, gain),
+            "gain.squares": total(weight, gain, gain),
+            "lowest": gain.min(),
+            "highest": gain.max(),
+        }
+    return {name: sums[name] for name in plan.sums if name in sums}
+
+
+def _first_bits(value: pl.Expr, bits: int) -> pl.Expr:
+    return (value.reinterpret(dtype=pl.UInt64) // (1 << (64 - bits))).cast(pl.UInt16)
 
 
 def _fine_step(score: pl.Expr, low: float, high: float) -> pl.Expr:

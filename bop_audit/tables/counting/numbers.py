@@ -10,6 +10,7 @@ from bop_audit.tables.size_limits import too_many_rows
 from bop_audit.tables.values import MISSING, as_text
 
 LARGEST = 1e60  # the variance of a squared error holds fourth powers
+_WEIGHTS = 1e-30, 1e30  # their squares multiply those
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,26 @@ class NumberColumn:
             counts.fill_null(-1) < 0,
             "invalid_count",
             "must hold whole numbers of people, 0 or more, with no thousands separator "
-            "(sampling weights are not counts)",
+            "(a sampling weight belongs in `columns.weight`)",
         )
         if counts.cast(pl.Int128).sum() > max_rows:
             raise too_many_rows(max_rows, self.column)
         return counts
+
+    def weights(self, marks: DecimalMarks) -> pl.Series:
+        weights = self.parse(marks)[0]
+        self.refuse(
+            ~(weights.is_finite() & (weights >= 0)).fill_null(False),
+            "invalid_weight",
+            "must hold a finite weight of 0 or more in every row",
+        )
+        self.refuse(
+            (weights > 0) & ~weights.is_between(*_WEIGHTS),
+            "invalid_weight",
+            "must hold 0 or weights from {:g} to {:g} (multiplying all by one number changes no "
+            "estimate)".format(*_WEIGHTS),
+        )
+        return weights
 
     def require_between(
         self, numbers: pl.Series, low: float, high: float, code: str, rule: str

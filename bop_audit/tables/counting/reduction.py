@@ -1,5 +1,6 @@
 """Reduce a table to its tally, a batch at a time, and look up the rows behind a fault."""
 
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
@@ -26,13 +27,16 @@ def reduce_table(
     limits: InputLimits,
     marks: DecimalMarks,
     progress: Progress | None = None,
+    keep: Callable[[pl.DataFrame, DecimalMarks], None] | None = None,
 ) -> Tally:
+    """Rows that are to be averaged go to `keep`, and are counted only far enough to settle them."""
+    counted, checks_ids = shape, shape.subject is not None
+    if shape.averaging:
+        counted, checks_ids = shape.before_averaging, False
     parts: list[Tally] = []
     rows_before = 0
     batches = (keys_only(shape) and table.counted_batches) or table.batches
-    with (
-        closing(Subjects(shape, limits)) if shape.subject is not None else nullcontext() as subjects
-    ):
+    with closing(Subjects(shape, limits)) if checks_ids else nullcontext() as subjects:
         for batch in batches():
             frame = _collect(batch.frame, shape)
             height = height_of(frame, shape)
@@ -40,8 +44,10 @@ def reduce_table(
                 raise corrupt("file")
             rows = parse_rows(frame, rows_before, shape, marks, limits.max_rows)
             rows_before += height
-            parts.append(count_batch(rows, shape, marks, limits))
+            parts.append(count_batch(rows, counted, marks, limits))
             check_values(parts[-1], limits)
+            if keep:
+                keep(rows, marks)
             if subjects:
                 subjects.add(ids_of(frame, shape.columns["subject"]))
             # Merging only once the new parts outweigh the old keeps the work linear.
@@ -54,7 +60,7 @@ def reduce_table(
     if not parts:
         empty = pl.DataFrame(schema=dict.fromkeys(shape.columns, pl.String))
         rows = parse_rows(empty, 0, shape, marks, limits.max_rows)
-        parts = [count_batch(rows, shape, marks, limits)]
+        parts = [count_batch(rows, counted, marks, limits)]
     tally = combine(parts)
     check_size(tally, limits)
     return replace(tally, notices=(*table.notices, *notices))

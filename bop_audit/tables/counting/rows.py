@@ -4,6 +4,7 @@ import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.tables.counting.clusters import hashed_clusters
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.numbers import LARGEST, NumberColumn
 from bop_audit.tables.values import require_plain
@@ -31,8 +32,12 @@ def parse_rows(
             parsed[role] = parse_numbers(role, source, shape, marks)
         elif role == "label" and shape.labels_may_be_amounts:
             parsed |= _outcome(source, marks)
-        elif role != "subject":
+        elif role == "weight":
+            parsed[role] = source.weights(marks)
+        elif role not in ("subject", "stratum", "cluster"):
             require_plain(source.series.dtype, column)
+    if shape.cluster is not None:
+        parsed |= hashed_clusters(frame, shape)
     return frame.with_columns(**parsed) if parsed else frame
 
 

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.faults import ROWS_SHOWN, quote, row_error, rows_phrase
+from bop_audit.tables.faults import ROWS_SHOWN, listing, quote, row_error, rows_phrase
 from bop_audit.tables.table import Table
-from bop_audit.tables.values import as_text
+from bop_audit.tables.values import MISSING, as_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
 _SORTED_AT_ONCE = 2**22
 _MOST_SUSPECTS = 2**20
+_LONGEST_GAP_WORD = max(map(len, MISSING))
 
 
 class Subjects:
@@ -92,8 +93,8 @@ class Subjects:
         return rows
 
 
-def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str) -> pl.Series:
-    ids = frame.lazy().select("subject").collect().to_series()
+def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str, role: str = "subject") -> pl.Series:
+    ids = frame.lazy().select(role).collect().to_series()
     if isinstance(ids.dtype, pl.BaseExtension):
         ids = ids.ext.storage()
     if ids.dtype == pl.Binary:  # UUIDs and hashes, which are not text
@@ -108,6 +109,22 @@ def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str) -> pl.Series:
     return ids
 
 
+def require_ids(ids: pl.Series, rows: pl.Series, column: str, kind: str) -> None:
+    """Refuse gaps, and the words for them: all such rows would pass for one person or cluster."""
+    short = pl.select(pl.when(ids.str.len_bytes() <= _LONGEST_GAP_WORD).then(ids)).to_series()
+    absent = ids.is_null() | short.str.to_lowercase().is_in(MISSING).fill_null(False)
+    if absent.any():
+        words = ids.filter(absent).drop_nulls().unique().sort().to_list()
+        hint = f" If {listing(words)} is a real id, rename it." if words else ""
+        raise row_error(
+            f"missing_{kind}",
+            f"The column {quote(column)} must name the {kind} of every row, but has gaps. Fill "
+            f"them in, or remove those rows.{hint}",
+            column,
+            rows.filter(absent).head(ROWS_SHOWN).to_list(),
+        )
+
+
 def id_keys(ids: pl.Series) -> pl.Series:
     """Hashes so long that two different ids never share one in practice."""
     high, low = (pl.lit(ids.hash(seed)).cast(pl.UInt128) for seed in (1, 2))
@@ -118,7 +135,9 @@ def repeated_subjects(column: str, repeats: int, rows: list[int]) -> Invalid:
     return row_error(
         "repeated_subject",
         f"In {rows_phrase(repeats)}, the column {quote(column)} repeats an earlier id. The bounds "
-        "need one row a person: keep one for each id.",
+        'need independent rows. Set `repeats` to "average" to count each person once, with the '
+        "mean of their rows, or keep one row for each id. If the ids are sites or schools and not "
+        "people, name the column in `columns.cluster` instead.",
         column,
         rows,
     )

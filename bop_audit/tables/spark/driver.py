@@ -15,6 +15,8 @@ from typing import Any
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.averaging.means import Rules, averaged
+from bop_audit.tables.averaging.spill import ROWS_AT_ONCE
 from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
@@ -22,7 +24,7 @@ from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
 from bop_audit.tables.shaping import checked_shape
-from bop_audit.tables.spark import partitions
+from bop_audit.tables.spark import partitions, people
 from bop_audit.tables.spark.listing import checked_files, exists, refuse_overlap
 from bop_audit.tables.spark.partitions import Source
 from bop_audit.tally.cleaned import Notice
@@ -56,14 +58,26 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
             )
             return reduce(lambda first, second: first.union(second), frames)
 
-        parts = over_partitions(partitions.tally_partition, "part binary").repartition(1)
-        whole = parts.mapInArrow(partial(partitions.add_parts, limits), "part binary").collect()
-        tally = partitions.finish(whole[0].part if whole else None)
-        notices = [notice for _, source in opened for notice in source.notices]
-        if shape.subject is not None:
+        tally = _added(over_partitions(partitions.tally_partition, "part binary"), limits)
+        notices = [*tally.notices, *(notice for _, source in opened for notice in source.notices)]
+        if shape.averaging and tally.rows:
+            rules, count = Rules.of(tally, spec), tally.rows // ROWS_AT_ONCE + 1
+            shares = over_partitions(partial(people.set_aside, count), "share long, rows binary")
+            together = shares.repartition(count, "share").sortWithinPartitions("share")
+            average = partial(people.average, rules, limits)
+            tally = _added(together.mapInArrow(average, "part binary"), limits)
+        elif shape.averaging:
+            tally = averaged(tally, (), spec, limits)
+        elif shape.subject is not None:
             ids = over_partitions(partitions.list_subjects, "subject string")
             notices += _check_subjects(ids, shape.subject)
-    return replace(tally, shape=shape, notices=tuple(dict.fromkeys([*tally.notices, *notices])))
+    return replace(tally, shape=shape, notices=tuple(dict.fromkeys([*notices, *tally.notices])))
+
+
+def _added(parts: Any, limits: InputLimits) -> Tally:
+    add = partial(partitions.add_parts, limits)
+    whole = parts.repartition(1).mapInArrow(add, "part binary").collect()
+    return partitions.finish(whole[0].part if whole else None)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from bop_audit.errors import AuditError, Fault, Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import reduce_table
-from bop_audit.tables.counting.subjects import ids_of
+from bop_audit.tables.counting.subjects import ids_of, require_ids
 from bop_audit.tables.faults import no_rows, without_rows
 from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.delimited import open_delimited
@@ -61,15 +61,20 @@ Part = tuple[Tally, DecimalMarks] | Refusal
 def tally_partition(
     source: Source, shape: Shape, limits: InputLimits, batches: Iterable[Any]
 ) -> Iterator[Any]:
+    def require_every_id(rows: pl.DataFrame, _: DecimalMarks) -> None:
+        column = shape.columns["subject"]
+        require_ids(ids_of(rows, column), rows["row"], column, "subject")
+
     marks = DecimalMarks.for_separator(source.separator)
     try:
-        with _open(source, shape, limits, batches) as table:
+        with opened(source, shape, limits, batches) as table:
             # Ids can repeat across partitions, so Spark checks them itself.
-            anonymous = replace(shape, subject=None)
-            part: Part = reduce_table(table, anonymous, limits, marks), marks
+            unchecked = replace(shape, subject=None)
+            keep = require_every_id if shape.averaging else None
+            part: Part = reduce_table(table, unchecked, limits, marks, keep=keep), marks
     except AuditError as error:
         part = Refusal.of(error)
-    yield _send(part)
+    yield sent(part)
 
 
 def list_subjects(
@@ -77,7 +82,7 @@ def list_subjects(
 ) -> Iterator[Any]:
     import pyarrow  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-    with _open(source, shape, limits, batches) as table:
+    with opened(source, shape, limits, batches) as table:
         for batch in table.batches():
             ids = ids_of(batch.frame, "").to_arrow().cast(pyarrow.string())
             yield pyarrow.record_batch({"subject": ids})
@@ -90,7 +95,7 @@ def add_parts(limits: InputLimits, batches: Iterable[Any]) -> Iterator[Any]:
             part = pickle.loads(data.as_py())
             whole = part if whole is None else _add(whole, part, limits)
     if whole is not None:
-        yield _send(whole)
+        yield sent(whole)
 
 
 def finish(data: bytes | None) -> Tally:
@@ -120,14 +125,14 @@ def _add(first: Part, second: Part, limits: InputLimits) -> Part:
     return tally, first[1].join(second[1])
 
 
-def _send(part: Part) -> Any:
+def sent(part: Part) -> Any:
     import pyarrow
 
     return pyarrow.record_batch({"part": pyarrow.array([pickle.dumps(part)], pyarrow.binary())})
 
 
 @contextmanager
-def _open(
+def opened(
     source: Source, shape: Shape, limits: InputLimits, batches: Iterable[Any]
 ) -> Iterator[Table]:
     frames = (pl.DataFrame(batch) for batch in batches)

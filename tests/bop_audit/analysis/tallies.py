@@ -3,10 +3,11 @@
 import numpy as np
 
 from bop_audit.analysis.audit import analyse
-from bop_audit.arrays import Bins
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tally.cleaned import ClassCounts, CleanTally, Comparison, Losses, ScoreCounts
+from bop_audit.tally.cleaned import CleanTally, ScoreCounts
+from bop_audit.tally.comparison import ClassCounts, Comparison, Losses
+from bop_audit.tally.sections import Grid, constant_gain_sums
 from bop_audit.version import METHOD_VERSION
 
 
@@ -14,7 +15,7 @@ def comparison(confusion):
     """From counts by [group, label, generic, personalized]."""
     confusion = np.asarray(confusion, dtype=np.int64)
     counts = ClassCounts(confusion[:, 0] + confusion[:, 1, ::-1, ::-1], confusion)
-    return Comparison({None: counts}, {})
+    return Comparison(len(confusion), {None: counts})
 
 
 def paired(*groups):
@@ -27,32 +28,27 @@ def paired(*groups):
 
 def losses(*groups, rarer_label_rows=None):
     """Each group is the two models' losses, row by row."""
-    columns = [
-        (len(a), np.mean(a), np.mean(b), np.mean(a - b), np.var(a - b) * len(a))
-        if len(a)
-        else (0, 0.0, 0.0, 0.0, 0.0)
-        for a, b in groups
-    ]
-    gains = np.concatenate([a - b for a, b in groups])
+    before, after = (np.concatenate(each) for each in zip(*groups, strict=True))
     group = np.repeat(np.arange(len(groups)), [len(a) for a, _ in groups])
-    bins = Bins(len(groups), group, 0 * gains + 1, gains, 0 * gains)
-    moments = map(np.array, zip(*columns, strict=True))
-    kept = Losses(*moments, np.abs(gains).max(initial=0), bins, rarer_label_rows)
-    return Comparison({}, {name: kept for name in METRICS if METRICS[name].row_loss})
+    ones = np.ones(len(group), dtype=np.int64)
+    sums = constant_gain_sums(ones, {}, before, after, before - after)
+    by_label = None if rarer_label_rows is None else np.column_stack([rarer_label_rows] * 2)
+    kept = Losses(Grid(group, np.array([np.arange(len(group))]), ones, sums), True, by_label)
+    return Comparison(len(groups), {}, {name: kept for name in METRICS if METRICS[name].row_loss})
 
 
 def scores(group, positive, step, fit=True):
     """From one entry for each person."""
     people = np.column_stack(np.broadcast_arrays(group, fit, positive, step)).astype(np.int64)
     cells, count = np.unique(people, axis=0, return_counts=True)
-    return ScoreCounts(cells[:, 0], cells[:, 1] > 0, cells[:, 2] > 0, cells[:, 3], count)
+    return ScoreCounts(cells[:, 0], cells[:, 1] > 0, cells[:, 2] > 0, cells[:, 3], *[count] * 3)
 
 
 def tally(models, **members):
     if models is None:
         rows = np.bincount(members["scores"].group, members["scores"].count).astype(np.int64)
     elif models.losses:
-        rows = models.losses["loss"].rows
+        rows = np.bincount(models.losses["loss"].cells.group, minlength=models.groups)
     else:
         rows = models.predicted[None].mistakes.sum(axis=(1, 2))
     classes = models is None or any(c.confusion is not None for c in models.predicted.values())

@@ -12,7 +12,7 @@ import bop_audit
 from tests.support import upload
 
 
-@pytest.mark.parametrize("case", range(8))
+@pytest.mark.parametrize("case", range(10))
 def test_the_expected_figures_hold(client, shared, case):
     expected = json.loads((shared / "expected" / "scores.json").read_text())["audits"][case]
     data = (shared / "data" / expected["file"]).read_bytes()
@@ -24,11 +24,34 @@ def test_the_expected_figures_hold(client, shared, case):
     for line in expected["groups"]:
         group = groups[tuple(line["group"])]
         assert (group["rows"], group["finding"]) == (line["rows"], line["finding"])
-        for name in line.keys() & {"gain", "generic_auc", "personalized_auc", "standard_error"}:
+        for name in line.keys() & {
+            "gain",
+            "generic_auc",
+            "personalized_auc",
+            "standard_error",
+            "degrees_of_freedom",
+        }:
             assert group[name] == pytest.approx(line[name], abs=0.001 if ranks else 1e-9)
         for name in ("lower", "upper"):
             distance = line[name] - line["gain"]
             assert group[name] - group["gain"] == pytest.approx(distance, rel=0.02)
+    if wanted := expected.get("decision"):
+        decision = result["decision"]
+        released = [
+            list(name) for name, line in groups.items() if line["rollout"] == "personalized"
+        ]
+        assert (decision["action"], decision["negligible"]) == (
+            wanted["action"],
+            wanted["negligible"],
+        )
+        assert sorted(released) == sorted(wanted["personalized"])
+        assert decision["share_confirmed"] == pytest.approx(wanted["share"])
+        assert decision["worthwhile_gain"] == pytest.approx(wanted["generic_risk"] / 100, rel=1e-3)
+        overall, gain = decision["overall"], wanted["overall"]["gain"]
+        assert overall["gain"] == pytest.approx(gain, abs=0.001 if ranks else 1e-9)
+        for name in ("lower", "upper"):
+            distance = wanted["overall"][name] - gain
+            assert overall[name] - overall["gain"] == pytest.approx(distance, rel=0.02)
 
 
 @pytest.fixture

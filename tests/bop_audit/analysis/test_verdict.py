@@ -5,7 +5,8 @@ import orjson
 import pytest
 
 from bop_audit.schemas.result import GroupResult, Result
-from bop_audit.tally.cleaned import ClassCounts, Comparison, Misreport, Notice
+from bop_audit.tally.cleaned import Misreport, Notice
+from bop_audit.tally.comparison import ClassCounts, Comparison
 from tests.bop_audit.analysis.tallies import (
     analysis,
     audit,
@@ -199,7 +200,7 @@ def test_between_by_attribute_is_between_with_that_attribute_alone():
         assert [entry.between_by_attribute[name] for entry in both] == pytest.approx(expected)
 
 
-UNNAMED = Comparison({None: ClassCounts(paired(GAINS).predicted[None].mistakes, None)}, {})
+UNNAMED = Comparison(1, {None: ClassCounts(paired(GAINS).predicted[None].mistakes, None)})
 
 
 @pytest.mark.parametrize(
@@ -274,7 +275,7 @@ def test_any_counts_and_settings_give_a_whole_result_in_plain_json():
             for g in found.groups()
         ]
         assert streamed == found.result.groups
-        assert 2 <= len(re.findall(r"\.( |$)", found.result.summary)) <= 3
+        assert 2 <= len(re.findall(r"\.( |$)", found.result.summary)) <= 4
         assert not re.search("fair|compliant|nan", found.result.summary, re.IGNORECASE)
 
 
@@ -287,11 +288,12 @@ def test_losses_of_any_size_give_a_result(scale, required):
     assert (result.verdict == "violated") == (required > 0)
 
 
-def test_a_group_that_gains_too_little_is_not_sent_back_to_the_generic_model():
+def test_a_group_that_gains_too_little_is_not_called_harmed():
     result = audit(paired((3000, 0, 100_000)), required_gain=0.05)
     assert result.verdict == "violated"
-    assert "keep the generic model" not in result.summary.lower()
-    assert "keep the generic model" in audit(paired((0, 3000, 100_000))).summary.lower()
+    assert "harm" not in result.summary
+    assert "weigh whether personalizing is worth its cost" in result.summary
+    assert "some group is harmed" in audit(paired((0, 3000, 100_000))).summary
 
 
 @pytest.mark.parametrize(("favorable", "verb"), [(True, "accepts"), (False, "rejects")])

@@ -4,6 +4,7 @@ import math
 import random
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -138,3 +139,115 @@ def test_the_summary_and_reports_speak_of_it_in_its_own_words(metric):
 def test_the_docs_have_a_row_for_it(metric):
     lines = (ROOT / "docs" / "methods.md").read_text().splitlines()
     assert any(f"`{metric.name}`" in line.split("|")[1] for line in lines if line.startswith("|"))
+
+
+def estimates(result):
+    """Every figure that is no bound, test or size."""
+    described = result.model_dump(include={"entropy", "parity"})
+    for entry in described["entropy"] or ():
+        for name in set(entry) - {"total", "within", "between", "between_by_attribute", "change"}:
+            del entry[name]
+    frame = result.to_frame().sort("g")
+    columns = frame.select("^.*(risk|gain|auc|net_benefit|_rate|precision)$").to_dict(
+        as_series=False
+    )
+    return flat([described, columns, result.bop.overall_gain, result.decision.overall.gain])
+
+
+def bounds(result):
+    lines = [*sorted(result.groups, key=lambda line: line.group["g"]), result.decision.overall]
+    return [bound - line.gain for line in lines for bound in (line.lower, line.upper)]
+
+
+def weighted(table, weights, **spec):
+    return bop_audit.audit(table.with_columns(w=weights), columns={"weight": "w"}, **spec)
+
+
+def test_equal_weights_change_no_estimate_and_hardly_a_bound(metric):
+    table, spec = people(), spec_for(metric)
+    plain, found = bop_audit.audit(table, **spec), weighted(table, 7.3, **spec)
+    assert estimates(found) == close_to(estimates(plain))
+    assert bounds(found) == pytest.approx(bounds(plain), rel=0.06 if metric.is_rate else 1e-4)
+    assert (found.guaranteed, found.data.effective_rows) == (False, pytest.approx(400))
+
+
+def test_whole_weights_give_the_estimates_of_repeated_rows(metric):
+    table, spec = people(), spec_for(metric)
+    weights = pl.Series(np.random.default_rng(1).integers(1, 9, table.height))
+    repeated = table[np.repeat(np.arange(table.height), weights)]
+    found = weighted(table, weights, **spec)
+    assert estimates(found) == close_to(estimates(bop_audit.audit(repeated, **spec)))
+    assert found.data.rows == 400
+
+
+def test_the_unit_of_the_weights_does_not_matter(metric):
+    table, spec = people(), spec_for(metric)
+    weights = pl.Series(np.random.default_rng(2).lognormal(0, 1, table.height))
+    first = weighted(table, weights, **spec)
+    for factor in (1.4e-9, 1.7e12):
+        scaled = weighted(table, weights * factor, **spec)
+        assert estimates(scaled) == close_to(estimates(first))
+        assert bounds(scaled) == pytest.approx(bounds(first), rel=1e-3)
+
+
+DESIGN = {"weight": "w", "cluster": "site", "stratum": "region", "subject": "id"}
+
+
+def surveyed(metric):
+    rng, table = np.random.default_rng(3), people()
+    table = table.with_columns(id=pl.int_range(400), w=rng.lognormal(0, 1, 400))
+    table = table.with_columns(site=pl.col("id") % 5, region=pl.col("id") % 3)
+    return table, spec_for(metric) | {"columns": DESIGN}
+
+
+def test_any_split_of_a_survey_adds_up_to_the_same_result(metric):
+    table, spec = surveyed(metric)
+    spec["columns"] = DESIGN | {"subject": None}
+    saved = [
+        bop_audit.make_tally(part, **spec).to_bytes() for part in (table[:0], table[:2], table[2:])
+    ]
+    added = bop_audit.audit(sum(map(bop_audit.Tally.from_bytes, saved)), **spec)
+    assert figures(added) == close_to(figures(bop_audit.audit(table, **spec)))
+
+
+def test_copies_of_each_persons_rows_change_nothing_once_averaged(metric):
+    table, spec = surveyed(metric)
+    if metric.inputs is Inputs.RANKS:
+        with pytest.raises(bop_audit.AuditError, match=r"one row a person.*`brier`"):
+            bop_audit.audit(table, repeats="average", **spec)
+        return
+    once = bop_audit.audit(table, **spec)
+    copies = pl.concat([table] * 5).sample(fraction=1, shuffle=True, seed=1)
+    found = bop_audit.audit(copies, repeats="average", **spec)
+    assert (found.data.rows, found.data.lines) == (400, 2000)
+    assert estimates(found) == close_to(estimates(once))
+    assert bounds(found) == pytest.approx(bounds(once), rel=1e-3)
+
+
+def test_a_slice_is_the_audit_of_coarser_groups_at_its_share_of_the_level(metric):
+    table, spec = surveyed(metric)
+    table = table.with_columns(h=pl.col("id") // 7 % 2)
+    slices = bop_audit.audit(table, explore="h", **spec).slices
+    assert [level.attributes for level in slices.levels] == [["h"], ["g", "h"]]
+    assert slices.count == len(slices.items) == 8
+    coarse = bop_audit.audit(table, **spec | {"groups": ["h"], "confidence": 1 - 0.05 / 16})
+    for group in coarse.groups:
+        [found] = [each for each in slices.items if each.group == group.group]
+        assert found.rows == group.rows
+        assert (found.gain, found.lower) == pytest.approx((group.gain, group.lower))
+
+
+def test_a_fallback_group_is_scored_with_the_generic_model_on_both_sides(metric):
+    table, spec = surveyed(metric)
+    is_kept = pl.col("g") == "b"
+    mixed = table.with_columns(
+        personalized=pl.when(is_kept).then("generic").otherwise("personalized")
+    )
+    gaps = table.with_columns(personalized=pl.when(~is_kept).then("personalized"))
+    found = bop_audit.audit(gaps, fallback_groups=[{"g": "b"}], **spec)
+    assert estimates(found) == close_to(estimates(bop_audit.audit(mixed, **spec)))
+    kept = by_group(found)["b"]
+    assert (kept.gain, kept.finding, kept.rollout) == (0, None, "generic")
+    alone = bop_audit.audit(table, exclude_groups=[{"g": "b"}], **spec)
+    assert found.verdict == alone.verdict
+    assert by_group(found)["a"].upper == pytest.approx(by_group(alone)["a"].upper, rel=0.01)

@@ -39,7 +39,7 @@ def test_every_kind_of_audit_states_its_own_verdict_and_no_other(client, audited
 def test_sections_come_in_the_order_that_a_board_reads_them(client, audited):
     page = Page(report(client, audited("violated")))
     assert [found["id"] for tag, found in page.tags if tag == "section"] == [
-        *("verdict", "gains", "limits", "entropy", "parity", "envy", "tradeoff"),
+        *("decision", "verdict", "gains", "limits", "entropy", "parity", "envy", "tradeoff"),
         *("coverage", "method", "record"),
     ]
 
@@ -52,7 +52,8 @@ def test_the_table_has_counts_in_percentage_points_with_blocking_groups_first(cl
     west, *others = page.rows[1:5]
     assert west[:7] == ["west", "900", "18", "81", "12.00%", "19.00%", "−7.00"]
     assert [row[0] for row in others] == ["tiny", "south", "north"]
-    assert [row[-1] for row in page.rows[1:5]] == ["Harmed", *["Cannot tell"] * 2, "Benefits"]
+    assert [row[-2] for row in page.rows[1:5]] == ["Harmed", *["Cannot tell"] * 2, "Benefits"]
+    assert [row[-1] for row in page.rows[1:5]] == [*["Generic"] * 3, "Personalized"]
     assert audit["result"]["summary"].replace("`", "") in page.text
 
 

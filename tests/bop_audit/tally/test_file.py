@@ -120,8 +120,8 @@ def test_a_spec_that_changes_a_shaping_member_is_refused(client, tmp_path, chang
 def test_the_first_version_still_opens():
     spec = parse_spec({"groups": ["g"], "metric": "squared_error", "threshold": 0.6})
     models = load_tally(VERSION_1, spec).models
-    assert models.losses["squared_error"].baseline == pytest.approx([0.375 / 3])
-    assert models.losses["squared_error"].personalized == pytest.approx([0.25 / 3])
+    seen = spec.condition.observe(models)
+    assert [*seen.baseline_risk, *seen.risk] == pytest.approx([0.375 / 3, 0.25 / 3])
     assert models.predicted[spec.condition.threshold].mistakes.tolist() == [[[1, 1], [1, 0]]]
 
 
@@ -175,8 +175,8 @@ def test_a_tally_of_the_first_version_adds_to_a_new_one(tmp_path):
     spec = {"groups": ["g"], "metric": "squared_error", "threshold": 0.6}
     new = part(tmp_path, as_csv(outcomes([1], [0.5], [0.9])), **spec)
     models = load_tally(encode(add([decode(VERSION_1), new])), parse_spec(spec)).models
-    assert models.losses["squared_error"].baseline == pytest.approx([0.625 / 4])
-    assert models.losses["squared_error"].personalized == pytest.approx([0.26 / 4])
+    seen = parse_spec(spec).condition.observe(models)
+    assert [*seen.baseline_risk, *seen.risk] == pytest.approx([0.625 / 4, 0.26 / 4])
 
 
 LOSSES = "sections", "squared_error/generic/negative"

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bop_audit.arrays import Flags
 from bop_audit.schemas.spec import DoubtCode, Spec
-from bop_audit.tables.cleaning.comparisons import Settled
+from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tables.faults import quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.sections import Cells

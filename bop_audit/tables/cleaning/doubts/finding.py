@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.comparisons import Settled
 from bop_audit.tables.cleaning.doubts import codes, direction, scales, submission
 from bop_audit.tables.cleaning.doubts.evidence import Evidence
+from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tally.cleaned import Notice
 
 # Where one slip shows several signs, the earlier one names its cause better.

@@ -234,7 +234,7 @@ def with_counts(*counts, name="n"):
 @pytest.mark.parametrize("count", [-1, 0.5, "", "NaN", "inf", "many", "1,000", "1.000"])
 def test_a_count_must_be_a_whole_number_of_people(client, count):
     reply = send(client, with_counts(1, 1, count, 1, 1), columns={"count": "n"})
-    refused(reply, "invalid_count", "weights", column="n", rows=[3])
+    refused(reply, "invalid_count", "`columns.weight`", column="n", rows=[3])
 
 
 def test_counts_multiply_and_zero_adds_nothing(client):

@@ -9,8 +9,9 @@ import pytest
 import bop_audit
 from benchmarks.false_doubts import false_doubts
 from benchmarks.honest_tables import KINDS
-from bop_audit.library import local_limits, run_audit
+from bop_audit.library import run_audit
 from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.local import local_limits
 from tests.bop_audit.tables.tables import WRITERS
 from tests.support import ROOT
 

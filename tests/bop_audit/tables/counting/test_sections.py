@@ -9,6 +9,8 @@ from statistics import fmean, pvariance
 import pytest
 
 from bop_audit.errors import Invalid
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Condition
 from bop_audit.tables.counting import subjects
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import HEADER, as_csv, outcomes, read
@@ -32,8 +34,8 @@ def scored(labels, size=300):
 
 
 def losses_of(comparison):
-    [losses] = comparison.losses.values()
-    return losses
+    [name] = comparison.losses
+    return Condition(METRICS[name]).observe(comparison)
 
 
 def classes_of(comparison):
@@ -50,7 +52,7 @@ def assert_moments(moments, rows, baseline, loss):
             fmean(gains),
             pvariance(gains) * len(gains),
         )
-        found = moments.baseline, moments.personalized, moments.gain, moments.squares
+        found = moments.baseline_risk, moments.risk, moments.gain, moments.sample.squares
         assert moments.rows[at] == len(pairs)
         assert [column[at] for column in found] == pytest.approx(expected, rel=1e-11)
 
@@ -95,20 +97,20 @@ def test_a_large_mean_costs_the_variance_no_digits(tmp_path, monkeypatch):
     losses = [1e6 + rng.random() for _ in range(2000)]
     data = as_csv(outcomes(losses, losses, [0] * 2000))
     exact = pvariance(map(Fraction, losses)) * 2000
-    found = losses_of(read(tmp_path, data, metric="loss").cleaned.models).squares[0]
+    found = losses_of(read(tmp_path, data, metric="loss").cleaned.models).sample.squares[0]
     assert found == pytest.approx(float(exact), rel=1e-9)
 
 
 def test_a_gain_that_varies_only_by_rounding_has_no_variance(tmp_path):
     data = as_csv(outcomes([0] * 90, [0.3, 0.4, 0.8] * 30, [0.2, 0.3, 0.7] * 30))
-    assert losses_of(read(tmp_path, data, metric="loss").cleaned.models).squares.tolist() == [0]
+    assert losses_of(
+        read(tmp_path, data, metric="loss").cleaned.models
+    ).sample.squares.tolist() == [0]
 
 
 def test_log_loss_is_clipped(tmp_path):
-    moments = read(
-        tmp_path, as_csv(outcomes([1], [0], [1])), metric="log_loss"
-    ).cleaned.models.losses["log_loss"]
-    assert moments.baseline[0] == pytest.approx(15 * math.log(10))
+    models = read(tmp_path, as_csv(outcomes([1], [0], [1])), metric="log_loss").cleaned.models
+    assert losses_of(models).baseline_risk[0] == pytest.approx(15 * math.log(10))
 
 
 @pytest.mark.parametrize("metric", ["error", "log_loss"])

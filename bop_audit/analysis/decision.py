@@ -1,0 +1,97 @@
+"""The `decision` section: who may get the personalized model, and what it buys overall."""
+
+import numpy as np
+
+from bop_audit.analysis import gains
+from bop_audit.analysis.figures import figure, named
+from bop_audit.analysis.gains import Assessment
+from bop_audit.analysis.methods import methods_for
+from bop_audit.arrays import Flags
+from bop_audit.metrics.definition import Inputs
+from bop_audit.schemas.result_decision import Action, BoundedGain, Decision, Shortfall
+from bop_audit.schemas.spec import Spec
+from bop_audit.stats import holm
+from bop_audit.tally.cleaned import CleanTally
+
+WORTHWHILE_SHARE = 0.01
+SHORTFALLS_SHOWN = 10
+
+
+def released_groups(tally: CleanTally, assessments: list[Assessment]) -> Flags:
+    main = assessments[0]
+    if main.doubted:
+        return np.zeros(len(tally.groups), dtype=bool)
+    if gains.joint_verdict(assessments) == "certified":
+        return tally.judged
+    return holm.weighted_rejections(main.joint_p_value, tally.mass * tally.judged, main.level)
+
+
+def decision_section(
+    tally: CleanTally, spec: Spec, assessments: list[Assessment], released: Flags
+) -> Decision:
+    main, verdict = assessments[0], gains.joint_verdict(assessments)
+    seen, condition = main.observed, main.condition
+    assert tally.models is not None
+    everyone = seen.pooled or condition.observe(tally.models.everyone)
+    overall = gains.assess(
+        condition, methods_for(everyone, condition)[0], level=main.level, family=1
+    )
+    worthwhile = spec.worthwhile_gain
+    if worthwhile is None:
+        worthwhile = WORTHWHILE_SHARE * abs(everyone.baseline_risk[0])
+    negligible = bool(overall.upper[0] < worthwhile)
+
+    action: Action = "collect_more"
+    if main.doubted:
+        action = "check_input"
+    elif released.any() and released.all():
+        action = "release"
+    elif released.any():
+        action = "release_in_part"
+    elif verdict == "violated" or negligible:
+        action = "keep_generic"
+    # The AUC of a mixture of two models' scores does not follow from the groups' own.
+    adds_up = condition.metric.inputs is not Inputs.RANKS and seen.rows.any()
+    gained = (seen.mass * seen.gain)[released].sum()
+    is_hopeful = action == "keep_generic" and main.bounded.any()
+    return Decision(
+        action=action,
+        overall=bounded_gain(overall, 0),
+        worthwhile_gain=figure(worthwhile),
+        negligible=negligible,
+        groups_confirmed=int(released.sum()),
+        share_confirmed=float(tally.mass[released].sum() / tally.mass.sum())
+        if released.any()
+        else 0.0,
+        rollout_gain=figure(gained / seen.mass.sum()) if adds_up else None,
+        fallback_groups=int((~tally.judged).sum()),
+        fallback_rows=int(tally.rows[~tally.judged].sum()),
+        most_hopeful=named(tally, spec, int(np.nanargmax(main.upper))) if is_hopeful else None,
+        shortfalls=[] if main.doubted else _shortfalls(tally, spec, assessments),
+    )
+
+
+def bounded_gain(assessment: Assessment, at: int) -> BoundedGain:
+    found = assessment.observed.gain[at], assessment.lower[at], assessment.upper[at]
+    gain, lower, upper = map(figure, found)
+    return BoundedGain(gain=gain, lower=lower, upper=upper)
+
+
+def _shortfalls(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> list[Shortfall]:
+    # Each condition counts its own rows, so their needs are compared as multiples of those.
+    growth = np.max(
+        [
+            np.where(each.certified, 1, each.rows_needed / np.maximum(each.observed.rows, 1))
+            for each in assessments
+        ],
+        axis=0,
+    )
+    rows, at = assessments[0].observed.rows, np.flatnonzero(growth > 1)
+    return [
+        Shortfall(
+            group=named(tally, spec, group),
+            rows=int(rows[group]),
+            rows_needed=max(round(rows[group] * growth[group]), int(rows[group]) + 1),
+        )
+        for group in at[np.argsort(growth[at], kind="stable")[:SHORTFALLS_SHOWN]].tolist()
+    ]

@@ -1,0 +1,134 @@
+"""The `slices` section: the audit's metric on each column alone, and on each pair of columns."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from bop_audit.analysis import gains
+from bop_audit.analysis.figures import figures
+from bop_audit.analysis.groups import Record, transposed
+from bop_audit.analysis.methods import methods_for
+from bop_audit.arrays import Codes, Counts, Indices, distinct
+from bop_audit.metrics.definition import Condition, Inputs
+from bop_audit.metrics.observations import Observed
+from bop_audit.schemas.result_decision import Level, Slice, Slices
+from bop_audit.schemas.spec import Spec
+from bop_audit.tally.cleaned import CleanTally, Slicing
+from bop_audit.tally.comparison import Comparison, Regrouping
+
+MAX_SLICES = 20_000
+SLICES_SHOWN = 100
+PEOPLE_SPAN = (
+    "Rows were averaged by person, and some person's rows lie in two groups or differ in a column "
+    "of `explore`. A slice would count that person twice, or only in part."
+)
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Slices along some sets of columns, numbered one set after the other."""
+
+    slicing: Slicing
+    columns: list[tuple[str, ...]]
+    regrouping: Regrouping
+    starts: list[int]  # of each set, and then the end
+    examples: Counts  # for each slice, one of the cells that it is made of
+
+    def observe(self, condition: Condition, cells: Comparison) -> Observed:
+        ranks = condition.metric.inputs is Inputs.RANKS
+        needed = cells.only(condition.question, condition.threshold, ranks=ranks)
+        return condition.observe(needed.regrouped(self.regrouping))
+
+    def name(self, at: int) -> dict[str, str | None]:
+        columns = self.columns[bisect_right(self.starts, at) - 1]
+        values = {column: self.slicing.values[column] for column in columns}
+        return {column: key.values[key.codes[self.examples[at]]] for column, key in values.items()}
+
+
+def cut(slicing: Slicing, sets: Sequence[tuple[str, ...]], most: float = np.inf) -> Cuts | None:
+    """None if there would be more than `most` slices."""
+    indices: list[Codes] = []
+    examples, starts = [], [0]
+    for columns in sets:
+        numbers, found = distinct([slicing.values[column].codes for column in columns])
+        starts.append(starts[-1] + len(found))
+        if starts[-1] > most:
+            return None
+        indices.append((numbers + starts[-2]).astype(np.min_scalar_type(starts[-1])))
+        examples.append(found)
+    return Cuts(slicing, [*sets], Regrouping(indices, starts[-1]), starts, np.concatenate(examples))
+
+
+@dataclass(frozen=True)
+class SliceTable:
+    cuts: Cuts
+    assessment: gains.Assessment
+
+    @cached_property
+    def order(self) -> Indices:
+        found = self.assessment
+        order = np.lexsort((found.observed.gain, ~found.violated))
+        return order[found.judged[order]]
+
+    def records(self, most: int | None = None) -> Iterator[Record]:
+        """Plain records with the members of `Slice`, in result order."""
+        found, at = self.assessment, self.order[:most]
+        yield from transposed(
+            {
+                "gain": figures(found.observed.gain[at]),
+                "lower": figures(found.lower[at]),
+                "upper": figures(found.upper[at]),
+                "group": [self.cuts.name(each) for each in at.tolist()],
+                "rows": found.observed.rows[at].tolist(),
+                "finding": found.findings(at),
+            }
+        )
+
+
+def slices_section(
+    tally: CleanTally, spec: Spec, main: gains.Assessment
+) -> tuple[Slices | None, SliceTable | None]:
+    slicing, condition = tally.slicing, main.condition
+    if slicing is None or slicing.people_span:
+        return None, None
+    alone, pairs = (
+        [each for each in combinations(slicing.values, size) if [*each] != spec.attributes]
+        for size in (1, 2)
+    )
+    cells = condition.observe(slicing.models).rows if spec.explore else main.observed.rows
+    smallest = int(cells[cells > 0].min()) if cells.any() else None
+    if not alone:
+        nothing = {"count": 0, "violated": 0, "pairs_dropped": False, "levels": [], "items": []}
+        return Slices.model_validate({**nothing, "smallest_part": smallest}), None
+    cuts = cut(slicing, [*alone, *pairs], MAX_SLICES) or cut(slicing, alone)
+    assert cuts is not None
+    # A slice in which everybody keeps the generic model has nothing to show.
+    judged = np.zeros(cuts.regrouping.size, dtype=bool)
+    for index in cuts.regrouping.indices:
+        judged[index if tally.fallback is None else index[tally.judged[slicing.group]]] = True
+    count = int(judged.sum())
+    method = methods_for(cuts.observe(condition, slicing.models), condition)[0]
+    found = gains.assess(condition, method, level=main.level / (2 * count), family=1, judged=judged)
+    table = SliceTable(cuts, found)
+    passed = found.certified & (not main.doubted)
+    parts = (start + np.flatnonzero(judged[start:end]) for start, end in pairwise(cuts.starts))
+    section = Slices(
+        count=count,
+        violated=int(found.violated.sum()),
+        pairs_dropped=len(cuts.columns) < len(alone) + len(pairs),
+        smallest_part=smallest,
+        levels=[
+            Level(
+                attributes=[*columns],
+                slices=len(at),
+                verdict=gains.verdict_of(passed[at], found.violated[at]),
+            )
+            for columns, at in zip(cuts.columns, parts, strict=True)
+        ],
+        items=[Slice.model_validate(record) for record in table.records(SLICES_SHOWN)],
+    )
+    return section, table

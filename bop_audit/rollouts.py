@@ -1,0 +1,82 @@
+"""A rollout as the library hands it out: able to say which model each row of a table gets."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from bop_audit.errors import Conflict
+from bop_audit.schemas import rollout as replies
+from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.result_base import GroupName
+from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
+from bop_audit.tables.assigning import Assignment, assign
+from bop_audit.tables.cleaning.spellings import bin_names
+from bop_audit.tables.local import local_limits, local_source
+
+
+class Rollout(replies.Rollout):
+    """Who gets which model. `Rollout.model_validate_json` loads one that was saved.
+
+    Each method takes a table in any form that `audit` does. It needs only the attribute columns.
+    """
+
+    def assign(self, table: Any) -> pl.Series:
+        """`personalized` or `generic` for each row, in the table's order."""
+        found = self._assignment(table, {})
+        names = pl.Series("rollout", ["generic", "personalized"])
+        return names.gather(found.chosen[found.of_row].view("uint8"))
+
+    def apply(
+        self, table: Any, *, generic: str = "generic", personalized: str = "personalized"
+    ) -> pl.Series:
+        """Each row's prediction, from the column of the model that the row gets."""
+        found = self._assignment(table, {"generic": generic, "personalized": personalized})
+        chosen = pl.when(pl.lit(pl.Series(found.chosen[found.of_row])))
+        prediction = chosen.then(pl.col("personalized")).otherwise(pl.col("generic"))
+        return found.predictions.select(prediction.alias("prediction")).to_series()
+
+    def fallback_groups(self, table: Any) -> list[GroupName]:
+        """The table's groups that keep the generic model, for an audit of the mixed release."""
+        found = self._assignment(table, {})
+        columns = [attribute.column for attribute in self.attributes]
+        return [
+            dict(zip(columns, group, strict=True))
+            for group, is_chosen in zip(found.groups, found.chosen, strict=True)
+            if not is_chosen
+        ]
+
+    def _assignment(self, table: Any, models: Mapping[str, str]) -> Assignment:
+        groups = [
+            BinnedAttribute(column=each.column, bins=each.bins) if each.bins else each.column
+            for each in self.attributes
+        ]
+        spec, limits = Spec(groups=groups, spellings=self.spellings), local_limits(None)
+        chosen: list[GroupValues] = [{**group} for group in self.personalized]
+        return assign(local_source(table, limits), spec, chosen, models, limits)
+
+
+def rollout_of(audit: Audit, groups: Iterable[Mapping[str, Any]]) -> Rollout:
+    """`groups` yields every group of the audit, as a record."""
+    decision = audit.result.decision if audit.result else None
+    if decision is None:
+        raise Conflict(
+            "no_decision",
+            "This audit has no decision, so it gives no rollout. It must have succeeded, compare "
+            "two models, and be made by release 0.2.0 or later: audit its table or tally again.",
+        )
+    return Rollout(
+        audit_id=audit.id,
+        action=decision.action,
+        attributes=[
+            replies.RolloutAttribute(column=each, bins=None, ranges=None)
+            if isinstance(each, str)
+            else replies.RolloutAttribute(
+                column=each.column, bins=each.bins, ranges=bin_names(each.bins)
+            )
+            for each in audit.spec.groups
+        ],
+        spellings=audit.spec.spellings,
+        personalized=[each["group"] for each in groups if each["rollout"] == "personalized"],
+        default="generic",
+    )

@@ -1,0 +1,115 @@
+"""A tally whose groups, gaps and classes are settled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bop_audit.arrays import Counts, Flags, Floats
+from bop_audit.errors import data_error
+from bop_audit.metrics.definition import Condition, Rows
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.cleaning.classes import Classes
+from bop_audit.tables.cleaning.fallback import mixed_release
+from bop_audit.tables.cleaning.gaps import Kept, drop_gaps, spelled_groups
+from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, settle_groups
+from bop_audit.tables.cleaning.outcomes import settle_outcomes
+from bop_audit.tables.faults import FaultInTally
+from bop_audit.tally.raw import Tally
+from bop_audit.tally.sections import Cells, stack
+from bop_audit.tally.shape import KeptLoss, LabelReading, Shape, Thresholds, by_cluster
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A tally's sections, with what their labels and predictions mean."""
+
+    shape: Shape
+    sections: dict[str, Cells]
+    groups: int
+    classes: Classes
+    labels_are_numbers: bool  # losses are taken against the label's own value, not 0 or 1
+
+    def renumbered(self, index: Counts, groups: int) -> "Settled":
+        sections = {name: replace(c, group=index[c.group]) for name, c in self.sections.items()}
+        return replace(self, sections=sections, groups=groups)
+
+    def cells_with(self, role: str) -> Cells:
+        """The section that counts a model column."""
+        return self.sections[self.shape.part_of(role)]
+
+    def thresholds_of(self, role: str) -> list[Thresholds | None]:
+        """The ways in which a column gives classes. None is for one that holds them already."""
+        return [*self.shape.thresholds_of(role)] if self.shape.scored else [None]
+
+    def labels(self, cells: Cells) -> Counts:
+        return self.classes.of("label", cells.keys["label"])
+
+    def is_positive(self, cells: Cells) -> Flags:
+        return np.asarray(self.labels(cells) == self.classes.positive)
+
+    def predicted(self, cells: Cells, role: str, thresholds: Thresholds | None) -> Counts:
+        if thresholds is None:
+            return self.classes.of(role, cells.keys[role])
+        assert self.classes.positive is not None
+        reaches = cells.keys[thresholds.key(role)].integers()
+        return np.where(reaches, self.classes.positive, 1 - self.classes.positive)
+
+    def can_answer(self, condition: Condition) -> bool:
+        """Rates that the spec did not ask for exist only where there is a positive class."""
+        return self.classes.positive is not None or not condition.metric.needs_two_classes
+
+    def priced(
+        self, cells: Cells, baseline: str, condition: Condition
+    ) -> tuple[Flags, Floats, Floats]:
+        """Under a metric of classes: the cells that it uses, and both losses in every cell."""
+        assert condition.metric.prices is not None
+        label, positive = self.labels(cells), self.is_positive(cells)
+        price = np.array(condition.metric.prices(condition), dtype=float)[positive.view(np.uint8)]
+        before, after = (
+            price * (self.predicted(cells, role, condition.threshold) != label)
+            for role in (baseline, "personalized")
+        )
+        used = {Rows.ALL: positive | True, Rows.NEGATIVES: ~positive, Rows.POSITIVES: positive}
+        return used[condition.metric.rows], before, after
+
+    def true_losses(self, baseline: str, metric: str, *, clustered: bool = False) -> Cells:
+        """Losses were kept for every reading of each label. This takes the right one's cells."""
+
+        def read_as(reading: LabelReading) -> Cells:
+            name = KeptLoss(metric, baseline, reading).section
+            return self.sections[by_cluster(name) if clustered else name]
+
+        if self.labels_are_numbers:
+            return read_as("number")
+        negative, positive = read_as("negative"), read_as("positive")
+        return stack(
+            [negative.take(~self.is_positive(negative)), positive.take(self.is_positive(positive))]
+        )
+
+
+def settle(tally: Tally, spec: Spec, method_version: int) -> tuple[Groups, Kept, Settled]:
+    """The sections that it returns are still numbered by the groups as spelled."""
+    groups = settle_groups(tally, spec, method_version)
+    kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
+    if not len(kept.sections["main"].count):
+        weightless = ", has a weight of 0" * (tally.shape.weight is not None)
+        raise data_error(
+            "no_rows",
+            f"No row is left to audit: each is excluded{weightless} or lacks a label or "
+            "prediction. Check `exclude_groups` and `columns`.",
+        )
+    with sparing_excluded(tally, groups):
+        classes, as_numbers = settle_outcomes(kept.sections, tally.shape, spec)
+    return groups, kept, Settled(tally.shape, kept.sections, len(groups.index), classes, as_numbers)
+
+
+@contextmanager
+def sparing_excluded(tally: Tally, groups: Groups) -> Iterator[None]:
+    """A refusal must not point to a row that the audit leaves out."""
+    try:
+        yield
+    except FaultInTally as fault:
+        fault.exempt_groups = spelled_groups(tally, groups, [EXCLUDED])
+        raise

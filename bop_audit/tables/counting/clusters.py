@@ -1,0 +1,33 @@
+"""Read the columns of clusters and strata. A tally keeps only hashes of their values."""
+
+import hashlib
+
+import orjson
+import polars as pl
+
+from bop_audit.arrays import distinct
+from bop_audit.tables.counting.subjects import ids_of, require_ids
+from bop_audit.tables.faults import too_many_clusters
+from bop_audit.tables.values import coded
+from bop_audit.tally.shape import MAX_CLUSTERS, Shape
+
+
+def hashed_clusters(frame: pl.DataFrame, shape: Shape) -> dict[str, pl.Series]:
+    """A cluster's hash covers its stratum, since surveys number clusters anew in each."""
+    roles = [role for role in ("stratum", "cluster") if role in shape.columns]
+    keys = []
+    hashed: dict[str, pl.Series] = {}
+    for role in roles:
+        column = shape.columns[role]
+        ids = ids_of(frame, column, role)
+        require_ids(ids, frame["row"], column, role)
+        if ids.n_unique() > MAX_CLUSTERS:
+            raise too_many_clusters(column)
+        keys.append(coded(ids, column))
+        numbers, examples = distinct([key.codes for key in keys])
+        if len(examples) > MAX_CLUSTERS:
+            raise too_many_clusters(column)
+        names = ([key.values[key.codes[at]] for key in keys] for at in examples.tolist())
+        hashes = [hashlib.sha256(orjson.dumps(name)).hexdigest()[:16] for name in names]
+        hashed[role] = pl.Series(hashes, dtype=pl.Enum(hashes)).gather(numbers)
+    return hashed

@@ -1,0 +1,145 @@
+"""The personalized model against one baseline column, by settled group. Groups can be merged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from bop_audit.arrays import Amounts, Codes, Counts, Flags, sum_by
+from bop_audit.tally.sections import Grid
+from bop_audit.tally.shape import Thresholds
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    """Several ways to merge groups, whose results are listed one after the other."""
+
+    indices: Sequence[Codes]  # for each way, the new number of every group
+    size: int
+
+    def table(self, by_group: Amounts) -> Amounts:
+        """Add up an array whose first axis runs over the groups."""
+        columns = np.ascontiguousarray(
+            by_group.reshape(-1, prod(by_group.shape[1:])).T, dtype=float
+        )
+        sums = np.zeros((len(columns), self.size))
+        for index in self.indices:
+            sums += [sum_by(index, column, self.size) for column in columns]
+        table = sums.T.reshape(self.size, *by_group.shape[1:])
+        return table if by_group.dtype == float else table.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class ClassCounts:
+    """How the classes that two models predict compare with the labels, by group.
+
+    With weights, or averaged rows, each entry is what its rows count for in an estimate.
+    """
+
+    # By group, whether the baseline is wrong, and whether the personalized model is.
+    mistakes: Amounts
+    # By group, label, the baseline's class and the personalized model's, where 1 is positive.
+    # None unless there are two classes, and it is known which is positive.
+    confusion: Amounts | None
+    unweighted: Amounts | None = None  # `confusion` in people, where that has weights
+
+    def regrouped(self, by: Regrouping) -> "ClassCounts":
+        if self.confusion is None:
+            return ClassCounts(by.table(self.mistakes), None)
+        confusion = by.table(self.confusion)
+        return ClassCounts(confusion[:, 0] + confusion[:, 1, ::-1, ::-1], confusion)
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Two real-valued losses on the same rows, or people."""
+
+    cells: Grid  # a histogram of the gains, with the sums of a tally's section of losses
+    is_binned: bool  # a tally file of version 1 has the sums, but not by bin
+    # The people with each label, by group; None unless there are at most two label classes.
+    by_label: Amounts | None
+
+    def regrouped(self, by: Regrouping) -> "Losses":
+        by_label = None if self.by_label is None else by.table(self.by_label)
+        return Losses(self.cells.regrouped(by.indices), self.is_binned, by_label)
+
+
+class ScoreCells(Grid):
+    """Scores in steps. The first key is the label, and the others are steps, bins or clusters."""
+
+    @cached_property
+    def positive(self) -> Flags:
+        return np.asarray(self.keys[0] == 1)
+
+    @property
+    def steps(self) -> Counts:
+        return self.keys[1:]
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Two models' scores on the same rows, on grids in log-odds."""
+
+    baseline: ScoreCells  # in fine steps, with the `lowest` and `highest` score in each
+    personalized: ScoreCells
+    joint: ScoreCells  # both together in coarse steps, and then by the weight's bin
+    by_cluster: tuple[ScoreCells, ...] = ()  # each model's fine steps, and then the cluster
+
+    def regrouped(self, by: Regrouping) -> "Ranks":
+        baseline, personalized, joint, *by_cluster = (
+            cells.regrouped(by.indices)
+            for cells in (self.baseline, self.personalized, self.joint, *self.by_cluster)
+        )
+        return Ranks(baseline, personalized, joint, tuple(by_cluster))
+
+
+@dataclass(frozen=True)
+class Design:
+    """What was sampled. It covers the whole table, with any rows that are dropped or excluded."""
+
+    units: int  # clusters; without any, rows or people
+    strata: Counts | None = None  # each cluster's stratum
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """In a one-model audit the baseline is the personalized model itself."""
+
+    groups: int
+    # For each pair of thresholds; under None where the columns hold classes already.
+    predicted: dict[Thresholds | None, ClassCounts]
+    # By a condition's `question`. A rate has none if all rows count alike.
+    losses: dict[str, Losses] = field(default_factory=dict)
+    ranks: Ranks | None = None
+    design: Design | None = None  # None without weights and clusters
+    by_cluster: dict[str, Grid] = field(default_factory=dict)  # sums of gains, by question
+    # Where people were averaged: each over all of their rows, in whichever groups those lie.
+    whole_people: "Comparison | None" = None
+
+    @cached_property
+    def everyone(self) -> "Comparison":
+        """All rows as one group."""
+        one = Regrouping([np.zeros(self.groups, dtype=np.int64)], 1)
+        return self.whole_people or self.regrouped(one)
+
+    def only(self, question: str, thresholds: Thresholds | None, *, ranks: bool) -> "Comparison":
+        """Without what guards need, which would be merged for nothing."""
+        return replace(
+            self,
+            predicted={key: each for key, each in self.predicted.items() if key == thresholds},
+            losses={key: each for key, each in self.losses.items() if key == question},
+            ranks=self.ranks if ranks else None,
+            by_cluster={key: each for key, each in self.by_cluster.items() if key == question},
+        )
+
+    def regrouped(self, by: Regrouping) -> "Comparison":
+        return Comparison(
+            by.size,
+            {key: counts.regrouped(by) for key, counts in self.predicted.items()},
+            {question: losses.regrouped(by) for question, losses in self.losses.items()},
+            self.ranks and self.ranks.regrouped(by),
+            self.design,
+            {question: cells.regrouped(by.indices) for question, cells in self.by_cluster.items()},
+        )
