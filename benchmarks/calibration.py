@@ -10,7 +10,13 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks import calibration_monitors, calibration_scores, false_doubts
+from benchmarks import (
+    calibration_decisions,
+    calibration_monitors,
+    calibration_samples,
+    calibration_scores,
+    false_doubts,
+)
 from benchmarks.study import LEVEL, allowed, heading, row
 from bop_audit.analysis import gains, planning
 from bop_audit.analysis.methods import methods_for
@@ -152,6 +158,8 @@ def main():
     power(streams[1])
     held &= plans(streams[3])
     held &= calibration_scores.study(streams[2])
+    held &= calibration_samples.study(streams[5])
+    held &= calibration_decisions.study(streams[6])
     held &= calibration_monitors.study(streams[4])
     held &= false_doubts.study()
     print("\nEvery promised rate held." if held else "\nA promised rate was missed.")

@@ -62,6 +62,7 @@ _WITHOUT_DETAILS = {
     "hard cases looks better than it is.",
     "empty_groups": "Some group has no row that the metric uses, and blocks a certificate.",
     "groups_without_bounds": "Some group has no bounds, and blocks a certificate.",
+    "labels_differ": "Some labels differ between the table and a part with predictions.",
     "merged_spellings": "Some spellings of a group value were merged.",
     "missing_subjects": "Some rows have no id, and could not be checked for repeats.",
     "null_group": "Some people have no value for an attribute, and form groups of their own.",

@@ -124,12 +124,16 @@ def _nearest(column: str, names: Sequence[str]) -> str | None:
 
 
 def _refuse_shared(positions: dict[str, int], names: Sequence[str], shape: Shape) -> None:
-    # A model's scores are the natural scores for the trade-off too.
-    may_share = {"generic", "personalized", *(["score"] * shape.scored)}
+    may_share = [
+        # A model's scores are the natural scores for the trade-off too.
+        {"generic", "personalized", *(["score"] * shape.scored)},
+        {"generic", *shape.without_roles.values()},  # without its only attribute, it is generic
+        *({role, "stratum", "cluster"} for role in shape.group_roles),
+    ]
     first: dict[int, str] = {}
     for role, position in positions.items():
         other = first.setdefault(position, role)
-        if other != role and not {role, other} <= may_share:
+        if other != role and not any({role, other} <= roles for roles in may_share):
             roles = " and ".join(name.rstrip("0123456789") for name in (other, role))
             raise data_error(
                 "column_in_two_roles",

@@ -5,13 +5,14 @@ main table is then read in batches as usual, and each batch looks up its partner
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from bop_audit.errors import AuditError, data_error, spec_error
 from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.tables.class_names import BITS
 from bop_audit.tables.columns import loose
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.numbers import NumberColumn
@@ -19,7 +20,7 @@ from bop_audit.tables.counting.rows import parse_numbers
 from bop_audit.tables.counting.subjects import Subjects, id_keys, ids_of
 from bop_audit.tables.faults import no_rows, quote, row_error, rows_phrase
 from bop_audit.tables.table import Batch, Table
-from bop_audit.tables.values import as_text
+from bop_audit.tables.values import MISSING, as_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Attribute, Shape
 
@@ -47,7 +48,11 @@ class _Predictions:
     keys: pl.Series
     values: pl.Series
     rows: int  # with those that have no id
+    labels: pl.Series | None  # as `_comparable` makes them, if the part has the label's column too
     matched: int = 0
+    labelled: int = 0  # the matched rows that have a label in both tables
+    relabelled: int = 0  # those of them whose labels differ
+    commonest: int = 0  # those that have their batch's commonest label
 
 
 @contextmanager
@@ -58,8 +63,14 @@ def open_joined(
     with open_part(parts.file, shapes["file"]) as table:
         models = {}
         for role, source in parts.models.items():
-            with _naming_the_part(role), open_part(source, shapes[role]) as part:
-                models[role] = _load(part, role, shape, shapes[role], limits)
+            with _naming_the_part(role), ExitStack() as stack:
+                own = replace(shapes[role], label=shape.label)
+                try:
+                    part = stack.enter_context(open_part(source, own))
+                except AuditError:  # a part need not have the label
+                    own = shapes[role]
+                    part = stack.enter_context(open_part(source, own))
+                models[role] = _load(part, role, shape, own, limits)
         join = _Join(table, shape, shapes["file"], models, limits)
         try:
             yield replace(table, batches=join.batches, counted_batches=None)
@@ -100,7 +111,7 @@ def part_shapes(parts: Parts, shape: Shape, join_on: str | None) -> dict[str, Sh
 
 def _load(part: Table, role: str, shape: Shape, own: Shape, limits: InputLimits) -> _Predictions:
     column, marks = shape.models[role], DecimalMarks.for_separator(part.separator)
-    keys, values, rows = [], [], 0
+    keys, values, labels, rows = [], [], [], 0
     with closing(Subjects(own, limits)) as subjects:
         for batch in part.batches():
             frame = batch.frame.lazy().collect()
@@ -115,6 +126,8 @@ def _load(part: Table, role: str, shape: Shape, own: Shape, limits: InputLimits)
                 found = as_text(frame["group0"], column)
             keys.append(id_keys(ids.drop_nulls()))
             values.append(found.filter(ids.is_not_null()))
+            if own.label is not None:
+                labels.append(_comparable(frame["label"], own.label).filter(ids.is_not_null()))
             rows += frame.height
         _require_unique(subjects, part, own)
     if not rows:
@@ -123,7 +136,18 @@ def _load(part: Table, role: str, shape: Shape, own: Shape, limits: InputLimits)
     all_keys, all_values = pl.concat(keys, rechunk=True), pl.concat(values)
     keys.clear()
     order = all_keys.arg_sort()
-    return _Predictions(all_keys.gather(order), all_values.gather(order), rows)
+    all_labels = pl.concat(labels).gather(order) if labels else None
+    return _Predictions(all_keys.gather(order), all_values.gather(order), rows, all_labels)
+
+
+def _comparable(labels: pl.Series, column: str) -> pl.Series:
+    """Labels as numbers that are near each other if the labels are the same, in any spelling."""
+    if labels.dtype.is_integer() or labels.dtype.is_float():
+        return labels.cast(pl.Float32).fill_nan(None)
+    text = as_text(labels, column).str.strip_chars().str.to_lowercase().replace(BITS)
+    number = text.str.replace(",", ".", literal=True).cast(pl.Float32, strict=False)
+    word = (text.hash() % 2**20).cast(pl.Float32)
+    return pl.select(pl.when(~text.is_in(MISSING)).then(pl.coalesce(number, word))).to_series()
 
 
 @dataclass
@@ -161,6 +185,8 @@ class _Join:
             is_found = (part.keys.gather(partner) == keys) & ids.is_not_null().gather(order)
             partner = pl.select(pl.when(is_found).then(partner)).to_series().gather(back)
             part.matched += partner.count() * count
+            if count and part.labels is not None:
+                _compare_labels(part, _comparable(frame["label"], self.own.label or ""), partner)
             frame = frame.with_columns(part.values.gather(partner).alias(role))
         if len(self.own.attributes) > len(self.shape.attributes):
             frame = frame.with_columns(subject=pl.col(self.own.group_roles[-1]))
@@ -177,6 +203,7 @@ class _Join:
                     "leading zeros and case.",
                     self.own.subject,
                 )
+            self._check_labels(role, part)
             if unused := part.rows - part.matched:
                 detail = (
                     f"The `{role}` part has {rows_phrase(unused)} whose {column} is not in the "
@@ -184,12 +211,38 @@ class _Join:
                 )
                 self.table.notices.append(Notice("unmatched_predictions", detail))
 
+    def _check_labels(self, role: str, part: _Predictions) -> None:
+        """Row numbers from two samples match each other too, and make a model look like chance."""
+        found = (
+            f"The `{role}` part has another {quote(self.own.label)} than the main table in "
+            f"{part.relabelled:,} of {rows_phrase(part.labelled)}"
+        )
+        # Pairing people at random changes more labels than there are outside the commonest class.
+        if 2 * part.relabelled > max(part.labelled - part.commonest, 1):
+            raise data_error(
+                "parts_disagree",
+                f"{found}, so the ids in {quote(self.own.subject)} do not seem to name the same "
+                "people in both. Join on a lasting id and not a row number, or remove that column "
+                "from the part if it means something else.",
+                self.own.label,
+            )
+        if part.relabelled:
+            self.table.notices.append(Notice("labels_differ", f"{found}. The main table's count."))
+
     def unmatched_rows(self) -> list[str]:
         return [
             f"The `{role}` part has no partner for {rows_phrase(self.rows - part.matched)}."
             for role, part in self.models.items()
             if self.rows and part.matched < self.rows
         ]
+
+
+def _compare_labels(part: _Predictions, labels: pl.Series, partner: pl.Series) -> None:
+    assert part.labels is not None
+    pairs = pl.DataFrame({"own": labels, "other": part.labels.gather(partner)}).drop_nulls()
+    part.labelled += pairs.height
+    part.relabelled += int((~pairs["own"].is_close(pairs["other"], rel_tol=1e-3)).sum())
+    part.commonest += pairs["own"].unique_counts().to_numpy().max(initial=0).item()
 
 
 def _require_unique(subjects: Subjects, table: Table, shape: Shape) -> None:

@@ -66,7 +66,8 @@ def test_a_strict_policy_closes_every_member_until_it_is_opened(name):
 @pytest.mark.parametrize("name", sorted(set(MEMBERS) - {"policy"}))
 def test_a_pass_mark_closes_every_member_that_the_first_release_lacked(name):
     policy = {"confidence": 0.99}
-    is_new = name not in FIRST_RELEASE and name not in ("calibration", "join_on")
+    is_harmless = name.split(".")[0] in ("calibration", "join_on", "explore", "without")
+    is_new = name not in FIRST_RELEASE and not is_harmless
     assert bool(conflicts(policy, **MEMBERS[name])) == is_new
     assert conflicts({**policy, "open": [name]}, **MEMBERS[name]) == []
     assert conflicts({"epsilon": 0.02}, **MEMBERS[name]) == []

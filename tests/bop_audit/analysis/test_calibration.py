@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import calibration, calibration_scores
+from benchmarks import calibration, calibration_decisions, calibration_samples, calibration_scores
 from benchmarks.study import allowed
 
 
@@ -66,3 +66,32 @@ def test_two_crowded_scores_do_not_pass_for_a_precise_auc():
 def test_planned_sizes_for_losses_reach_their_power(case):
     _, reached = calibration_scores.planned_power(np.random.default_rng(0), *case, trials=1600)
     assert reached == pytest.approx(case[-1], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("draw", "spec"),
+    [
+        (calibration_samples.harm_on_the_heaviest(0.1, 10, 0.2), {"columns": {"weight": "w"}}),
+        (calibration_samples.equal_visits, {"columns": {"subject": "id"}, "repeats": "average"}),
+        (
+            calibration_samples.clustered(calibration_samples.symmetric, 8),
+            {"columns": {"cluster": "site"}},
+        ),
+    ],
+    ids=["weights", "repeats", "clusters"],
+)
+def test_bounds_hold_where_those_for_plain_rows_do_not(draw, spec):
+    ours, plain = (
+        calibration_samples.wrong(np.random.default_rng(0), law, 500, 400)[0]
+        for law in (calibration_samples.law_of(draw, **spec), calibration_samples.law_of(draw))
+    )
+    assert ours <= allowed(400) < plain
+
+
+def test_a_rollout_reaches_many_people_where_the_verdict_reaches_nobody():
+    sizes, gains = calibration_decisions.RELEASES["The same; all 64 gain 2 points"]
+    _, decides, share, by_holm = calibration_decisions.confirmations(
+        np.random.default_rng(0), sizes, gains, 25
+    )
+    assert decides == 0
+    assert share > max(by_holm, 1 / 3)

@@ -152,3 +152,14 @@ def test_bad_parts_are_refused_with_their_name(changes, code, words):
     error = refusal(**changes)
     assert error.code == code
     assert words in error.detail
+
+
+def test_row_numbers_of_another_sample_are_noticed_by_their_labels():
+    other = WHOLE.sample(fraction=1, shuffle=True, seed=1).with_columns(id=WHOLE["id"])
+    assert refusal(generic=other).code == "parts_disagree"
+    spelled = WHOLE.with_columns(label=pl.col("label").replace_strict({0: "No", 1: "yes"}))
+    assert joined(generic=spelled).warnings == whole().warnings
+    corrected = WHOLE.with_columns(label=pl.when(id=7).then(1 - pl.col("label")).otherwise("label"))
+    result = joined(generic=corrected)
+    assert result.groups == whole().groups
+    assert "1 of 300 rows" in next(w.detail for w in result.warnings if w.code == "labels_differ")

@@ -75,7 +75,7 @@ def test_losses_of_probabilities_match_the_rows(tmp_path, monkeypatch, metric, l
     assert_moments(losses_of(cleaned.misreports[0].comparison), rows, 4, loss)
     if metric != "loss":
         rarer = [min(Counter(r[1] for r in rows if r[0] == g).values()) for g in "ab"]
-        assert losses_of(cleaned.models).rarer_label_rows.tolist() == rarer
+        assert losses_of(cleaned.models).sample.rarer_label_rows.tolist() == rarer
 
 
 @pytest.mark.parametrize("labels", [(0, 1, 2), (3.5, 7), tuple(range(-50, 5000))])
@@ -85,7 +85,7 @@ def test_regression_takes_the_label_as_a_number(tmp_path, monkeypatch, labels, b
     rows = scored(labels, 30)
     cleaned = read(tmp_path, as_csv(rows, WIDE), metric="squared_error").cleaned
     assert_moments(losses_of(cleaned.models), rows, 2, LOSSES["squared_error"])
-    assert (cleaned.classes, losses_of(cleaned.models).rarer_label_rows is None) == (
+    assert (cleaned.classes, losses_of(cleaned.models).sample.rarer_label_rows is None) == (
         (),
         len(labels) > 2,
     )

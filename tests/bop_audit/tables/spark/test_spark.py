@@ -3,12 +3,14 @@ import gzip
 
 import pytest
 
+import bop_audit
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.reading import load_tally
 from bop_audit.tables.spark.driver import tally_spark
 from bop_audit.tally.file import encode
+from tests.bop_audit.analysis.test_samples import SURVEY, visits
 from tests.bop_audit.tables.tables import (
     MESSY_HEADER,
     MESSY_SPECS,
@@ -226,3 +228,26 @@ def test_a_damaged_file_is_refused_on_a_cluster_that_ignores_them(spark, tmp_pat
         assert spark.conf.get("spark.sql.files.ignoreCorruptFiles") == "true"
     finally:
         spark.conf.unset("spark.sql.files.ignoreCorruptFiles")
+
+
+def test_people_are_averaged_across_partitions_as_they_are_locally(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("bop_audit.tables.spark.driver.ROWS_AT_ONCE", 700)
+    table = visits(2000)
+    table.write_csv(tmp_path / "visits.csv")
+    spec = {"groups": ["g"], "metric": "brier", "threshold": 0.5, "explore": ["region"]}
+    for design in (
+        {"columns": SURVEY},
+        {"columns": SURVEY | {"subject": "id"}, "repeats": "average"},
+    ):
+        tally = tally_spark(
+            [str(tmp_path / "visits.csv")], parse_spec(spec | design), InputLimits()
+        )
+        found, local = (
+            flat(bop_audit.audit(each, **spec, **design).model_dump(exclude={"summary"}))
+            for each in (bop_audit.Tally.from_bytes(encode(tally)), table)
+        )
+        assert found == close_to(local)
+    table[1500, "id"] = None
+    table.write_parquet(tmp_path / "gap.parquet")
+    with pytest.raises(Invalid, match="subject of every row"):
+        on_spark([tmp_path / "gap.parquet"], spec | design)
