@@ -34,6 +34,7 @@ CAP_BYTES = 4 * 2**30
 GROUPS = {"groups": ["g"]}
 COUNTS = {**GROUPS, "columns": {"count": "n"}}
 GUARDS = [{"metric": "fnr", "required_gain": -0.02}, {"metric": "fpr", "required_gain": -0.02}]
+TOO_SLOW = "a small audit took over 2 s, and over 5 times its idle time"
 SMALL_TABLE = synthetic.table(1000).write_csv().encode()
 
 
@@ -237,7 +238,7 @@ def study(only: str = "", **settings: Any) -> Iterator[dict[str, Any]]:
                 scene = new_scene()
                 with scene.service.weighed() as megabytes:
                     outcome = case(scene)
-                scene.expect(max(scene.audits) <= max(5 * idle_seconds, 2), "an audit was slow")
+                scene.expect(max(scene.audits) <= max(5 * idle_seconds, 2), TOO_SLOW)
                 scene.expect(not any(rows.iterdir()), "rows were left on disk")
                 lines = (folder / "log").read_text().splitlines()
                 scene.expect(all(line.startswith('{"') for line in lines), "the log is not JSON")

@@ -34,7 +34,7 @@ class _ForkServer:
     def __init__(self, temp_dir: Path | None) -> None:
         self._socket, theirs = socket.socketpair()
         self._lock = threading.Lock()
-        # -P keeps a package named `app` in the working folder from standing in for ours.
+        # With -P and our own path it runs our code, whatever else in its folder is called `app`.
         command = [sys.executable, "-P", "-m", "app.services.runtime.fork_server"]
         with theirs:
             self.process = subprocess.Popen(
@@ -43,7 +43,7 @@ class _ForkServer:
                 # A panic prints text that is not JSON, and that may quote rows.
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | _ENVIRONMENT,
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 process_group=0,  # so it outlives a kill of our group, and can clean up
             )
 

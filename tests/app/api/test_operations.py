@@ -6,6 +6,7 @@ from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psutil
 import pytest
 import sqlalchemy as sa
 from alembic import command
@@ -149,6 +150,11 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
         refusal = upload(client, table + b"a,PRIVATE,0,0\nb,0,0,0\n", groups=["g"])
         assert "private" in refusal.text.lower()
         client.get("/v1/audits/PRIVATE?model=PRIVATE")
+        # What a child prints, such as a panic's text, must go nowhere.
+        forked = psutil.Process(server.pid).children(recursive=True)
+        forked = [child for child in forked if "fork_server" in child.cmdline()[-1]]
+        assert forked
+        assert all(log.name not in [file.path for file in child.open_files()] for child in forked)
         server.send_signal(signal.SIGTERM)
         assert server.wait(60) == 0
 

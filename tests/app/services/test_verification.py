@@ -5,11 +5,13 @@ from functools import partial
 
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from app.cli.main import cli
 from app.services.audits import execution, verification
 from app.services.audits.verification import verify
 from tests.app import tasks
-from tests.support import opened, post, run
+from tests.support import opened, post
 
 
 @pytest.fixture
@@ -63,8 +65,12 @@ def test_tampering_is_caught(three, kind):
     assert any(finding in fault for fault in verify(three.context).faults)
 
 
+def verify_command(database_url, *options):
+    return CliRunner().invoke(cli, ["verify", *options], env={"BOP_DATABASE_URL": database_url})
+
+
 def test_only_a_saved_head_shows_a_cut_tail(three, database_url):
-    head = run("verify", database_url=database_url).stdout.strip()
+    head = verify_command(database_url).stdout.strip()
     assert head == three.get(f"/v1/audits/{three.ids[2]}").json()["record_hash"]
     three.ids.append(post(three).json()["id"])
     assert verify(three.context, head=head).faults == []
@@ -73,8 +79,8 @@ def test_only_a_saved_head_shows_a_cut_tail(three, database_url):
     tamper(three, 2, DELETE + UNCHAIN)
 
     assert verify(three.context).faults == []
-    against_head = run("verify", "--head", head, database_url=database_url)
-    assert (against_head.returncode, against_head.stdout) == (1, "")
+    against_head = verify_command(database_url, "--head", head)
+    assert (against_head.exit_code, against_head.stdout) == (1, "")
     assert "tail was cut" in against_head.stderr
 
 
@@ -101,7 +107,7 @@ def test_recomputing_catches_a_result_that_its_tally_does_not_give(serve, monkey
 
 
 def test_an_empty_database_does_not_pass_for_a_whole_one(tmp_path):
-    assert run("verify", cwd=tmp_path).returncode == 1
+    assert verify_command(f"sqlite:///{tmp_path}/db").exit_code == 1
 
 
 def test_a_backup_of_a_live_database_restores_and_verifies(three, database_url, tmp_path, request):

@@ -138,6 +138,7 @@ def test_a_silent_receiver_is_timed_out(serve, receiver):
     assert "did not answer" in delivery_with(client, "failed").attempts[0].error
 
 
+@pytest.mark.full
 def test_an_event_outlives_the_worker_that_was_sending_it(serve, database_url, receiver):
     receiver.answers = iter([HANG])
     client = serve(database_url=database_url, worker=False, projects=receiver.projects)

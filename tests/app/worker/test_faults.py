@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks import neighbours
 from benchmarks.faults import study
 
 
@@ -7,8 +8,16 @@ from benchmarks.faults import study
 @pytest.mark.usefixtures("postgres")
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_killed_processes_lose_and_double_nothing(database):
-    outcome = study(database, audits=200, lease_seconds=3)
+    outcome = study(database, audits=300, lease_seconds=3)
 
     assert outcome["faults"] == []
     assert outcome["workers killed"] >= 1
     assert outcome["API processes killed"] >= 1
+    assert outcome["blows at children"] >= 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", ["Parquet", "one record"])
+def test_a_file_that_swells_harms_no_neighbour(case):
+    [outcome] = neighbours.study(case)
+    assert [fault for fault in outcome["faults"] if fault != neighbours.TOO_SLOW] == []

@@ -207,6 +207,7 @@ def test_the_project_with_the_fewest_running_jobs_goes_next(serve, database_url)
     assert [first, *rest] == [busy[0], late, *busy[1:]]
 
 
+@pytest.mark.full
 def test_processes_start_together_and_stop_cleanly_on_sigterm(database_url):
     with (
         process("worker", database_url=database_url) as worker,
