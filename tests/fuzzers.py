@@ -9,6 +9,7 @@ import csv
 import io
 import json
 import math
+import random
 import struct
 import tempfile
 from collections import Counter
@@ -60,12 +61,34 @@ def mutated(data, rng):
     return bytes(data)
 
 
+def _surveys():
+    """Tables with weights and clusters, with their specs."""
+    rng = random.Random(0)
+    rows = [
+        [
+            "FM"[at % 2],
+            rng.randrange(2),
+            rng.random(),
+            rng.random(),
+            1 + at % 3,
+            at % 8,
+            at % 8 // 4,
+        ]
+        for at in range(48)
+    ]
+    table = as_csv(rows, [*HEADER, "w", "site", "region"])
+    designs = [{"weight": "w"}, {"weight": "w", "cluster": "site", "stratum": "region"}]
+    metrics = [{"threshold": 0.5}, {"metric": "brier", "calibration": True}, {"metric": "auc"}]
+    return [(table, {"groups": ["g"], "columns": d, **m}) for d in designs for m in metrics]
+
+
 @cache
 def _sound_tallies():
     """Files of every version, with their specs."""
     with tempfile.TemporaryDirectory() as folder:
         table = as_csv(messy_rows(0, 24), MESSY_HEADER)
-        new = [(encode(read(Path(folder), table, **spec).tally), spec) for spec in MESSY_SPECS]
+        cases = [(table, spec) for spec in MESSY_SPECS] + _surveys()
+        new = [(encode(read(Path(folder), data, **spec).tally), spec) for data, spec in cases]
     old = (("plain", SPEC), ("rich", RICH_SPEC))
     return new + [((RELEASES / "0.1.0" / f"{name}.tally").read_bytes(), spec) for name, spec in old]
 
