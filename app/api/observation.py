@@ -1,5 +1,6 @@
 """For each request: an id, a log line, metrics, and a problem reply if all else fails."""
 
+import asyncio
 import re
 import time
 import uuid
@@ -47,6 +48,11 @@ class Observe:
         with structlog.contextvars.bound_contextvars(request_id=request_id):
             try:
                 await self._app(scope, receive, send_with_headers)
+            except asyncio.CancelledError:  # `shutdown_seconds` have passed
+                if status:
+                    raise
+                detail = "This process stopped before it could answer. Send the request again."
+                await problem(503, "stopping", detail)(scope, receive, send_with_headers)
             except Exception as error:
                 log.error("request_failed", exc_info=error)
                 if status:

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import pytest
@@ -15,7 +15,16 @@ import pytest
 from app.services.audits import execution, reports, stored, submission
 from app.storage import schema
 from tests.app import tasks
-from tests.support import bearer, counts, enqueue, eventually, paused_upload, post, upload
+from tests.support import (
+    bearer,
+    counts,
+    enqueue,
+    eventually,
+    paused_upload,
+    post,
+    running_service,
+    upload,
+)
 
 
 @contextmanager
@@ -68,6 +77,19 @@ def test_reading_stops_when_the_sender_leaves(serve, gate, monkeypatch, tmp_path
         eventually(gate.came)
     eventually(lambda: not gate.alive() and not list(tmp_path.iterdir()), 30)
     assert client.get("/v1/audits").json()["items"] == []
+
+
+def test_reading_that_outlasts_a_shutdown_is_told_to_retry(gate, monkeypatch, tmp_path):
+    gate.before(monkeypatch, "_tally")
+    settings = {"database_url": f"sqlite:///{tmp_path}/db", "shutdown_seconds": 0.1}
+    with ExitStack() as connections:
+        with running_service(worker=False, **settings) as client:
+            body = json.dumps(counts())
+            connection = connections.enter_context(sent(client, "POST", "/v1/audits", body))
+            eventually(gate.came)
+        reply = connection.getresponse()
+        assert (reply.status, json.load(reply)["code"]) == (503, "stopping")
+    assert eventually(lambda: not gate.alive(), 30)
 
 
 @pytest.mark.parametrize("how", ["cancelled", "taken"])
