@@ -122,6 +122,13 @@ def test_lists_hold_one_project_with_or_without_filters(connection):
         assert newest(connection, None, *arguments, limit=10, **filters) == []
 
 
+def test_a_checks_audited_siblings_are_of_its_own_project(connection):
+    for project in ("ours", "theirs"):
+        registry_checks.update(connection, project, f"{project}-check", audit_id=f"{project}-audit")
+    check = registry_checks.find(connection, "ours", "main", "ours-check")
+    assert ids(registry_checks.audited(connection, check)) == ["ours-check"]
+
+
 def test_the_worker_and_verify_reach_every_project(connection):
     for project in ("ours", "theirs"):
         audits.set_status_in_any_project(connection, f"{project}-queued", "running")
@@ -130,7 +137,10 @@ def test_the_worker_and_verify_reach_every_project(connection):
         assert deliveries.find_in_any_project(connection, f"{project}-delivery").project == project
     both = ["ours-check", "theirs-check"]
     assert ids(registry_checks.still_open_in_any_project(connection, "main", "credit")) == both
-    of_version = registry_checks.of_version_in_any_project(connection, "main", "credit", "3")
+    workspace = registry_checks.find(connection, "ours", "main", "ours-check").workspace
+    of_version = registry_checks.of_version_in_any_project(
+        connection, "main", workspace, "credit", "3"
+    )
     assert sorted(ids(of_version)) == both
 
 
@@ -141,7 +151,8 @@ def test_each_query_requires_a_project_or_says_that_it_does_not(module):
         if function.__module__ != module.__name__:
             continue
         parameters = inspect.signature(function).parameters
-        if "connection" in parameters and name != "insert":  # an insert has no WHERE clause
+        # An insert has no WHERE clause, and `audited` takes the project from the check it is given.
+        if "connection" in parameters and name not in ("insert", "audited"):
             project = parameters.get("project")
             required = project is not None and project.default is inspect.Parameter.empty
             if not required and not name.endswith("_in_any_project"):
