@@ -1,4 +1,4 @@
-"""Train a generic and a personalized model on synthetic patients, and write holdout.csv."""
+"""Train a generic and a personalized model on synthetic patients, and write their predictions."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 chance = np.random.default_rng(0)
-size = 40_000
+size = 50_000
 people = pd.DataFrame(
     {
         "sex": chance.choice(["female", "male"], size),
@@ -21,7 +21,7 @@ people["label"] = (risk + chance.logistic(size=size) > 0).astype(int)
 people = people.assign(male=male, older=older)
 
 # The audit's rows must be ones that neither model has seen.
-training, holdout = train_test_split(people, test_size=0.5, random_state=0)
+training, holdout = train_test_split(people, test_size=30_000, random_state=0)
 for name, features in {
     "generic": ["pressure", "glucose"],
     "personalized": ["pressure", "glucose", "male", "older"],
@@ -29,4 +29,6 @@ for name, features in {
     model = LogisticRegression().fit(training[features], training["label"])
     holdout[name] = model.predict(holdout[features])
 
-holdout[["sex", "age", "label", "generic", "personalized"]].to_csv("holdout.csv", index=False)
+predictions = holdout[["sex", "age", "label", "generic", "personalized"]]
+predictions[:20_000].to_csv("holdout.csv", index=False)
+predictions[20_000:].to_csv("later.csv", index=False)

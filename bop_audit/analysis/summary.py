@@ -77,7 +77,8 @@ def summarise(
         if result.decision is not None:
             hoped = figure(np.fmax.reduce(assessments[0].upper, initial=np.nan))
             sentences = [decision_words.lead(spec, result, hoped), found, whom]
-            if result.verdict != "certified":
+            # More rows are no advice where the attributes are shown not to be worth asking for.
+            if result.verdict != "certified" and not result.decision.negligible:
                 sentences[-1] += f"; {action}"
     if whose := whom_it_stands_for(result.data):
         sentences.append(whose)

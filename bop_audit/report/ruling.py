@@ -15,7 +15,7 @@ from bop_audit.stats.bounds import error_level
 _HEADLINES = {
     "check_input": ("inconclusive", "Check the input before deciding anything."),
     "release": ("certified", "Release the personalized model."),
-    "release_in_part": ("none", "Release the personalized model to some groups only."),
+    "release_in_part": ("none", "Release to some groups only."),
     "keep_generic": ("violated", "Keep the generic model."),
     "collect_more": ("inconclusive", "Collect more data, and keep the generic model until then."),
 }
@@ -107,22 +107,23 @@ def _shown(spec: Spec, result: Result, decision: Decision, measure: Measure) -> 
         outcome = "be harmed by the personalized model" if harmful else "gain less than is required"
         yield f"At least one group is shown to {outcome}."
     if overall.lower is not None and overall.upper is not None:
-        better = f"improves the {measure.name} by"
         least, most = (
             amount(abs(overall.lower), metric, DOWN),
             amount(abs(overall.upper), metric, UP),
         )
-        subject = "this mixed release" if decision.fallback_groups else "personalizing"
+        subject = "Given to everyone, the personalized model would"
+        if decision.fallback_groups:
+            subject = "Over everyone, this mixed release can be expected to"
         if overall.upper < 0:
             worse = amount(-overall.upper, metric, DOWN)
-            yield f"Over everyone, {subject} worsens the {measure.name} by at least {worse}."
+            yield f"{subject} worsen the {measure.name} by at least {worse}."
         elif decision.negligible and decision.worthwhile_gain is not None:
             yield (
-                f"Over everyone, {subject} {better} at most {most}. That is less than the "
+                f"{subject} improve the {measure.name} by at most {most}. That is less than the "
                 f"{amount(decision.worthwhile_gain, metric, UP)} that would make it worthwhile."
             )
         elif overall.lower > 0:
-            yield f"Over everyone, {subject} {better} at least {least}."
+            yield f"{subject} improve the {measure.name} by at least {least}."
     elif decision.negligible:
         yield "Over everyone, personalizing buys too little to be worthwhile."
     if result.slices and _has_failed_slice(result):

@@ -113,6 +113,15 @@ def test_the_tutorial_runs_and_prints_what_it_shows(serve, tmp_path):
     assert (tmp_path / "report.html").read_text().startswith("<!doctype html>")
 
 
+@pytest.mark.full
+def test_the_ready_specs_run_and_give_what_is_shown(client, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    printed = shell("\n".join(blocks("docs/choosing.md", "sh")), client, tmp_path)
+    shown = blocks("docs/choosing.md", "text")
+    assert len(shown) == 4
+    assert "".join(shown) in printed
+
+
 def test_the_library_page_runs_and_prints_what_it_shows(serve, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
