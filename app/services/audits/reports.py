@@ -1,18 +1,18 @@
 """Stored audits in the forms that people read. Child processes render them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import Literal
 
 import orjson
 
+from app.config.settings import Settings
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.runtime import children
-from app.services.runtime.stopping import raise_if_stopped
-from app.storage import group_pages
 from bop_audit.report.html import render_html
 from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
@@ -32,21 +32,22 @@ def render_report(
     format: ReportFormat = "html",
     min_group_size: int = 0,
 ) -> str:
-    raise_if_stopped()
-    row = stored.get_succeeded(context, project, audit_id)
-    pages = stored.all_pages(context, row)
-    render = partial(_render, documents.whole_audit(row), pages, format, min_group_size)
-    return children.run(
-        context.settings, children.Task(render, project, "Rendering this report", _FIX)
-    )
+    render = partial(_render, context.settings, project, audit_id, format, min_group_size)
+    task = children.Task(render, project, "Rendering this report", _FIX)
+    return children.run(context.settings, task)
 
 
 def _render(
-    audit: bytes, pages: Sequence[group_pages.Page], format: ReportFormat, min_group_size: int
+    settings: Settings, project: str, audit_id: str, format: ReportFormat, min_group_size: int
 ) -> str:
-    render = render_html if format == "html" else render_markdown
-    groups = map(orjson.loads, group_pages.groups_in(pages))
-    return render(Audit.model_validate_json(audit), groups, min_group_size=min_group_size)
+    # The child reads the groups itself. Each waiting request would otherwise hold all of them.
+    context = Context(settings)
+    with closing(context.database):
+        row = stored.get_succeeded(context, project, audit_id)
+        audit = Audit.model_validate_json(documents.whole_audit(row))
+        render = render_html if format == "html" else render_markdown
+        groups = map(orjson.loads, stored.all_groups(context, row))
+        return render(audit, groups, min_group_size=min_group_size)
 
 
 def export_groups(

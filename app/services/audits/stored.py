@@ -99,14 +99,6 @@ def all_groups(context: Context, audit: Row) -> Iterator[bytes]:
     return (group for _, group in _stored_groups(context, audit.project, audit.id))
 
 
-def all_pages(context: Context, audit: Row) -> list[group_pages.Page]:
-    with context.database.read() as connection:
-        pages = group_pages.all_pages(connection, audit.project, audit.id)
-        if _require_audit(connection, audit.project, audit.id).erased_at is not None:
-            raise _erased_error()
-    return pages
-
-
 def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
     get_succeeded(context, project, audit_id)
     if query.cursor is not None and not re.fullmatch(r"[0-9]{1,9}", query.cursor):

@@ -25,7 +25,7 @@ from bop_audit.errors import Invalid, TooLarge, Unavailable
 from bop_audit.schemas.input_limits import MIB
 
 T = TypeVar("T")
-_WORTH_KEEPING_BYTES = 384 * MIB  # allocators keep what they once had, so a larger child is ended
+_WORTH_KEEPING_BYTES = 256 * MIB  # allocators keep what they once had, so a larger child is ended
 # A task that waits for a disk or a network uses no CPU, but it still holds its place.
 _COST_OF_A_SECOND_WAITED = 0.1
 
@@ -92,9 +92,7 @@ def _run_in_child(settings: Settings, task: Task[T], when_large: Callable[[], No
     child, reusable = pool.take(), False
     try:
         kind, content = _watch(child, message, settings, task, when_large)
-        reusable = kind in ("value", "error") and child.memory_bytes() < min(
-            _WORTH_KEEPING_BYTES, settings.child_memory_bytes
-        )
+        reusable = kind in ("value", "error") and child.memory_bytes() < _WORTH_KEEPING_BYTES
     except (EOFError, OSError, psutil.NoSuchProcess):
         raise _cause_of_death(child.end(), settings, task) from None
     finally:
