@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 OUTCOMES = ["label", "generic", "personalized"]
 ATTRIBUTES = {
@@ -42,18 +43,29 @@ def table(rows: int, groups: int = 16, seed: int = 0) -> pl.DataFrame:
     )
 
 
-def write(folder: Path, kind: str, rows: int, groups: int = 16, *, ids: bool = False) -> Path:
+def scored_table(rows: int, groups: int = 16, seed: int = 0) -> pl.DataFrame:
+    """As in real tables, no two lines are equal: each has two probabilities of six digits."""
+    chance = np.random.default_rng([seed, 1])
+    known, personal = chance.normal(-1, 1.2, rows), chance.normal(0, 0.4, rows)
+    generic, personalized = special.expit([known, known + personal])
+    return table(rows, groups, seed).with_columns(
+        label=(chance.random(rows) < personalized).astype(np.int64),
+        generic=generic.round(6),
+        personalized=personalized.round(6),
+    )
+
+
+def write(folder: Path, kind: str, rows: int, groups: int = 16, *, scores: bool = False) -> Path:
     """A CSV or Parquet file, made in parts so that its size is not bound by memory."""
-    path = folder / f"{rows}-{groups}-{ids}.{kind}"
+    path, make = folder / f"{rows}-{groups}-{scores}.{kind}", scored_table if scores else table
     if not path.exists():
         parts = []
         for seed, start in enumerate(range(0, rows, _PART_ROWS)):
             parts.append(folder / f"part-{seed}")
-            table(min(_PART_ROWS, rows - start), groups, seed).write_parquet(parts[-1])
+            make(min(_PART_ROWS, rows - start), groups, seed).write_parquet(parts[-1])
         whole = pl.scan_parquet(parts)
-        if ids:  # unused columns, which make every line different
-            score = (pl.col("id").hash(0) % 10**6) / 10**6
-            whole = whole.with_row_index("id").with_columns(score=score)
+        if scores:
+            whole = whole.with_row_index("id")
         getattr(whole, f"sink_{kind}")(path)
         for part in parts:
             part.unlink()

@@ -42,35 +42,56 @@ class Distinct(NamedTuple):
 
 
 def distinct(columns: Sequence[Codes]) -> Distinct:
-    """Number the distinct rows of some columns, in sorted order. No value may be negative.
+    """Number the distinct rows of some columns, in sorted order.
 
     >>> distinct([np.array([7, 3, 7]), np.array([0, 5, 0])]).numbers.tolist()
     [1, 0, 1]
     """
     # The columns become the digits of one key, which is renumbered before it could overflow.
-    key, span = np.zeros(len(columns[0]), dtype=np.int64), 1
-    for column in columns:
-        size = int(column.max(initial=0)) + 1
+    rows = len(columns[0])
+    key, span = np.zeros(rows, dtype=np.int64), 1
+    for column in columns if rows else ():
+        lowest = int(column.min())
+        size = int(column.max()) - lowest + 1
+        if size == 1:
+            continue
         if span * size >= 2**63:
             key, span = _without_gaps(key, span)
-            column, size = _without_gaps(column.astype(np.int64), size)
-        key *= size
+            column, size = _without_gaps(column.astype(np.int64) - lowest, size)
+            lowest = 0
+        if span > 1:
+            key *= size
         key += column
+        if lowest:
+            key -= lowest
         span *= size
     key, span = _without_gaps(key, span)
     examples = np.empty(span, dtype=np.int64)
-    examples[key] = np.arange(len(key))
+    examples[key] = np.arange(rows)
     return Distinct(key, examples)
 
 
 def _without_gaps(key: Counts, span: int) -> tuple[Counts, int]:
     """Keys below `span`, renumbered from 0 in the same order, and how many differ."""
-    if span > 4 * len(key) + 4096:
+    if span <= 8 * len(key) + 4096:
+        used = np.zeros(span, dtype=bool)
+        used[key] = True
+        present = np.flatnonzero(used)
+        if len(present) == span:
+            return key, span
+        numbers = np.empty(span, dtype=np.int64)
+        numbers[present] = np.arange(len(present))
+        return numbers.take(key), len(present)
+    bits = len(key).bit_length()
+    if span << bits >= 2**63:
         values, numbers = np.unique(key, return_inverse=True)
         return numbers, len(values)
-    used = np.zeros(span, dtype=bool)
-    used[key] = True
-    return (np.cumsum(used) - 1)[key], int(np.count_nonzero(used))
+    # Sorting keys that carry their positions is three times as quick as `argsort`.
+    packed = np.sort(key << bits | np.arange(len(key)))
+    in_order = np.cumsum(np.diff(packed >> bits, prepend=packed[:1] >> bits) > 0)
+    numbers = np.empty(len(key), dtype=np.int64)
+    numbers[packed & (1 << bits) - 1] = in_order
+    return numbers, int(in_order[-1]) + 1 if len(key) else 0
 
 
 @dataclass(frozen=True)

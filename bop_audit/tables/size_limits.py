@@ -23,7 +23,7 @@ def check_counted(frame: pl.DataFrame, shape: Shape, limits: InputLimits) -> Non
     """Refuse a column of ids before its values become Python strings, which stalls a server."""
     most = _with_spellings(limits.max_groups)
     if frame.height > most:
-        for role in shape.group_roles:
+        for role in frame.columns:
             if frame[role].n_unique() > most:
                 raise too_many_groups(shape.columns[role], limits)
 

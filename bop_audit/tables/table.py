@@ -1,8 +1,10 @@
 """What the reader of every format hands on."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import polars as pl
 
@@ -10,6 +12,8 @@ from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
 Progress = Callable[[float], None]  # is told the share of the table read so far
+Piece = TypeVar("Piece")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,7 @@ def height_of(frame: pl.DataFrame, shape: Shape) -> int:
 
 def batch_rows(shape: Shape) -> int:
     """Few enough that a batch of nothing but ids fits in memory."""
-    values = 2**24 if keys_only(shape) else 2**22
-    return values // max(len(shape.columns), 7)
+    return 2**22 // max(len(shape.columns), 7)
 
 
 def slices(frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape) -> Iterator[Batch]:
@@ -61,3 +64,22 @@ def slices(frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape) -> Ite
         # The last has no end, so that rows beyond the stated number are noticed.
         rows = frame.slice(start, step if start + step < height else None)
         yield Batch(rows, min(1, (start + step) / height), min(step, height - start))
+
+
+def in_threads(
+    pieces: Iterator[tuple[Piece, float]], work: Callable[[Piece], Answer]
+) -> Iterator[tuple[Piece, float, Answer]]:
+    """Work on two pieces at once while the next is read. Each comes with the share read so far."""
+    pending: deque[tuple[Piece, float, Future[Answer]]] = deque()
+    with ThreadPoolExecutor(2) as pool:
+        for piece, done in pieces:
+            if done == 1 and not pending:  # starting a thread would slow a small table down
+                yield piece, done, work(piece)
+                continue
+            pending.append((piece, done, pool.submit(work, piece)))
+            if len(pending) > 2:
+                oldest, share, answer = pending.popleft()
+                yield oldest, share, answer.result()
+        while pending:
+            oldest, share, answer = pending.popleft()
+            yield oldest, share, answer.result()

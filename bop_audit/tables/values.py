@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from uuid import UUID
 
@@ -124,6 +124,11 @@ def require_plain(dtype: pl.DataType, column: str) -> None:
             f"The column {quote(column)} holds lists or objects: give one plain value a row.",
             column,
         )
+
+
+def evaluated(frame: pl.DataFrame, expressions: Iterable[pl.Expr]) -> pl.DataFrame:
+    """Like `select`, which would stream the frame in small pieces and take five times as long."""
+    return frame.lazy().select(expressions).collect(engine="in-memory")
 
 
 def coded(series: pl.Series, column: str) -> Coded:

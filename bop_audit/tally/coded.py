@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from bop_audit.arrays import Codes, Counts, Flags, distinct
+from bop_audit.arrays import Codes, Counts, Flags
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,20 @@ class Coded:
 
     @staticmethod
     def of_integers(numbers: Counts) -> "Coded":
-        codes, examples = distinct([numbers])
-        return Coded([str(number) for number in numbers[examples].tolist()], codes)
+        """A key that holds small whole numbers, with −1 for null."""
+        used = np.flatnonzero(np.bincount(numbers + 1))
+        names = [str(number - 1) if number else None for number in used.tolist()]
+        values = in_order(names)
+        codes = np.zeros(used.max(initial=0) + 1, dtype=np.min_scalar_type(len(values)))
+        codes[used] = recode(names, values)
+        return Coded(values, codes[numbers + 1])
+
+    def compact(self) -> "Coded":
+        """The column without the values that no entry has."""
+        used = np.bincount(self.codes, minlength=len(self.values)) > 0
+        if used.all():
+            return self
+        return Coded([*compress(self.values, used)], (np.cumsum(used) - 1)[self.codes])
 
     def take(self, entries: Codes | Flags) -> "Coded":
         return Coded(self.values, self.codes[entries])

@@ -90,7 +90,7 @@ def write(tally: Tally) -> Document:
         sections={
             name: _Section(
                 group=pack_integers(cells.group),
-                keys={name: pack_column(key) for name, key in cells.keys.items()},
+                keys={name: pack_column(key.compact()) for name, key in cells.keys.items()},
                 count=pack_integers(cells.count),
                 sums={name: sums.astype("<f8").tobytes() for name, sums in cells.sums.items()},
             )

@@ -1,23 +1,22 @@
-"""Count one batch of parsed rows into a tally. Polars sees the rows, and NumPy only the cells."""
+"""Count one batch of parsed rows into a tally."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
+from bop_audit.arrays import Codes, Counts, Distinct, binary_size, distinct
 from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.tables.counting.cells import as_integers, number_texts
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.expressions import (
-    key_expressions,
-    moment_expressions,
-    row_values,
-    sum_expressions,
-)
+from bop_audit.tables.counting.expressions import key_expressions
+from bop_audit.tables.counting.sums import Lines, Summer
 from bop_audit.tables.size_limits import check_counted
-from bop_audit.tables.values import coded, with_point
+from bop_audit.tables.values import coded, evaluated, with_point
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import Tally, assemble, number_groups
 from bop_audit.tally.sections import Cells
-from bop_audit.tally.shape import SectionPlan, Shape
-
-_WORTH_STREAMING = 20_000  # rows; the streaming engine is far quicker, but slower to start
+from bop_audit.tally.shape import COARSE_STEPS, FINE_STEPS, GAIN_BITS, Shape
 
 
 def count_batch(
@@ -31,56 +30,57 @@ def count_rows(
 ) -> tuple[tuple[Coded, ...], dict[str, Cells]]:
     """The sections that count rows. Where those are averaged, each has its `share` of a person."""
     plans = {name: plan for name, plan in shape.sections.items() if plan.part != "people"}
-    main = plans["main"]
-    # A section that has the keys of `main` can carry its sums too, which spares a pass.
-    carriers = (n for n, plan in plans.items() if n != "main" and set(main.keys) <= set(plan.keys))
-    carrier = next(carriers, "main")
-    keys = key_expressions(shape)
-    count = pl.col("count") if "count" in rows.columns else None
-    people = pl.col("share") if shape.averaging else count
-    sums = {name: sum_expressions(plan, people) for name, plan in plans.items()}
-    sums[carrier] = sums[carrier] | sums["main"] | moment_expressions(shape, count)
-    if carrier != "main":
-        del plans["main"]
-    counted = {
-        name: _count(rows, shape, plan, keys, sums[name], limits) for name, plan in plans.items()
-    }
-    groups, numbers = number_groups(
-        [
-            [as_key(frame[role], role, shape, marks) for role in shape.group_roles]
-            for frame in counted.values()
-        ]
-    )
-    cells = {
-        name: Cells(
-            group,
-            {key: as_key(frame[key], key, shape, marks) for key in plans[name].keys},
-            frame["count"].to_numpy(),
-            {total: frame[f"sum of {total}"].to_numpy() for total in sums[name]},
+    lines, keys = Lines(rows, shape), _Keys(rows, shape, marks)
+    shared = [name for name in plans["main"].keys if name != "weight_bin"]
+    base = keys.cells([*shape.group_roles, *shared])
+    texts = [role for role in shape.group_roles if role not in shape.numbered_keys]
+    check_counted(pl.DataFrame([rows[role].gather(base.examples) for role in texts]), shape, limits)
+    groups, [group] = number_groups([[keys.at(role, base.examples) for role in shape.group_roles]])
+    shared_keys = {name: keys.at(name, base.examples) for name in shared}
+
+    sections = {}
+    for name, plan in plans.items():
+        losses = lines.losses(plan.loss) if plan.loss else None
+        if losses is not None and "gain_bin" in plan.keys:
+            keys.integers["gain_bin"] = binary_size(losses[2], GAIN_BITS)
+        own = [key for key in plan.keys if key not in shared]
+        cell, examples = keys.cells(own, base.numbers) if own else base
+        summer, in_base = Summer(lines, cell, len(examples)), base.numbers[examples]
+        sections[name] = Cells(
+            group[in_base],
+            {key: keys.at(key, examples) for key in own}
+            | {key: column.take(in_base) for key, column in shared_keys.items()},
+            summer.count,
+            summer.sums(plan, losses) | (summer.moments() if name == "main" else {}),
         )
-        for (name, frame), group in zip(counted.items(), numbers, strict=True)
-    }
-    return groups, {"main": cells[carrier]} | cells
+    return groups, sections
 
 
-def _count(
-    rows: pl.DataFrame,
-    shape: Shape,
-    plan: SectionPlan,
-    keys: dict[str, pl.Expr],
-    sums: dict[str, pl.Expr],
-    limits: InputLimits,
-) -> pl.DataFrame:
-    query = rows.lazy()
-    for step in row_values(plan):
-        query = query.with_columns(**step)
-    people = pl.col("count").sum() if "count" in rows.columns else pl.len().cast(pl.Int64)
-    sums = {f"sum of {name}": total for name, total in sums.items()}
-    by = {name: keys.get(name, pl.col(name)) for name in (*shape.group_roles, *plan.keys)}
-    query = query.group_by(*(key.alias(name) for name, key in by.items())).agg(count=people, **sums)
-    counted = query.collect(engine="streaming" if rows.height > _WORTH_STREAMING else "in-memory")
-    check_counted(counted, shape, limits)
-    return counted
+class _Keys:
+    """The keys of a batch's rows. Those that are text stay in the frame until few are left."""
+
+    def __init__(self, rows: pl.DataFrame, shape: Shape, marks: DecimalMarks) -> None:
+        self._rows, self._shape, self._marks = rows, shape, marks
+        expressions = [key.alias(name) for name, key in key_expressions(shape).items()]
+        made = evaluated(rows, expressions) if expressions else pl.DataFrame()
+        self.integers: dict[str, Codes] = {key.name: as_integers(key) for key in made}
+        for role in shape.models if shape.ranked else ():
+            fine = self.integers[f"{role}.fine"]
+            self.integers[f"{role}.coarse"] = fine // (FINE_STEPS // COARSE_STEPS)
+
+    def cells(self, names: Sequence[str], within: Counts | None = None) -> Distinct:
+        """Number the combinations of these keys, inside cells that are numbered already."""
+        columns: list[Codes] = [] if within is None else [within]
+        if texts := [name for name in names if name not in self.integers]:
+            columns.append(number_texts(self._rows, texts))
+        return distinct(
+            [*columns, *(self.integers[name] for name in names if name in self.integers)]
+        )
+
+    def at(self, name: str, rows: Counts) -> Coded:
+        if name in self.integers:
+            return Coded.of_integers(self.integers[name][rows].astype(np.int64))
+        return as_key(self._rows[name].gather(rows), name, self._shape, self._marks)
 
 
 def as_key(values: pl.Series, name: str, shape: Shape, marks: DecimalMarks) -> Coded:

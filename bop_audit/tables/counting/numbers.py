@@ -24,7 +24,7 @@ class NumberColumn:
     def parse(self, marks: DecimalMarks) -> tuple[pl.Series, pl.Series | None]:
         """The numbers, null where there is none; and where that is text, if it can be."""
         if self.series.dtype == pl.Float64 or self.series.dtype.is_integer():
-            return self.series.cast(pl.Float64).fill_nan(None), None
+            return _without_nan(self.series.cast(pl.Float64)), None
         # Narrow floats go through text too: 0.7 as a float32 is less than 0.7.
         text = as_text(self.series, self.column)
         numbers, is_text, possible_marks = text.cast(pl.Float64, strict=False), None, "."
@@ -37,7 +37,7 @@ class NumberColumn:
             is_text = is_text.scatter(unread, ~gaps) if len(unread) else None
         for mark in possible_marks if self.series.dtype == pl.String else "":
             marks.look_for(mark, text, numbers, self.column, self.rows)
-        return numbers.fill_nan(None), is_text
+        return _without_nan(numbers), is_text
 
     def numbers(self, marks: DecimalMarks) -> pl.Series:
         numbers, is_text = self.parse(marks)
@@ -85,7 +85,7 @@ class NumberColumn:
     def require_between(
         self, numbers: pl.Series, low: float, high: float, code: str, rule: str
     ) -> None:
-        self.refuse(~numbers.is_between(low, high), code, rule)
+        self.refuse((numbers < low) | (numbers > high), code, rule)
 
     def refuse(self, wrong: pl.Series, code: str, rule: str) -> None:
         if wrong.any():
@@ -98,3 +98,8 @@ class NumberColumn:
                 self.column,
                 self.rows.gather(first).to_list(),
             )
+
+
+def _without_nan(numbers: pl.Series) -> pl.Series:
+    """In one piece, too, so that NumPy can read it without a copy."""
+    return (numbers.fill_nan(None) if numbers.is_nan().any() else numbers).rechunk()

@@ -1,6 +1,6 @@
 """Reduce a table to its tally, a batch at a time, and look up the rows behind a fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
@@ -15,10 +15,11 @@ from bop_audit.tables.counting.rows import parse_rows
 from bop_audit.tables.counting.subjects import Subjects, ids_of
 from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
 from bop_audit.tables.size_limits import check_size, check_values
-from bop_audit.tables.table import Progress, Table, height_of, keys_only
-from bop_audit.tables.values import require_plain
+from bop_audit.tables.table import Progress, Table, height_of, in_threads, keys_only
 from bop_audit.tally.raw import Tally, combine
 from bop_audit.tally.shape import Shape
+
+_MERGED_AT = 2
 
 
 def reduce_table(
@@ -33,29 +34,38 @@ def reduce_table(
     counted, checks_ids = shape, shape.subject is not None
     if shape.averaging:
         counted, checks_ids = shape.before_averaging, False
-    parts: list[Tally] = []
-    rows_before = 0
     batches = (keys_only(shape) and table.counted_batches) or table.batches
-    with closing(Subjects(shape, limits)) if checks_ids else nullcontext() as subjects:
+
+    def parsed(subjects: Subjects | None) -> Iterator[tuple[pl.DataFrame, float]]:
+        rows_before = 0
         for batch in batches():
-            frame = _collect(batch.frame, shape)
+            frame = _collect(batch.frame)
             height = height_of(frame, shape)
             if batch.height not in (None, height):
                 raise corrupt("file")
             rows = parse_rows(frame, rows_before, shape, marks, limits.max_rows)
             rows_before += height
-            parts.append(count_batch(rows, counted, marks, limits))
-            check_values(parts[-1], limits)
             if keep:
                 keep(rows, marks)
             if subjects:
                 subjects.add(ids_of(frame, shape.columns["subject"]))
+            yield rows, batch.done
+
+    def count(rows: pl.DataFrame) -> Tally:
+        part = count_batch(rows, counted, marks, limits)
+        check_values(part, limits)
+        return part
+
+    parts: list[Tally] = []
+    with closing(Subjects(shape, limits)) if checks_ids else nullcontext() as subjects:
+        for _, done, part in in_threads(parsed(subjects), count):
+            parts.append(part)
             # Merging only once the new parts outweigh the old keeps the work linear.
-            if sum(part.cells for part in parts) >= max(2 * parts[0].cells, 50_000):
+            if sum(part.cells for part in parts) >= max(_MERGED_AT * parts[0].cells, 50_000):
                 parts = [combine(parts)]
                 check_size(parts[0], limits)
             if progress:
-                progress(batch.done)
+                progress(done)
         notices = subjects.check(table) if subjects else []
     if not parts:
         empty = pl.DataFrame(schema=dict.fromkeys(shape.columns, pl.String))
@@ -98,11 +108,5 @@ def find_rows(table: Table, shape: Shape, limits: InputLimits, fault: FaultInTal
     return found
 
 
-def _collect(frame: pl.LazyFrame | pl.DataFrame, shape: Shape) -> pl.DataFrame:
-    if isinstance(frame, pl.DataFrame):
-        return frame
-    if keys_only(shape):  # counting while the file is read spares building the batch in memory
-        for role, dtype in frame.collect_schema().items():
-            require_plain(dtype, shape.columns[role])
-        frame = frame.group_by(list(shape.columns)).len("count")
-    return frame.collect(engine="streaming")
+def _collect(frame: pl.LazyFrame | pl.DataFrame) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else frame.collect(engine="streaming")

@@ -1,5 +1,6 @@
 """Parquet and Arrow IPC."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from bop_audit.tables.faults import joined_files
 from bop_audit.tables.formats.arrow_stream import empty_stream, pieces
 from bop_audit.tables.formats.arrow_types import frames_of, schema_of, suits_polars
 from bop_audit.tables.formats.copies import without_copies
-from bop_audit.tables.formats.parquet_footer import inspect_columns
+from bop_audit.tables.formats.parquet_footer import inspect_columns, unexplained_bytes
 from bop_audit.tables.table import Batch, Table, batch_rows, slices
 from bop_audit.tally.shape import Shape
 
@@ -24,7 +25,8 @@ Frames = Callable[[Mapping[str, int]], Iterator[pl.DataFrame]]
 
 
 def open_parquet(path: Path, shape: Shape, limits: InputLimits) -> Table:
-    _refuse_joined(path, b"PAR1PAR1")
+    # The footer describes only the last of several joined files, so the others' bytes are extra.
+    _refuse_joined(path, b"PAR1PAR1", within=unexplained_bytes(path) + 8)
     schema = schema_of(partial(read_parquet, path))
     frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     names = frame.collect_schema().names() if schema is None else schema.names
@@ -74,7 +76,7 @@ def _rows_of_long_values(chunks: list[tuple[int, int]], limits: InputLimits) -> 
     return max(1, min(_BATCH_BYTES * values // size for values, size in long))
 
 
-def _refuse_joined(path: Path, seam: bytes) -> None:
+def _refuse_joined(path: Path, seam: bytes, within: float = math.inf) -> None:
     """Refuse files that were joined end to end, since only one of them would be read.
 
     `seam` is the last bytes of one file followed by the first bytes of the next.
@@ -82,7 +84,7 @@ def _refuse_joined(path: Path, seam: bytes) -> None:
     with path.open("rb") as file:
         tail = b""
         # A search holds the interpreter's lock, so each one covers only a block.
-        while block := file.read(2**20):
+        while file.tell() < within and (block := file.read(2**20)):
             if seam in tail + block:
                 raise joined_files()
             tail = block[-32:]

@@ -8,8 +8,7 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -34,7 +33,7 @@ from bop_audit.tables.formats.header import (
 )
 from bop_audit.tables.formats.text import LONGEST_LINE, Text
 from bop_audit.tables.formats.totals import refuse_totals
-from bop_audit.tables.table import Batch, Table, height_of
+from bop_audit.tables.table import Batch, Table, height_of, in_threads
 from bop_audit.tally.shape import Shape
 
 _TAIL_BYTES = 2**16
@@ -71,7 +70,7 @@ def open_delimited(text: Text, shape: Shape) -> Table:
 
     def batches(may_count: bool = False) -> Iterator[Batch]:
         rows_before = 0
-        blocks = _ahead(text.blocks(len(top)), _Blocks(layout, may_count).read)
+        blocks = in_threads(text.blocks(len(top)), _Blocks(layout, may_count).read)
         for block, done, frame in blocks:
             more = (later for later, _, _ in blocks)
             for rows in (
@@ -123,22 +122,6 @@ def _count_lines(block: bytes) -> tuple[bytes, pl.Series]:
     lines = pl.scan_lines(b"\n" + block, name="line").slice(1)
     counted = lines.group_by("line").len("count").collect(engine="streaming")
     return counted["line"].str.join("\n").item().encode(), counted["count"]
-
-
-def _ahead(
-    blocks: Iterator[tuple[bytes, float]], read: Callable[[bytes], pl.DataFrame | None]
-) -> Iterator[tuple[bytes, float, pl.DataFrame | None]]:
-    """Read two blocks at a time, so that Polars works on one while the other is checked."""
-    pending: deque[tuple[bytes, float, Future[pl.DataFrame | None]]] = deque()
-    with ThreadPoolExecutor(2) as pool:
-        for block, done in blocks:
-            if done == 1 and not pending:
-                yield block, done, read(block)
-                return
-            pending.append((block, done, pool.submit(read, block)))
-            while len(pending) > (2 if done < 1 else 0):
-                oldest, share, frame = pending.popleft()
-                yield oldest, share, frame.result()
 
 
 def decode_leniently(line: bytes) -> str:

@@ -66,7 +66,18 @@ def inspect_columns(path: Path, names: Collection[str]) -> list[tuple[int, int]]
         raise corrupt("file") from None
 
 
-def _chunks(file: IO[bytes], names: Collection[str]) -> list[Any]:
+def unexplained_bytes(path: Path) -> int:
+    """How many bytes lie between the last column's end and the footer. They are mostly indexes."""
+    try:
+        with path.open("rb") as file:
+            chunks, footer_start = _all_chunks(file)
+        return footer_start - max((_start(each) + each.stored_bytes for each in chunks), default=0)
+    except _UNREADABLE:
+        raise corrupt("file") from None
+
+
+def _all_chunks(file: IO[bytes]) -> tuple[list[Any], int]:
+    """Every column's chunks, and where the footer starts."""
     end = file.seek(-8, os.SEEK_END)
     length = int.from_bytes(file.read(4), "little")
     if length > end:
@@ -74,7 +85,12 @@ def _chunks(file: IO[bytes], names: Collection[str]) -> list[Any]:
     file.seek(end - length)
     footer, _ = _decode(_FOOTER, file.read(length))
     chunks = (column.metadata for group in footer.row_groups for column in group.columns)
-    used = [chunk for chunk in chunks if chunk and chunk.path and chunk.path[0] in names]
+    return [chunk for chunk in chunks if chunk and chunk.path], end - length
+
+
+def _chunks(file: IO[bytes], names: Collection[str]) -> list[Any]:
+    chunks, end = _all_chunks(file)
+    used = [chunk for chunk in chunks if chunk.path[0] in names]
     if not all(0 <= _start(chunk) <= _start(chunk) + chunk.stored_bytes <= end for chunk in used):
         raise EOFError
     return [chunk for chunk in used if chunk.values]

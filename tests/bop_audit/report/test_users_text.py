@@ -50,7 +50,7 @@ def test_markup_adds_no_element_or_attribute_to_the_page(client, audit):
     def kinds(page):
         return {(tag, name) for tag, found in page.tags for name in (None, *found)}
 
-    assert kinds(page) - kinds(expected) == {("h1", "class"), ("bdi", "class")}
+    assert kinds(page) - kinds(expected) == {("h1", "class")}
     assert f"{MARKUP} version {MARKUP}" in page.text
     assert f"{MARKUP}: {MARKUP}" in page.text
     assert r"one\ntwo\x00\u202e" in page.text

@@ -1,0 +1,51 @@
+"""Sort a batch's rows into cells.
+
+Polars would group the rows anew for each section, and comparing texts is most of that work. So
+the keys that all sections share are settled once, and each section adds only its own.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bop_audit.arrays import Codes, Counts, distinct
+from bop_audit.tables.values import evaluated
+
+_FEW_ROWS = 4096  # below this, sorting is as quick as a table of slots
+_ODD = 0x9E3779B97F4A7C15  # multiplying by it carries every bit of a hash into the top ones
+
+
+def number_texts(rows: pl.DataFrame, columns: Sequence[str]) -> Counts:
+    """A number for each row, the same for all rows with the same values in these columns.
+
+    Rows are told apart by a 64-bit hash. Even among a million kinds of row, the chance that two
+    share one is 3 in 100 million.
+    """
+    hashes = np.zeros(rows.height, dtype=np.uint64)
+    for column in evaluated(rows, (pl.col(name).hash(seed) for seed, name in enumerate(columns))):
+        hashes *= np.uint64(_ODD)
+        hashes += column.to_numpy()
+    return _number_hashes(hashes, bits=16)
+
+
+def _number_hashes(hashes: NDArray[np.uint64], bits: int) -> Counts:
+    """Each hash takes the slot that its top bits name. Those that find it taken try again."""
+    if len(hashes) < _FEW_ROWS:
+        return np.unique(hashes, return_inverse=True)[1]
+    hashes = hashes * np.uint64(_ODD)
+    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
+    holders = np.zeros(1 << bits, dtype=np.uint64)
+    holders[slots] = hashes
+    pushed_out = np.flatnonzero(holders.take(slots) != hashes)
+    if len(pushed_out):
+        slots[pushed_out] = (1 << bits) + _number_hashes(
+            hashes[pushed_out], max(len(pushed_out).bit_length(), 16)
+        )
+    return distinct([slots]).numbers
+
+
+def as_integers(key: pl.Series) -> Codes:
+    """A key that is made from a number, with −1 for null."""
+    return (key.cast(pl.Int32).fill_null(-1) if key.has_nulls() else key).to_numpy()
