@@ -12,9 +12,12 @@ from pathlib import Path
 from benchmarks import large_tables, load, peers
 
 SECTIONS = {
+    "real": large_tables.real_tables,
     "floor": large_tables.against_the_floor,
     "peers": peers.against_peers,
     "scale": large_tables.ten_times_the_rows,
+    "groups": large_tables.ten_times_the_groups,
+    "people": large_tables.averaged_people,
     "earth": large_tables.whole_earth,
     "json": large_tables.json_columns,
     "small": load.small_audits,

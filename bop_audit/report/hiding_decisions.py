@@ -28,7 +28,8 @@ def safe_decision(decision: Decision, selection: Selection) -> Decision:
 
 def safe_slices(slices: Slices, selection: Selection) -> Slices:
     if _has_only_large_parts(slices, selection):
-        return slices
+        # A slice may still have no row that the metric uses, and its name is a small group's.
+        return slices.model_copy(update={"items": [item for item in slices.items if item.rows]})
     items = [
         item.model_copy(update={**_NO_FIGURES, "rows": 0})
         for item in slices.items
