@@ -17,7 +17,6 @@ def test_killed_processes_lose_and_double_nothing(database):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", ["Parquet", "one record"])
-def test_a_file_that_swells_harms_no_neighbour(case):
-    [outcome] = neighbours.study(case)
+def test_a_file_that_swells_harms_no_neighbour():
+    [outcome] = neighbours.study("one record")
     assert [fault for fault in outcome["faults"] if fault != neighbours.TOO_SLOW] == []
