@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import orjson
 
 from bop_audit.analysis import benefit, gains
 from bop_audit.analysis.attributes import attributes_section
@@ -11,8 +12,9 @@ from bop_audit.analysis.calibration import calibration_section, totals
 from bop_audit.analysis.decision import decision_section, released_groups
 from bop_audit.analysis.decision_words import decision_notices
 from bop_audit.analysis.envy import envy_section
-from bop_audit.analysis.groups import GroupTable, Record
+from bop_audit.analysis.groups import GroupTable
 from bop_audit.analysis.inequality import entropy_section, parity_section
+from bop_audit.analysis.json_lines import Record, lines
 from bop_audit.analysis.notices import notices, unguarded_harms
 from bop_audit.analysis.sampling import sample_fields
 from bop_audit.analysis.slices import PEOPLE_SPAN, SliceTable, slices_section
@@ -27,7 +29,7 @@ from bop_audit.stats.sample_limits import MAX_COUNT
 from bop_audit.tally.cleaned import CleanTally
 
 GROUPS_SHOWN = 100
-_BLOCK = 256
+_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,14 @@ class Analysis:
 
     def groups(self) -> Iterator[Record]:
         """Every group in result order, as a plain record with the members of `GroupResult`."""
+        return (orjson.loads(line) for _, line in self.group_lines())
+
+    def group_lines(self) -> Iterator[tuple[str | None, bytes]]:
+        """The same as JSON, each with its finding."""
         for start in range(0, len(self._order), _BLOCK):
-            yield from self._table.records(self._order[start : start + _BLOCK])
+            at = self._order[start : start + _BLOCK]
+            form = self._table.form(at)
+            yield from zip(form["finding"] or [None] * len(at), lines(form), strict=True)
 
 
 def analyse(tally: CleanTally, spec: Spec) -> Analysis:
@@ -121,8 +129,8 @@ def _compare(
 
 def _models(table: GroupTable, wanted: list[int]) -> dict[int, GroupResult]:
     at = sorted(set(wanted))
-    records = table.records(np.array(at, dtype=np.intp))
-    return dict(zip(at, map(GroupResult.model_validate, records), strict=True))
+    found = lines(table.form(np.array(at, dtype=np.intp)))
+    return dict(zip(at, map(GroupResult.model_validate_json, found), strict=True))
 
 
 def _data(tally: CleanTally) -> DataSummary:

@@ -7,7 +7,8 @@ import numpy as np
 from bop_audit.analysis import calculators
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment, assess, count_findings
-from bop_audit.analysis.groups import gain_records
+from bop_audit.analysis.groups import gain_form
+from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
 from bop_audit.analysis.row_methods import AucDirichlet, Dirichlet, Method
 from bop_audit.analysis.sampling import not_independent
@@ -54,7 +55,9 @@ def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> Guar
         {
             **_smallest_gain(tally, spec, assessment),
             "metric": assessment.metric.name,
-            "blocking_groups": gain_records(tally, spec, assessment.observed, assessment, shown),
+            "blocking_groups": records(
+                gain_form(tally, spec, assessment.observed, assessment, shown)
+            ),
         }
     )
 

@@ -49,8 +49,8 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} are not guaranteed. They allow for how much the sampled clusters "
-            "differ, but not for a kind of cluster that the sample has missed. That matters most "
-            "for a group with few `degrees_of_freedom`.",
+            "differ, but not for a kind of cluster that the sample has missed. They can be far "
+            "too narrow if a group's rows lie in few clusters, or mostly in a few large ones.",
         )
     if assessment.observed.weights is not None and not assessment.condition.asymptotic:
         yield Notice(

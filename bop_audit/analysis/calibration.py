@@ -1,10 +1,9 @@
 """The `calibration` section, and each group's observed and expected positives."""
 
-from typing import Any
-
 import numpy as np
 
-from bop_audit.analysis.figures import figures, named
+from bop_audit.analysis.figures import named
+from bop_audit.analysis.json_lines import Form, records
 from bop_audit.arrays import Floats, Indices, ratio, sum_by
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_calibration import Calibration, Curves, ModelCurves, ReliabilityPoint
@@ -29,12 +28,11 @@ def totals(tally: CleanTally, level: float) -> dict[ModelRole, Floats]:
     }
 
 
-def total_records(model: ModelRole, found: Floats) -> list[dict[str, Any]]:
+def totals_form(model: ModelRole, found: Floats) -> Form:
+    """The members of `ObservedAndExpected`."""
+    observed = [int(count) if count.is_integer() else count for count in found[0].tolist()]
     names = "expected", "ratio", "lower", "upper"
-    return [
-        {"model": model, "observed": _whole_if_so(observed), **dict(zip(names, rest, strict=True))}
-        for observed, *rest in figures(found.T)
-    ]
+    return {"model": model, "observed": observed, **dict(zip(names, found[1:], strict=True))}
 
 
 def calibration_section(
@@ -47,7 +45,7 @@ def calibration_section(
     return Calibration(
         overall=[
             ObservedAndExpected(
-                **total_records(role, _totals(tally, cells, 0 * cells.group, 1, level))[0]
+                **records(totals_form(role, _totals(tally, cells, 0 * cells.group, 1, level)))[0]
             )
             for role, cells in models.items()
         ],
@@ -64,10 +62,6 @@ def _sums(cells: ScoreCells, index: Indices, size: int) -> Floats:
     """The people at each index; and their weight, its positive part and its sum of scores."""
     columns = cells.people, cells.mass, cells.mass * cells.positive, cells.sums["score"]
     return np.array([sum_by(index, column, size) for column in columns])
-
-
-def _whole_if_so(count: float) -> float:
-    return int(count) if count.is_integer() else count
 
 
 def _totals(

@@ -7,7 +7,8 @@ import numpy as np
 from bop_audit.analysis import gains
 from bop_audit.analysis.benefit import how_bounded
 from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.groups import assessed_columns, transposed
+from bop_audit.analysis.groups import assessed_form
+from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
 from bop_audit.analysis.row_methods import Obstacle
 from bop_audit.metrics.observations import Observed, RealGains
@@ -46,7 +47,7 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
         EnvyPair(
             group=named(tally, spec, group),
             reported_as=dict(zip(spec.attributes, tally.misreports[at].reported, strict=True)),
-            **transposed(assessed_columns(columns[at], np.array([group])))[0],
+            **records(assessed_form(columns[at], np.array([group])))[0],
         )
         for group, at in np.argwhere(is_pair)[shown].tolist()
     ]

@@ -9,8 +9,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from bop_audit.analysis import gains
-from bop_audit.analysis.figures import figures
-from bop_audit.analysis.groups import Record, transposed
+from bop_audit.analysis.json_lines import Record, records
 from bop_audit.analysis.methods import methods_for
 from bop_audit.arrays import Codes, Counts, Indices, distinct
 from bop_audit.metrics.definition import Condition, Inputs
@@ -39,8 +38,9 @@ class Cuts:
     examples: Counts  # for each slice, one of the cells that it is made of
 
     def observe(self, condition: Condition, cells: Comparison) -> Observed:
-        ranks = condition.metric.inputs is Inputs.RANKS
-        needed = cells.only(condition.question, condition.threshold, ranks=ranks)
+        metric = condition.metric
+        needs = {"ranks": metric.inputs is Inputs.RANKS, "classes": metric.needs_two_classes}
+        needed = cells.only(condition.question, condition.threshold, **needs)
         return condition.observe(needed.regrouped(self.regrouping))
 
     def name(self, at: int) -> dict[str, str | None]:
@@ -77,13 +77,13 @@ class SliceTable:
     def records(self, most: int | None = None) -> Iterator[Record]:
         """Plain records with the members of `Slice`, in result order."""
         found, at = self.assessment, self.order[:most]
-        yield from transposed(
+        yield from records(
             {
-                "gain": figures(found.observed.gain[at]),
-                "lower": figures(found.lower[at]),
-                "upper": figures(found.upper[at]),
+                "gain": found.observed.gain[at],
+                "lower": found.lower[at],
+                "upper": found.upper[at],
                 "group": [self.cuts.name(each) for each in at.tolist()],
-                "rows": found.observed.rows[at].tolist(),
+                "rows": found.observed.rows[at],
                 "finding": found.findings(at),
             }
         )

@@ -25,7 +25,7 @@ class Regrouping:
             by_group.reshape(-1, prod(by_group.shape[1:])).T, dtype=float
         )
         sums = np.zeros((len(columns), self.size))
-        for index in self.indices:
+        for index in (each.astype(np.intp) for each in self.indices):
             sums += [sum_by(index, column, self.size) for column in columns]
         table = sums.T.reshape(self.size, *by_group.shape[1:])
         return table if by_group.dtype == float else table.astype(np.int64)
@@ -124,11 +124,17 @@ class Comparison:
         one = Regrouping([np.zeros(self.groups, dtype=np.int64)], 1)
         return self.whole_people or self.regrouped(one)
 
-    def only(self, question: str, thresholds: Thresholds | None, *, ranks: bool) -> "Comparison":
-        """Without what guards need, which would be merged for nothing."""
+    def only(
+        self, question: str, thresholds: Thresholds | None, *, ranks: bool, classes: bool
+    ) -> "Comparison":
+        """Just what one metric needs, since the rest would be merged for nothing."""
         return replace(
             self,
-            predicted={key: each for key, each in self.predicted.items() if key == thresholds},
+            predicted={
+                key: each if classes else ClassCounts(each.mistakes, None)
+                for key, each in self.predicted.items()
+                if key == thresholds
+            },
             losses={key: each for key, each in self.losses.items() if key == question},
             ranks=self.ranks if ranks else None,
             by_cluster={key: each for key, each in self.by_cluster.items() if key == question},

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from bop_audit.arrays import Codes, Counts, Distinct, binary_size, distinct
+from bop_audit.arrays import Codes, Counts, binary_size
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.counting.cells import as_integers, number_texts
+from bop_audit.tables.counting.cells import as_integers, cells_of, hashed
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.expressions import key_expressions
 from bop_audit.tables.counting.sums import Lines, Summer
@@ -32,10 +32,19 @@ def count_rows(
     plans = {name: plan for name, plan in shape.sections.items() if plan.part != "people"}
     lines, keys = Lines(rows, shape), _Keys(rows, shape, marks)
     shared = [name for name in plans["main"].keys if name != "weight_bin"]
-    base = keys.cells([*shape.group_roles, *shared])
-    texts = [role for role in shape.group_roles if role not in shape.numbered_keys]
-    check_counted(pl.DataFrame([rows[role].gather(base.examples) for role in texts]), shape, limits)
-    groups, [group] = number_groups([[keys.at(role, base.examples) for role in shape.group_roles]])
+    of_group = hashed(rows, keys.texts(shape.group_roles))
+    integers = keys.integers_of([*shape.group_roles, *shared])
+    base = cells_of(hashed(rows, keys.texts(shared), of_group), integers)
+    # Texts are slow to turn into keys, so that is done once for each group and not for each cell.
+    in_group, one_each = cells_of(
+        None if of_group is None else of_group[base.examples],
+        [column[base.examples] for column in keys.integers_of(shape.group_roles)],
+    )
+    one_each = base.examples[one_each]
+    values = [rows[role].gather(one_each) for role in keys.texts(shape.group_roles)]
+    check_counted(pl.DataFrame(values), shape, limits)
+    groups, [numbers] = number_groups([[keys.at(role, one_each) for role in shape.group_roles]])
+    group = numbers[in_group]
     shared_keys = {name: keys.at(name, base.examples) for name in shared}
 
     sections = {}
@@ -44,7 +53,9 @@ def count_rows(
         if losses is not None and "gain_bin" in plan.keys:
             keys.integers["gain_bin"] = binary_size(losses[2], GAIN_BITS)
         own = [key for key in plan.keys if key not in shared]
-        cell, examples = keys.cells(own, base.numbers) if own else base
+        cell, examples = base
+        if own:
+            cell, examples = cells_of(hashed(rows, keys.texts(own)), [cell, *keys.integers_of(own)])
         summer, in_base = Summer(lines, cell, len(examples)), base.numbers[examples]
         sections[name] = Cells(
             group[in_base],
@@ -68,14 +79,11 @@ class _Keys:
             fine = self.integers[f"{role}.fine"]
             self.integers[f"{role}.coarse"] = fine // (FINE_STEPS // COARSE_STEPS)
 
-    def cells(self, names: Sequence[str], within: Counts | None = None) -> Distinct:
-        """Number the combinations of these keys, inside cells that are numbered already."""
-        columns: list[Codes] = [] if within is None else [within]
-        if texts := [name for name in names if name not in self.integers]:
-            columns.append(number_texts(self._rows, texts))
-        return distinct(
-            [*columns, *(self.integers[name] for name in names if name in self.integers)]
-        )
+    def texts(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in self.integers]
+
+    def integers_of(self, names: Sequence[str]) -> list[Codes]:
+        return [self.integers[name] for name in names if name in self.integers]
 
     def at(self, name: str, rows: Counts) -> Coded:
         if name in self.integers:

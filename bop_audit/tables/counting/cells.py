@@ -10,27 +10,37 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bop_audit.arrays import Codes, Counts, distinct
+from bop_audit.arrays import Codes, Counts, Distinct, distinct
 from bop_audit.tables.values import evaluated
 
+Hashes = NDArray[np.uint64]
 _FEW_ROWS = 4096  # below this, sorting is as quick as a table of slots
 _ODD = 0x9E3779B97F4A7C15  # multiplying by it carries every bit of a hash into the top ones
 
 
-def number_texts(rows: pl.DataFrame, columns: Sequence[str]) -> Counts:
-    """A number for each row, the same for all rows with the same values in these columns.
+def hashed(
+    rows: pl.DataFrame, columns: Sequence[str], start: Hashes | None = None
+) -> Hashes | None:
+    """A hash of each row's values in these columns, added to those of earlier columns.
 
-    Rows are told apart by a 64-bit hash. Even among a million kinds of row, the chance that two
-    share one is 3 in 100 million.
+    Even among a million kinds of row, the chance that two share a hash is 3 in 100 million.
     """
-    hashes = np.zeros(rows.height, dtype=np.uint64)
-    for column in evaluated(rows, (pl.col(name).hash(seed) for seed, name in enumerate(columns))):
-        hashes *= np.uint64(_ODD)
-        hashes += column.to_numpy()
-    return _number_hashes(hashes, bits=16)
+    hashes = start
+    for column in evaluated(rows, (pl.col(name).hash() for name in columns)) if columns else ():
+        if hashes is None:
+            hashes = column.to_numpy()
+        else:
+            hashes = hashes * np.uint64(_ODD)
+            hashes += column.to_numpy()
+    return hashes
 
 
-def _number_hashes(hashes: NDArray[np.uint64], bits: int) -> Counts:
+def cells_of(hashes: Hashes | None, integers: Sequence[Codes]) -> Distinct:
+    """Number the combinations of a hash and some whole numbers, in any order."""
+    return distinct([*integers] if hashes is None else [_slots(hashes, bits=12), *integers])
+
+
+def _slots(hashes: Hashes, bits: int) -> Counts:
     """Each hash takes the slot that its top bits name. Those that find it taken try again."""
     if len(hashes) < _FEW_ROWS:
         return np.unique(hashes, return_inverse=True)[1]
@@ -40,10 +50,8 @@ def _number_hashes(hashes: NDArray[np.uint64], bits: int) -> Counts:
     holders[slots] = hashes
     pushed_out = np.flatnonzero(holders.take(slots) != hashes)
     if len(pushed_out):
-        slots[pushed_out] = (1 << bits) + _number_hashes(
-            hashes[pushed_out], max(len(pushed_out).bit_length(), 16)
-        )
-    return distinct([slots]).numbers
+        slots[pushed_out] = (1 << bits) + _slots(hashes[pushed_out], len(pushed_out).bit_length())
+    return slots
 
 
 def as_integers(key: pl.Series) -> Codes:
