@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import orjson
 import sqlalchemy as sa
 import zstandard
 
@@ -27,8 +26,8 @@ class Page(NamedTuple):
     lines: bytes
 
 
-def pack(groups: Iterable[dict[str, Any]]) -> list[Page]:
-    """Split groups into pages by finding. Each line keeps its group's overall position."""
+def pack(groups: Iterable[tuple[str | None, bytes]]) -> list[Page]:
+    """Split findings with their JSON into pages. Each line keeps its group's overall position."""
     compressor = zstandard.ZstdCompressor(level=1)
     pages: list[Page] = []
     open_pages: dict[str, list[bytes]] = defaultdict(list)
@@ -38,9 +37,9 @@ def pack(groups: Iterable[dict[str, Any]]) -> list[Page]:
         last = int(lines[-1].partition(b" ")[0])
         pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
 
-    for position, group in enumerate(groups):
-        finding = group["finding"] or _NO_FINDING
-        open_pages[finding].append(b"%d %b" % (position, orjson.dumps(group)))
+    for position, (found, group) in enumerate(groups):
+        finding = found or _NO_FINDING
+        open_pages[finding].append(b"%d %b" % (position, group))
         if len(open_pages[finding]) == PAGE_SIZE:
             close_page(finding)
     for finding in list(open_pages):

@@ -9,10 +9,11 @@ import numpy as np
 import orjson
 import zstandard
 
-from bop_audit.arrays import count_by
+from bop_audit.arrays import count_by, distinct
 from bop_audit.errors import TooLarge, data_error
 from bop_audit.tally import version_1, version_2
 from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.coded import concatenate
 from bop_audit.tally.packing import damaged, length_of, require, unpack_column
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells
@@ -99,18 +100,34 @@ def _check(tally: Tally, groups: int) -> None:
     found = {name: (set(cells.keys), set(cells.sums)) for name, cells in tally.sections.items()}
     named = {name: (set(plan.keys), set(plan.sums)) for name, plan in tally.shape.sections.items()}
     require(found == named, "its columns are not those that it names")
-    plans = tally.shape.sections
-    counted = (tally.sections[name] for name, plan in plans.items() if plan.part != "people")
-    rows = [count_by(cells.group, cells.count, groups) for cells in counted]
-    require(bool(rows[0].all()), "it has groups without rows")
-    require(all((other == rows[0]).all() for other in rows), "its sections disagree")
+    main, plans = tally.sections["main"], tally.shape.sections
+    require(bool(count_by(main.group, main.count, groups).all()), "it has groups without rows")
     for name, cells in tally.sections.items():
+        if name != "main" and plans[name].part != "people":
+            require(_counts_the_same_rows(cells, main), "its sections disagree")
+        require(_bins_every_score(cells), "a bin or a score is out of range")
         require(_sums_in_range(cells, may_be_unknown=name == "main"), "a loss is out of range")
         require(_weights_agree(cells), "its weights are impossible")
     require(
         len(tally.notices) <= 1000
         and all(n.code.isidentifier() and len(n.code + n.detail) < 5000 for n in tally.notices),
         "its warnings are malformed",
+    )
+
+
+def _counts_the_same_rows(cells: Cells, main: Cells) -> bool:
+    """Whether the two agree on each group's rows, for every value of the keys that they share."""
+    keys = [concatenate([cells.keys[k], main.keys[k]]).codes for k in main.keys if k in cells.keys]
+    cell, examples = distinct([np.concatenate([cells.group, main.group]), *keys])
+    return not count_by(cell, np.concatenate([cells.count, -main.count]), len(examples)).any()
+
+
+def _bins_every_score(cells: Cells) -> bool:
+    """A score's bin is null only where the score is."""
+    return all(
+        (key.integers() >= 0)[cells.keys[name.rpartition(".")[0]].integers() >= 0].all()
+        for name, key in cells.keys.items()
+        if name.endswith((".step", ".fine", ".coarse"))
     )
 
 
@@ -142,6 +159,11 @@ def _weights_agree(cells: Cells) -> bool:
     if "weight.squares" in sums:
         holds &= sums["weight.squares"] * slack >= sums["weight"] * mean
         holds &= sums["weight.squares"] <= sums["weight"] * sums["weight.highest"] * slack
+    if "cross" in sums and holds.all():
+        largest = np.maximum(sums["highest"], -sums["lowest"]) * slack + 1e-150
+        holds &= np.abs(sums["gain"]) <= sums["weight"] * largest
+        holds &= np.abs(sums["cross"]) <= sums["weight.squares"] * largest
+        holds &= np.sqrt(sums["gain.squares"]) <= np.sqrt(sums["weight.squares"]) * largest
     return bool(holds.all())
 
 

@@ -58,7 +58,7 @@ def compute(
         verdict=result.verdict,
         headline=headline(result).model_dump_json(),
         result=result.model_dump_json(),
-        pages=group_pages.pack(analysis.groups()),
+        pages=group_pages.pack(analysis.group_lines()),
     )
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from app.storage import audits, deliveries, group_pages, jobs, registry_checks, schema
 from tests.support import opened
 
-PAGES = group_pages.pack([{"finding": "certified"}])
+PAGES = group_pages.pack([("certified", b"{}")])
 
 
 def add_rows(connection, project):

@@ -6,12 +6,14 @@ import msgspec
 import pytest
 import zstandard
 
+from bop_audit import make_tally
 from bop_audit.errors import Invalid, TooLarge
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.reading import count_table, load_tally, tally_in
 from bop_audit.tally.file import MAGIC, decode, encode
 from bop_audit.tally.raw import add
+from tests.bop_audit.analysis.test_samples import visits
 from tests.bop_audit.tables.tables import (
     CLEAN,
     HEADER,
@@ -199,3 +201,17 @@ def test_an_edited_tally_of_the_second_version_is_refused(client, tmp_path, edit
     data = encode(part(tmp_path, as_csv(outcomes([1], [0.5], [0.9])), metric="squared_error"))
     reply = send(client, edited(data, *EDITS_OF_VERSION_2[edit]), metric="squared_error")
     refused(reply, "corrupt_file", "tally")
+
+
+@pytest.mark.parametrize("forged", ["label", "gain.squares", "weight"])
+def test_a_weighted_tally_that_contradicts_itself_is_refused(forged):
+    tally = decode(
+        make_tally(visits(60), groups="g", metric="brier", columns={"weight": "w"}).to_bytes()
+    )
+    cells = tally.sections["brier/generic/positive"]
+    if forged == "label":
+        cells.keys["label"] = cells.keys["label"].mapped({"0": "1", "1": "0"}.get)
+    else:
+        cells.sums[forged] = cells.sums[forged] * 1e20
+    with pytest.raises(Invalid, match="damaged"):
+        decode(encode(tally))
