@@ -1,0 +1,162 @@
+"""Clean a batch by an audit's steps, but with the names and classes of the batches before it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bop_audit.arrays import Flags, sum_by
+from bop_audit.errors import data_error
+from bop_audit.metrics.definition import Condition
+from bop_audit.metrics.observations import Disagreements, RealGains
+from bop_audit.monitors import names, pool
+from bop_audit.monitors.state import State
+from bop_audit.schemas.spec import Spec
+from bop_audit.stats.sequential import Totals
+from bop_audit.tables.cleaning.comparisons import compare
+from bop_audit.tables.cleaning.design import settle_design
+from bop_audit.tables.cleaning.doubts.finding import find_doubts
+from bop_audit.tables.cleaning.fallback import mixed_release
+from bop_audit.tables.cleaning.gaps import drop_gaps
+from bop_audit.tables.cleaning.groups import settle_groups
+from bop_audit.tables.cleaning.promises import check_promises
+from bop_audit.tables.cleaning.settled import Settled, sparing_excluded
+from bop_audit.tables.faults import no_rows
+from bop_audit.tally.cleaned import Group, Notice
+from bop_audit.tally.comparison import Comparison
+from bop_audit.tally.packing import require
+from bop_audit.tally.raw import Tally
+
+# These signs set a table's lines against its cells, which pooling would distort.
+_OF_ONE_TABLE = ("count_is_an_id", "count_is_a_weight")
+_ROUNDING = 1e-6
+_SUBJECTS_IN_BATCHES = Notice(
+    "subjects_checked_in_parts",
+    "A monitor keeps no ids, so it finds a repeat only within a batch. A person who is in two "
+    "batches counts twice, which makes the bounds too narrow. Make sure that nobody is.",
+)
+_UNCHECKED_SUBJECTS = Notice(
+    "unchecked_subjects",
+    "The ids must rule out that a person is counted twice, and cannot, because a monitor keeps no "
+    "ids from one batch to the next.",
+)
+
+
+@dataclass(frozen=True)
+class CleanBatch:
+    """Arrays run over `groups`, which have the monitor's names."""
+
+    groups: list[Group]
+    present: Flags  # whether any row, even a dropped one, is in the group
+    judged: Flags
+    totals: list[Totals]  # by condition
+    rows: int
+    rows_dropped: int
+    rows_excluded: int
+    doubts: list[Notice]
+    warnings: list[Notice]
+    # The rest is about all batches so far.
+    spellings: list[dict[str, str]]
+    whole: Settled
+    lasting_warnings: list[Notice]
+
+
+def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
+    if not tally.rows:
+        raise no_rows()
+    groups = settle_groups(tally, _expecting(state, spec), state.method_version)
+    kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
+    if not len(kept.sections["main"].count):
+        raise data_error(
+            "no_rows",
+            "No row of this batch is left: each is excluded, or lacks a label or prediction. "
+            "Send rows once their labels are known.",
+        )
+    shape, size = tally.shape, len(groups.names)
+    with sparing_excluded(tally, groups):
+        whole = pool.with_batch(state.pool, kept.sections["main"], shape, spec)
+        settled = replace(whole, sections=kept.sections).renumbered(groups.index, size)
+        check_promises(settled, spec)
+    namings = [
+        names.follow(known, levels, role, raw.values, values, state.method_version)
+        for known, levels, role, raw, values in zip(
+            state.spellings,
+            groups.levels,
+            shape.group_roles,
+            tally.groups,
+            zip(*groups.names, strict=True),
+            strict=True,
+        )
+    ]
+    main = settled.sections["main"]
+    people, judged = np.rint(sum_by(main.group, main.people, size)), ~groups.fallback
+    models = compare(settled, settle_design(tally), spec, "generic")
+    doubts, cautions = _doubts(state, settled, whole, tally, spec, bool(people[judged].any()))
+    lasting = [*whole.classes.notices]
+    if state.batches and shape.subject is not None:
+        lasting.append(_SUBJECTS_IN_BATCHES)
+    return CleanBatch(
+        groups=[
+            tuple(naming.renamed[value] for naming, value in zip(namings, group, strict=True))
+            for group in groups.names
+        ],
+        present=people + kept.rows_dropped > 0,
+        judged=judged,
+        totals=[_totals(condition, models) for condition in spec.conditions],
+        rows=int(people.sum()),
+        rows_dropped=int(kept.rows_dropped.sum()),
+        rows_excluded=groups.rows_excluded,
+        doubts=doubts,
+        warnings=[
+            *tally.notices,
+            *groups.notices,
+            *(notice for naming in namings for notice in naming.notices),
+            *kept.notices,
+            *cautions,
+        ],
+        spellings=[naming.spellings for naming in namings],
+        whole=whole,
+        lasting_warnings=lasting,
+    )
+
+
+def _expecting(state: State, spec: Spec) -> Spec:
+    """The first batch brings the expected groups in, so later ones need not.
+
+    An audit refuses a table whose groups all keep the generic model. A later batch may be such a
+    table, so it is given one group that is judged.
+    """
+    if not state.batches:
+        return spec
+    judged = dict(zip(spec.attributes, state.groups[state.judged.index(True)], strict=True))
+    return spec.model_copy(update={"expected_groups": [judged] if spec.fallback_groups else []})
+
+
+def _doubts(
+    state: State, batch: Settled, whole: Settled, tally: Tally, spec: Spec, compares: bool
+) -> tuple[list[Notice], list[Notice]]:
+    """A long record would hide a slip in one batch, and small batches would hide a lasting one."""
+    own, cautions = find_doubts(batch, spec, tally.notices)
+    doubts = [*own]
+    if state.batches:
+        pooled, _ = find_doubts(whole, spec, ())
+        seen = {*_OF_ONE_TABLE, *(d.code for d in own), *(d.code for d in state.doubts)}
+        doubts += [each for each in pooled if each.code not in seen]
+        doubts += [_UNCHECKED_SUBJECTS] * spec.require_subject
+    # Groups that keep the generic model have its predictions on both sides.
+    return [each for each in doubts if compares or each.code != "same_predictions"], [*cautions]
+
+
+def _totals(condition: Condition, models: Comparison) -> Totals:
+    seen = condition.observe(models)
+    rows, sample = seen.rows.astype(float), seen.sample
+    if isinstance(sample, Disagreements):
+        helped, hurt = sample.helped.astype(float), sample.hurt.astype(float)
+        return Totals(rows, helped - hurt, helped + hurt)
+    assert isinstance(sample, RealGains)
+    assert condition.reach is not None
+    gain = np.where(rows > 0, seen.gain, 0.0)
+    squares = sample.squares + rows * gain**2
+    # Rows cannot give such sums, but anyone can write a tally, and a monitor never forgets.
+    possible = squares <= rows * condition.reach**2 * (1 + _ROUNDING)
+    require(bool(possible.all()), "a loss is out of range")
+    return Totals(rows, rows * gain, squares)

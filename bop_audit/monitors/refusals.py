@@ -1,0 +1,26 @@
+"""Find the rows behind a refusal, which was raised on a batch's tally."""
+
+from bop_audit.errors import Invalid
+from bop_audit.monitors.steps import BROKEN_PROMISE
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.counting.reduction import find_rows
+from bop_audit.tables.faults import FaultInTally, row_error
+from bop_audit.tables.reading import opened
+from bop_audit.tables.shaping import shape_of
+from bop_audit.tally.raw import Tally
+
+# An audit's own advice is to change the spec, which a monitor's sender cannot do.
+_LASTING = (
+    " The batch was not counted, and the monitor keeps a doubt for good: open a new one to go on."
+)
+
+
+def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits) -> Invalid:
+    if not isinstance(refusal, FaultInTally):
+        return refusal
+    shape = shape_of(spec)
+    with opened(source, shape, limits, spec.join_on) as (table, _):
+        rows = [] if isinstance(table, Tally) else find_rows(table, shape, limits, refusal)
+    detail = refusal.detail + _LASTING * (refusal.code == BROKEN_PROMISE)
+    return row_error(refusal.code, detail, refusal.column, rows)
