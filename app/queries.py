@@ -54,6 +54,11 @@ class GroupQuery(PageQuery):
     """Only groups with this finding."""
 
 
+class SliceQuery(PageQuery):
+    finding: Verdict | None = None
+    """Only slices with this finding."""
+
+
 class DeliveryQuery(PageQuery):
     audit_id: str | None = Field(None, pattern=ID_PATTERN)
     """Only events about this audit."""
@@ -81,6 +86,12 @@ def _whole(value: object) -> int:
 Whole = Annotated[int, BeforeValidator(_whole)]
 
 
+def _listed(values: object) -> object:
+    if not isinstance(values, list):
+        return values
+    return [part for value in values for part in str(value).split(",")]
+
+
 class GroupCount(Query):
     groups: Whole | None = None
     """The number of groups."""
@@ -93,6 +104,10 @@ class TestingQuery(GroupCount):
     """The number of people. `8e9` is accepted."""
     epsilon: float | None = Field(None, examples=[0.01])
     """The gain to be detected in every group."""
+    sizes: Annotated[list[Whole] | None, BeforeValidator(_listed)] = None
+    """In place of `rows` and `groups`: each group's rows, repeated or with commas between them."""
+    sd: float | None = None
+    """For a loss that is no rate: the standard deviation of one person's gain."""
 
 
 class EstimationQuery(GroupCount):

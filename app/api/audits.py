@@ -10,10 +10,10 @@ from app.api.openapi import SUBMISSION
 from app.api.problems import documented, problem
 from app.api.replies import accepted_reply, audit_reply, json_reply
 from app.api.waiting import Prefer, audit_within, wait_seconds
-from app.queries import AuditQuery, GroupQuery
+from app.queries import AuditQuery, GroupQuery, SliceQuery
 from app.services.audits import stored
 from bop_audit.errors import Unavailable
-from bop_audit.schemas.audit import Audit, AuditPage, GroupPage
+from bop_audit.schemas.audit import Audit, AuditPage, GroupPage, SlicePage
 
 router = APIRouter(prefix="/v1/audits", tags=["Audits"], responses=documented(401, 403, 422, 503))
 AuditId = Annotated[str, Path(alias="id", description="The audit's id.")]
@@ -86,6 +86,14 @@ def list_groups(
 ) -> Response:
     """Every group of a succeeded audit, lowest gain first."""
     return json_reply(stored.list_groups(context, caller.project, audit_id, query))
+
+
+@router.get("/{id}/slices", response_model=SlicePage, responses=documented(404, 409))
+def list_slices(
+    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[SliceQuery, Query()]
+) -> Response:
+    """Every slice of a succeeded audit, violated ones first."""
+    return json_reply(stored.list_slices(context, caller.project, audit_id, query))
 
 
 @router.get(

@@ -16,6 +16,7 @@ from bop_audit import errors
 from bop_audit.schemas.problem import STATUS_OF_ERROR, Problem
 
 MEDIA_TYPE = "application/problem+json"
+_LISTS = ("sizes",)  # the parameters that may be repeated
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     503: {"Retry-After": "2"},
@@ -62,7 +63,7 @@ def problem(
 async def refuse_repeated_parameters(request: Request) -> None:
     """All but the last would be ignored in silence."""
     for name, times in Counter(name for name, _ in request.query_params.multi_items()).items():
-        if times > 1:
+        if times > 1 and name not in _LISTS:
             cause = {"type": "repeated", "loc": ("query", name), "msg": "Give it only once"}
             raise RequestValidationError([cause])
 

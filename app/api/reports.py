@@ -1,4 +1,4 @@
-"""Routes that give an audit to people: its report, and its groups for a spreadsheet."""
+"""Routes that give an audit in other forms: its report, its rollout, and its groups as CSV."""
 
 from functools import partial
 from typing import Annotated
@@ -15,6 +15,7 @@ from app.api.problems import documented
 from app.api.rendering import Renderer
 from app.services.audits import reports, stored
 from bop_audit.report.html import content_security_policy
+from bop_audit.schemas.rollout import Rollout
 
 router = APIRouter(
     prefix="/v1/audits", tags=["Reports"], responses=documented(401, 403, 404, 409, 422, 503)
@@ -61,6 +62,18 @@ async def get_report(
         "Referrer-Policy": "no-referrer",
     }
     return Response(page, headers=headers, media_type=f"text/{query.format}")
+
+
+@router.get("/{id}/rollout", response_model=Rollout, responses=documented(413))
+async def get_rollout(
+    request: Request, context: Service, caller: Reader, audit_id: AuditId
+) -> Response:
+    """Who gets which model, by the audit's decision: a small document for the serving side."""
+    await to_thread.run_sync(stored.get_succeeded, context, caller.project, audit_id)
+    render = partial(reports.render_rollout, context, caller.project, audit_id)
+    renderer: Renderer = request.app.state.renderer
+    document = await renderer.page(request, caller.project, (audit_id, "rollout"), render)
+    return Response(document, media_type="application/json")
 
 
 @router.get(

@@ -40,7 +40,7 @@ def _answer(kind: type[GroupCount], calculator: str, output: str, **given: Any) 
     typer.echo(figures.pop("summary") + "\n")
     for name, value in figures.items():
         if isinstance(value, int | float):
-            typer.echo(f"{name:<16}{f'{value:.6g}' if isinstance(value, float) else value}")
+            typer.echo(f"{name:<15} {f'{value:.6g}' if isinstance(value, float) else value}")
 
 
 @commands.command()
@@ -49,11 +49,18 @@ def testing(
     groups: Groups = None,
     attributes: Attributes = None,
     epsilon: Annotated[float | None, Option(help="The gain to detect in every group.")] = None,
+    sizes: Annotated[
+        list[str] | None,
+        Option(metavar="N,N", help="Each group's rows, in place of --rows and --groups."),
+    ] = None,
+    sd: Annotated[
+        float | None, Option(help="For a loss that is no rate: the deviation of a person's gain.")
+    ] = None,
     output: Format = "text",
 ) -> None:
     """Can any test tell that every group gains? Give two or all of rows, groups and epsilon."""
-    sizes = {"rows": rows, "groups": groups, "attributes": attributes}
-    _answer(TestingQuery, "testing", output, epsilon=epsilon, **sizes)
+    counts = {"rows": rows, "groups": groups, "attributes": attributes, "sizes": sizes or None}
+    _answer(TestingQuery, "testing", output, epsilon=epsilon, sd=sd, **counts)
 
 
 @commands.command()

@@ -1,5 +1,6 @@
 """Stored audits as JSON. Stored text is passed through, so replies match the hashed bytes."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -49,7 +50,8 @@ def _record(row: Row) -> dict[str, Any]:
 
 
 def listed_audit(row: Row) -> dict[str, Any]:
-    return {**_record(row), "result": _verbatim(row.headline)}
+    action = orjson.loads(row.headline or "{}").get("action")
+    return {**_record(row), "action": action, "result": _verbatim(row.headline)}
 
 
 def whole_audit(row: Row) -> bytes:
@@ -62,6 +64,13 @@ def whole_audit(row: Row) -> bytes:
 def page(items: list[dict[str, Any]], fetched: list[Row]) -> dict[str, Any]:
     """One page of a list. Callers fetch one row more than they show, to learn if more follow."""
     return {"items": items, "next_cursor": items[-1]["id"] if len(fetched) > len(items) else None}
+
+
+def position_in(cursor: str | None) -> int:
+    """For a list whose cursors are numbers. The first page has 0."""
+    if cursor is not None and not re.fullmatch(r"[0-9]{1,9}", cursor):
+        raise bad_cursor()
+    return int(cursor or 0)
 
 
 def bad_cursor() -> Invalid:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from app.storage.conditions import optional_filters, owned_by
 from app.storage.database import Lock, Now, hold
-from app.storage.schema import Row, audits, group_pages, results, tallies
+from app.storage.schema import Row, audits, group_pages, results, slice_pages, tallies
 
 # Every audit runs these statements, and building one costs several times more than running it.
 _HAS_ID = audits.c.id == sa.bindparam("wanted_id", type_=sa.Text)
@@ -120,14 +120,14 @@ def tally_file(connection: sa.Connection, project: str, audit_id: str) -> bytes 
 
 
 def erase(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
-    """Remove the audit's tally, result and groups, and return the row that remains.
+    """Remove the audit's tally, result, groups and slices, and return the row that remains.
 
     Returns None if the audit was erased before, or the project has no such audit.
     """
     change = _UPDATE.where(audits.c.erased_at.is_(None))
     change = change.values(erased_at=Now(), verdict=None, headline=None)
     row = connection.execute(change.returning(audits), _wanted(project, audit_id)).first()
-    for table in (tallies, results, group_pages):
+    for table in (tallies, results, group_pages, slice_pages):
         in_project = owned_by(project, audits, table.c.audit_id)
         connection.execute(table.delete().where(table.c.audit_id == audit_id, in_project))
     return row

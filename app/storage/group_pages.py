@@ -1,20 +1,24 @@
 """An audit's groups, as compressed pages of `POSITION JSON` lines.
 
 A row for each group would take minutes to write for the largest audits. Each page holds groups
-of one finding, so a filtered list reads as few pages as a plain one.
+of one finding, so a filtered list reads as few pages as a plain one. The slices that a result
+has no room for are kept the same way, as groups of a coarser kind.
 """
 
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 import zstandard
 
 from app.storage.conditions import owned_by
-from app.storage.schema import audits, group_pages
+from app.storage.schema import audits, group_pages, slice_pages
 
+Listing = Literal["groups", "slices"]
+_TABLES = {"groups": group_pages, "slices": slice_pages}
 _NO_FINDING = "none"
 FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
 PAGE_SIZE = 256
@@ -26,8 +30,8 @@ class Page(NamedTuple):
     lines: bytes
 
 
-def pack(groups: Iterable[tuple[str | None, bytes]]) -> list[Page]:
-    """Split findings with their JSON into pages. Each line keeps its group's overall position."""
+def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Page]:
+    """Split findings with their JSON into pages, from `start` on. Each line keeps its position."""
     compressor = zstandard.ZstdCompressor(level=1)
     pages: list[Page] = []
     open_pages: dict[str, list[bytes]] = defaultdict(list)
@@ -37,7 +41,7 @@ def pack(groups: Iterable[tuple[str | None, bytes]]) -> list[Page]:
         last = int(lines[-1].partition(b" ")[0])
         pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
 
-    for position, (found, group) in enumerate(groups):
+    for position, (found, group) in islice(enumerate(groups), start, None):
         finding = found or _NO_FINDING
         open_pages[finding].append(b"%d %b" % (position, group))
         if len(open_pages[finding]) == PAGE_SIZE:
@@ -71,30 +75,40 @@ def groups_in(pages: Sequence[Page]) -> Iterator[bytes]:
     return (group for _, group in unpack(lambda finding, _: next(left[finding], None), FINDINGS))
 
 
-def insert(connection: sa.Connection, audit_id: str, pages: Sequence[Page]) -> None:
-    """Store the groups of an audit that `audits.finish` has found in this transaction."""
+def insert(
+    connection: sa.Connection, audit_id: str, pages: Sequence[Page], listing: Listing = "groups"
+) -> None:
+    """Store the pages of an audit that `audits.finish` has found in this transaction."""
     if pages:
         rows = [{"audit_id": audit_id, **page._asdict()} for page in pages]
-        connection.execute(group_pages.insert(), rows)
+        connection.execute(_TABLES[listing].insert(), rows)
 
 
-def _pages(project: str, audit_id: str) -> sa.Select[Any, Any, Any]:
-    columns = group_pages.c
+def _pages(project: str, audit_id: str, listing: Listing) -> sa.Select[Any, Any, Any]:
+    columns = _TABLES[listing].c
     query = sa.select(columns.finding, columns.last_position, columns.lines)
     query = query.where(columns.audit_id == audit_id, owned_by(project, audits, columns.audit_id))
     return query.order_by(columns.last_position)
 
 
 def page_with(
-    connection: sa.Connection, project: str, audit_id: str, finding: str, position: int
+    connection: sa.Connection,
+    project: str,
+    audit_id: str,
+    finding: str,
+    position: int,
+    listing: Listing = "groups",
 ) -> Page | None:
     """The first page of this finding that reaches `position`."""
-    query = _pages(project, audit_id).where(
-        group_pages.c.finding == finding, group_pages.c.last_position >= position
+    columns = _TABLES[listing].c
+    query = _pages(project, audit_id, listing).where(
+        columns.finding == finding, columns.last_position >= position
     )
     row = connection.execute(query.limit(1)).first()
     return Page(*row) if row else None
 
 
-def all_pages(connection: sa.Connection, project: str, audit_id: str) -> list[Page]:
-    return [Page(*row) for row in connection.execute(_pages(project, audit_id))]
+def all_pages(
+    connection: sa.Connection, project: str, audit_id: str, listing: Listing = "groups"
+) -> list[Page]:
+    return [Page(*row) for row in connection.execute(_pages(project, audit_id, listing))]

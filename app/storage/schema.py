@@ -86,13 +86,16 @@ results = sa.Table(
     sa.Column("result", sa.Text, nullable=False),
 )
 
-group_pages = sa.Table(
-    "group_pages",
-    metadata,
-    _audit_id(primary_key=True),
-    sa.Column("finding", sa.Text, primary_key=True),
-    sa.Column("last_position", sa.Integer, primary_key=True),
-    sa.Column("lines", sa.LargeBinary, nullable=False),
+group_pages, slice_pages = (
+    sa.Table(
+        name,
+        metadata,
+        _audit_id(primary_key=True),
+        sa.Column("finding", sa.Text, primary_key=True),
+        sa.Column("last_position", sa.Integer, primary_key=True),
+        sa.Column("lines", sa.LargeBinary, nullable=False),
+    )
+    for name in ("group_pages", "slice_pages")
 )
 
 chain = sa.Table(

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result import DataSummary, GroupResult, Result
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
+from bop_audit.schemas.result_decision import Action, Slice
 from bop_audit.schemas.spec import ModelRef, Spec
 
 Status = Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"], OPEN_ENUM]
@@ -111,6 +112,8 @@ class Headline(Section):
     """Whether the verdict's bounds keep their confidence at any sample size."""
     summary: str
     """What was found, for whom, and what to do next."""
+    action: Action | None = None
+    """The decision's action. Null without a decision."""
     data: DataSummary
     """Who was audited."""
     bop: BenefitHeadline | None
@@ -120,6 +123,8 @@ class Headline(Section):
 class ListedAudit(AuditRecord):
     """An audit without its spec and heavy sections."""
 
+    action: Action | None = None
+    """What to do, from `result.decision`. Null without a decision."""
     result: Headline | None
     """The heart of the result."""
 
@@ -143,11 +148,19 @@ class GroupPage(Page):
     """Lowest gain first."""
 
 
+class SlicePage(Page):
+    """A page of an audit's slices."""
+
+    items: list[Slice]
+    """Violated ones first, and then by gain from the lowest."""
+
+
 def headline(result: Result) -> Headline:
     return Headline(
         verdict=result.verdict,
         guaranteed=result.guaranteed,
         summary=result.summary,
+        action=result.decision.action if result.decision else None,
         data=result.data,
         bop=BenefitHeadline.model_validate(result.bop, from_attributes=True)
         if result.bop

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import orjson
 import sqlalchemy as sa
 
 from app.services import webhooks
@@ -16,6 +17,7 @@ from app.storage import audits, chain, group_pages, job_totals, jobs
 from app.storage.jobs import Lease
 from app.storage.schema import Row
 from bop_audit.analysis.audit import analyse
+from bop_audit.analysis.slices import SLICES_SHOWN
 from bop_audit.errors import TooLarge
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
@@ -37,10 +39,11 @@ class Outcome:
     headline: str | None = None
     result: str | None = None
     pages: Sequence[group_pages.Page] = ()
+    slice_pages: Sequence[group_pages.Page] = ()
 
     def content_hashes(self, tally_file: bytes | None) -> dict[str, str | None]:
         return records.content_hashes(
-            tally_file, self.verdict, self.headline, self.result, self.pages
+            tally_file, self.verdict, self.headline, self.result, self.pages, self.slice_pages
         )
 
 
@@ -53,12 +56,14 @@ def compute(
     if attempt > 1:
         summary = f"{result.summary} {attempts.sentence_about(spec, attempt)}"
         result = result.model_copy(update={"summary": summary})
+    slices = ((each["finding"], orjson.dumps(each)) for each in analysis.slices())
     return Outcome(
         "succeeded",
         verdict=result.verdict,
         headline=headline(result).model_dump_json(),
         result=result.model_dump_json(),
         pages=group_pages.pack(analysis.group_lines()),
+        slice_pages=group_pages.pack(slices, SLICES_SHOWN),
     )
 
 
@@ -145,6 +150,7 @@ def finish(
         headline=outcome.headline,
     )
     group_pages.insert(connection, audit_id, outcome.pages)
+    group_pages.insert(connection, audit_id, outcome.slice_pages, "slices")
     record_hash = chain.append(connection, audit_id, records.finished_entry(row, content_hashes))
     audits.set_record_hash(connection, project, audit_id, record_hash)
     return webhooks.queue_events(context, connection, row, record_hash)

@@ -125,7 +125,13 @@ def _contradictions(members: dict[str, Any], spec: Spec) -> Iterator[tuple[Path,
 def guarantee_missing(spec: Spec) -> Invalid:
     """The refusal of an audit whose bounds lack the guarantee that its policy requires."""
     unlimited = [each.metric.name for each in spec.conditions if each.reach is None]
-    if spec.bounds == "asymptotic":
+    if spec.columns.cluster is not None:
+        pointer = "/columns/cluster"
+        cause = "bounds on clusters have none. Audit people who were drawn one by one"
+    elif spec.columns.weight is not None:
+        pointer = "/columns/weight"
+        cause = "bounds on weighted rows have none. Audit a sample in which all rows count alike"
+    elif spec.bounds == "asymptotic":
         pointer, cause = "/bounds", "`asymptotic` bounds have none: leave `bounds` out"
     elif unlimited:
         pointer = "/metric" if unlimited[0] == spec.metric else "/guards"

@@ -47,19 +47,25 @@ def content_hashes(
     headline: str | None,
     result: str | None,
     pages: Sequence[Page],
+    slice_pages: Sequence[Page],
 ) -> dict[str, str | None]:
     """A hash of each part that erasure removes, or None where the audit lacks that part."""
     outcome = [verdict, headline, result]
-    page_parts = (
+    return {
+        "tally": None if tally_file is None else _hash([tally_file]),
+        "result": None if outcome == [None] * 3 else _hash([orjson.dumps(outcome)]),
+        "groups": _pages_hash(pages),
+        "slices": _pages_hash(slice_pages),
+    }
+
+
+def _pages_hash(pages: Sequence[Page]) -> str | None:
+    parts = (
         part
         for page in sorted(pages, key=lambda page: page.last_position)
         for part in (page.finding.encode(), b"%d" % page.last_position, page.lines)
     )
-    return {
-        "tally": None if tally_file is None else _hash([tally_file]),
-        "result": None if outcome == [None] * 3 else _hash([orjson.dumps(outcome)]),
-        "groups": _hash(page_parts) if pages else None,
-    }
+    return _hash(parts) if pages else None
 
 
 def finished_entry(row: Row, content: dict[str, str | None]) -> dict[str, Any]:

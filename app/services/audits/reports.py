@@ -1,10 +1,10 @@
-"""Stored audits in the forms that people read. Child processes render them."""
+"""Stored audits in the forms that people and serving code read. Child processes render them."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
 
@@ -16,6 +16,7 @@ from app.services.runtime import children
 from bop_audit.report.html import render_html
 from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
+from bop_audit.rollouts import rollout_of
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.spec import Spec
 
@@ -40,14 +41,32 @@ def render_report(
 def _render(
     settings: Settings, project: str, audit_id: str, format: ReportFormat, min_group_size: int
 ) -> str:
+    render = render_html if format == "html" else render_markdown
+    with _opened(settings, project, audit_id) as (audit, groups):
+        return render(audit, groups, min_group_size=min_group_size)
+
+
+@contextmanager
+def _opened(
+    settings: Settings, project: str, audit_id: str
+) -> Iterator[tuple[Audit, Iterator[dict[str, Any]]]]:
     # The child reads the groups itself. Each waiting request would otherwise hold all of them.
     context = Context(settings)
     with closing(context.database):
         row = stored.get_succeeded(context, project, audit_id)
         audit = Audit.model_validate_json(documents.whole_audit(row))
-        render = render_html if format == "html" else render_markdown
-        groups = map(orjson.loads, stored.all_groups(context, row))
-        return render(audit, groups, min_group_size=min_group_size)
+        yield audit, map(orjson.loads, stored.all_groups(context, row))
+
+
+def render_rollout(context: Context, project: str, audit_id: str) -> str:
+    write = partial(_rollout, context.settings, project, audit_id)
+    task = children.Task(write, project, "Writing this rollout", _FIX)
+    return children.run(context.settings, task)
+
+
+def _rollout(settings: Settings, project: str, audit_id: str) -> str:
+    with _opened(settings, project, audit_id) as (audit, groups):
+        return rollout_of(audit, groups).model_dump_json()
 
 
 def export_groups(

@@ -1,15 +1,15 @@
 """Find, list, cancel and erase a project's audits."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from app.queries import AuditQuery, GroupQuery
+from app.queries import AuditQuery, GroupQuery, SliceQuery
 from app.services import documents, webhooks
 from app.services.audits import records
 from app.services.audits.execution import Outcome, finish
@@ -81,12 +81,17 @@ def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, 
 
 
 def _stored_groups(
-    context: Context, project: str, audit_id: str, finding: str | None = None, start: int = 0
+    context: Context,
+    project: str,
+    audit_id: str,
+    finding: str | None = None,
+    start: int = 0,
+    listing: group_pages.Listing = "groups",
 ) -> Iterator[tuple[int, bytes]]:
     def next_page(finding: str, position: int) -> group_pages.Page | None:
         # Each page takes its own connection, so that a slow reader does not keep one busy.
         with context.database.read() as connection:
-            page = group_pages.page_with(connection, project, audit_id, finding, position)
+            page = group_pages.page_with(connection, project, audit_id, finding, position, listing)
             # If the audit is erased while it is read, the list must fail and not just end early.
             if page is None and _require_audit(connection, project, audit_id).erased_at is not None:
                 raise _erased_error()
@@ -101,13 +106,28 @@ def all_groups(context: Context, audit: Row) -> Iterator[bytes]:
 
 def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
     get_succeeded(context, project, audit_id)
-    if query.cursor is not None and not re.fullmatch(r"[0-9]{1,9}", query.cursor):
-        raise documents.bad_cursor()
-    stored = _stored_groups(context, project, audit_id, query.finding, int(query.cursor or 0))
-    groups = list(islice(stored, query.limit + 1))
+    start = documents.position_in(query.cursor)
+    return _page(_stored_groups(context, project, audit_id, query.finding, start), query.limit)
+
+
+def list_slices(context: Context, project: str, audit_id: str, query: SliceQuery) -> dict[str, Any]:
+    """The first slices are in the result, and only the rest in pages."""
+    section = orjson.loads(get_succeeded(context, project, audit_id).result).get("slices")
+    start = documents.position_in(query.cursor)
+    first = [
+        (position, orjson.dumps(each))
+        for position, each in enumerate(section["items"] if section else [])
+        if position >= start and query.finding in (None, each["finding"])
+    ]
+    rest = _stored_groups(context, project, audit_id, query.finding, start, "slices")
+    return _page(itertools.chain(first, rest), query.limit)
+
+
+def _page(lines: Iterator[tuple[int, bytes]], limit: int) -> dict[str, Any]:
+    fetched = list(itertools.islice(lines, limit + 1))
     return {
-        "items": [orjson.Fragment(group) for _, group in groups[: query.limit]],
-        "next_cursor": str(groups[-1][0]) if len(groups) > query.limit else None,
+        "items": [orjson.Fragment(line) for _, line in fetched[:limit]],
+        "next_cursor": str(fetched[-1][0]) if len(fetched) > limit else None,
     }
 
 

@@ -90,7 +90,10 @@ def _audit_faults(
         faults.append("its attempt was renumbered.")
     tally_file = audits.tally_file(connection, row.project, row.id)
     pages = group_pages.all_pages(connection, row.project, row.id)
-    content = records.content_hashes(tally_file, row.verdict, row.headline, row.result, pages)
+    slices = group_pages.all_pages(connection, row.project, row.id, "slices")
+    content = records.content_hashes(
+        tally_file, row.verdict, row.headline, row.result, pages, slices
+    )
     history = chain.entries_of_audit_in_any_project(connection, row.id)
     erased = any(_parse(text).get("event") == "erased" for text in history)
     if row.erased_at is not None and not erased:
@@ -100,12 +103,12 @@ def _audit_faults(
             faults.append(f"its stored {part} does not match the chain.")
     if recompute and not faults and tally_file is not None and row.result is not None:
         report.recomputed += 1
-        faults += _recomputation_faults(row, tally_file, pages)
+        faults += _recomputation_faults(row, tally_file, pages, slices)
     return faults
 
 
 def _recomputation_faults(
-    row: Row, tally_file: bytes, pages: Sequence[group_pages.Page]
+    row: Row, tally_file: bytes, *listings: Sequence[group_pages.Page]
 ) -> list[str]:
     """Compute the result again, by the methods that gave it."""
     method_version = orjson.loads(row.result).get("method_version", 1)
@@ -119,7 +122,9 @@ def _recomputation_faults(
     except Exception as error:  # one audit must not keep the others from being checked
         cause = error.code if isinstance(error, AuditError) else type(error).__name__
         return [f"it cannot be recomputed under version {__version__} ({cause})."]
-    pairs = zip_longest(_figures(row.result, pages), _figures(fresh.result, fresh.pages))
+    pairs = zip_longest(
+        _figures(row.result, *listings), _figures(fresh.result, fresh.pages, fresh.slice_pages)
+    )
     if all(_agree(stored, again) for stored, again in pairs):
         return []
     return [
@@ -128,10 +133,11 @@ def _recomputation_faults(
     ]
 
 
-def _figures(result: str | None, pages: Sequence[group_pages.Page]) -> Iterator[Any]:
-    """The parsed result, and then each of its groups."""
+def _figures(result: str | None, *listings: Sequence[group_pages.Page]) -> Iterator[Any]:
+    """The parsed result, and then each of its groups and further slices."""
     yield orjson.loads(result or "{}")
-    yield from map(orjson.loads, group_pages.groups_in(pages))
+    for pages in listings:
+        yield from map(orjson.loads, group_pages.groups_in(pages))
 
 
 # Prose may be reworded by a later version without any figure changing.

@@ -36,6 +36,7 @@ def _answer(version: Version, audit: Audit) -> dict[str, object]:
         "lower": bop.lower if bop else None,
         "upper": bop.upper if bop else None,
         "guaranteed": None if verdict is None else str(bool(audit.result.guaranteed)).lower(),
+        "action": audit.result.decision.action if audit.result.decision else None,
         "verdict": verdict or "none",
     }
 

@@ -56,6 +56,7 @@ def test_a_certified_version_gets_the_alias_and_a_violated_one_does_not(registry
         assert registry.tags_when(bad, "succeeded")["verdict"] == "violated"
 
         audit = service.get(f"/v1/audits/{tags['audit_id']}").json()
+        assert tags["action"] == "release"
         assert (tags["verdict"], tags["version"], registry.alias("credit")) == (
             "certified",
             "1",

@@ -157,6 +157,17 @@ def test_a_required_guarantee_refuses_exactly_the_audits_that_lack_one(serve):
     assert seen == {None, "policy_conflict"}
 
 
+def test_a_required_guarantee_names_weights_and_clusters_as_the_cause(serve):
+    client = serve(policies=GUARANTEED)
+    table = b"g,label,generic,personalized,w\n" + b"a,1,0,1,2\na,0,0,0,3\n" * 5
+    for role, words in (("weight", "weighted rows"), ("cluster", "clusters")):
+        problem = upload(client, table, groups=["g"], policy="p", columns={role: "w"}).json()
+        assert (problem["errors"][0]["pointer"], words in problem["detail"]) == (
+            f"/columns/{role}",
+            True,
+        )
+
+
 def test_a_required_guarantee_refuses_a_tally_that_would_get_students_bounds(serve, tmp_path):
     client, spec = serve(policies=GUARANTEED), {**RICH_SPEC, "max_difference": 100, "policy": "p"}
     old_tally = RELEASES / "0.1.0" / "rich.tally"

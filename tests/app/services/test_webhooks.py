@@ -71,7 +71,7 @@ def test_an_event_arrives_signed_after_two_failures(serve, database_url, receive
     assert (event["type"], event["timestamp"]) == ("audit.succeeded", audit["finished_at"])
     data = ListedAudit.model_validate(event["data"], extra="forbid")
     assert (data.id, data.record_hash) == (audit["id"], audit["record_hash"])
-    assert data.result.verdict == "certified"
+    assert (data.result.verdict, data.action) == ("certified", "release")
 
 
 def test_a_delivery_that_ran_out_can_be_sent_again(serve, database_url, receiver):
