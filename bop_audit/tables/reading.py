@@ -21,6 +21,8 @@ from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import find_rows, reduce_table
 from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error
+from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
+from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.detection import head_of, open_table, unpack
 from bop_audit.tables.formats.json_tables import open_document
 from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax
@@ -178,6 +180,12 @@ def opened(
             open_part = partial(_opened_part, limits=limits)
             with open_joined(source, shape, join_on, limits, open_part) as table:
                 yield table, None
+        elif isinstance(source, Arriving):
+            yield open_delimited(ArrivingText(source), shape), None
+            # Only the whole file shows its last row, and that it is nothing but plain CSV.
+            whole = open_table(source.path, shape, limits, scratch)
+            if not (whole.format == "csv" and whole.text and whole.text.path == source.path):
+                raise not_readable_yet()
         elif isinstance(source, Tally):
             check_size(source, limits)
             yield narrowed(source, shape), compression

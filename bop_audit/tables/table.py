@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import polars as pl
@@ -26,6 +27,8 @@ class Batch:
 
 
 class Text(Protocol):
+    path: Path
+
     @property
     def encoding(self) -> str: ...
 

@@ -43,6 +43,7 @@ class Text:
         with self.path.open("rb") as file:
             while position < self.size:
                 for length in (size or BLOCK_BYTES, LONGEST_LINE):
+                    self._wait_for(position + length)
                     file.seek(position)
                     block = file.read(min(length, self.size - position))
                     if position + length >= self.size:
@@ -61,6 +62,9 @@ class Text:
                 if position == self.size:
                     block = block.removesuffix(b"\x1a")  # left by joining files with DOS's `copy`
                 yield self.to_utf8(block), position / self.size
+
+    def _wait_for(self, size: int) -> None:
+        """Return once `self.size` is above this, or is final."""
 
     def to_utf8(self, data: bytes) -> bytes:
         if data.isascii():
