@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bop_audit.analysis.wording import DOWN, UP, amount, counted, listed, percent, short
+from bop_audit.analysis.wording import DOWN, UP, amount, counted, group_name, listed, percent, short
 from bop_audit.report.figures import Measure
 from bop_audit.report.selection import Selection
 from bop_audit.schemas.result import Result
@@ -67,19 +67,23 @@ def ruling(spec: Spec, result: Result, selection: Selection) -> Ruling | None:
         steps.append("Ask whether the attributes are worth collecting from people at all.")
     if decision.fallback_groups and result.verdict == "certified":
         steps[:2] = ["Keep the mixed release as it is, and keep watch with a monitor."]
-    if _has_failed_slice(result):
+    if _failed_levels(spec, result):
         steps.append(
             "Look into the slice that falls short: the choice of model takes no account of it."
         )
-    measure = Measure.of(spec.condition)
-    shown = [*_shown(spec, result, decision, measure), *_about_attributes(result)]
+    shown = [*_shown(spec, result, decision, selection), *_about_attributes(result)]
     nothing = ["Nothing yet: the data are too few to tell a gain from a loss."]
     not_shown = [*_not_shown(spec, result, decision, selection)]
     return Ruling(tone, headline, shown or nothing, not_shown, steps)
 
 
-def _has_failed_slice(result: Result) -> bool:
-    return bool(result.slices and any(each.verdict == "violated" for each in result.slices.levels))
+def _failed_levels(spec: Spec, result: Result) -> list[list[str]]:
+    """The columns along which a slice falls short, unless a group that falls short explains it."""
+    levels = result.slices.levels if result.slices else []
+    failed = [each.attributes for each in levels if each.verdict == "violated"]
+    if result.bop and result.bop.verdict == "violated":
+        failed = [columns for columns in failed if not {*columns} <= {*spec.attributes}]
+    return sorted(failed, key=len)
 
 
 def _passing(spec: Spec) -> str:
@@ -92,8 +96,9 @@ def _passing(spec: Spec) -> str:
     return f"gain more than {amount(required, metric)}" if required else "benefit"
 
 
-def _shown(spec: Spec, result: Result, decision: Decision, measure: Measure) -> Iterator[str]:
-    metric, overall = measure.metric, decision.overall
+def _shown(spec: Spec, result: Result, decision: Decision, selection: Selection) -> Iterator[str]:
+    measure, overall = Measure.of(spec.condition), decision.overall
+    metric = measure.metric
     if decision.action in ("release", "release_in_part"):
         limit = "is at most" if result.guaranteed else "is meant to be at most"
         yield (
@@ -105,7 +110,9 @@ def _shown(spec: Spec, result: Result, decision: Decision, measure: Measure) -> 
         sections = [each for each in (result.bop, *result.guards) if each]
         harmful = any(each.verdict == "violated" and each.required_gain <= 0 for each in sections)
         outcome = "be harmed by the personalized model" if harmful else "gain less than is required"
-        yield f"At least one group is shown to {outcome}."
+        named = [line.group for line in selection.shown if line.finding == "violated"]
+        such = f": {group_name(named[0])}" if named and not result.guards else ""
+        yield f"At least one group is shown to {outcome}{such}."
     if overall.lower is not None and overall.upper is not None:
         least, most = (
             amount(abs(overall.lower), metric, DOWN),
@@ -126,10 +133,7 @@ def _shown(spec: Spec, result: Result, decision: Decision, measure: Measure) -> 
             yield f"{subject} improve the {measure.name} by at least {least}."
     elif decision.negligible:
         yield "Over everyone, personalizing buys too little to be worthwhile."
-    if result.slices and _has_failed_slice(result):
-        levels = sorted(
-            (e.attributes for e in result.slices.levels if e.verdict == "violated"), key=len
-        )
+    if levels := _failed_levels(spec, result):
         yield (
             f"Sorted by {listed([short(name) for name in levels[0]])}, some people are shown to "
             "fall short of the requirement."
@@ -149,8 +153,10 @@ def _about_attributes(result: Result) -> Iterator[str]:
 def _not_shown(
     spec: Spec, result: Result, decision: Decision, selection: Selection
 ) -> Iterator[str]:
-    if decision.action != "release" and result.verdict != "certified":
-        others = "the other groups" if decision.action == "release_in_part" else "any group"
+    undecided = selection.gets["generic"].groups - selection.large.findings["violated"]
+    if result.verdict == "inconclusive" or (result.verdict == "violated" and undecided):
+        is_alone = result.verdict == "inconclusive" and decision.action != "release_in_part"
+        others = "any group" if is_alone else "the other groups"
         yield (
             f"That {others} would {_passing(spec)}. Keeping the generic model is the cautious "
             "choice for them, and by itself no proof of harm."
