@@ -59,9 +59,18 @@ class SliceQuery(PageQuery):
     """Only slices with this finding."""
 
 
+class MonitorQuery(PageQuery):
+    model: str | None = None
+    """Only monitors of the model with this name."""
+    verdict: Verdict | None = None
+    """Only monitors that have this verdict now."""
+
+
 class DeliveryQuery(PageQuery):
     audit_id: str | None = Field(None, pattern=ID_PATTERN)
     """Only events about this audit."""
+    monitor: str | None = Field(None, pattern=r"^[!-~]{1,128}$")
+    """Only events about the monitor with this name."""
     status: DeliveryStatus | None = None
     """Only deliveries in this state."""
 

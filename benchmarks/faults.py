@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -26,7 +26,7 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
-from app.services.audits.verification import verify
+from app.services.verification import verify
 from app.storage import schema
 from benchmarks import neighbours
 from tests.postgres import Postgres, free_port
@@ -38,12 +38,12 @@ KILL_EVERY_SECONDS = (1.5, 4.0)
 
 
 class Fleet:
-    """Two API processes and two workers, each started again as soon as it is dead."""
+    """Two API processes and some workers, each started again as soon as it is dead."""
 
-    def __init__(self, postgres: Postgres | None, **settings: Any) -> None:
+    def __init__(self, postgres: Postgres | None, workers: int = 2, **settings: Any) -> None:
         self.ports = [free_port(), free_port()]
         self.commands = [["serve", "--no-worker", "--port", str(port)] for port in self.ports]
-        self.commands += [["worker"], ["worker"]]
+        self.commands += [["worker"]] * workers
         self.postgres, self.env = postgres, environment(**settings)
         self.children = [self._start(command) for command in self.commands]
         self.harm: Counter[str] = Counter()
@@ -59,7 +59,8 @@ class Fleet:
                 self.children[index] = self._start(self.commands[index])
 
     def strike(self, chance: random.Random) -> None:
-        blows = ["workers", "API processes", "children", "fork servers"]
+        blows = ["workers"] * (["worker"] in self.commands)
+        blows += ["API processes", "children", "fork servers"]
         blows += ["database"] * bool(self.postgres)
         blow = blows[self.harm.total() % len(blows)]
         self._note_descendants()
@@ -120,7 +121,9 @@ def submit(ports: list[int], number: int, answered: threading.Event) -> tuple[st
     raise TimeoutError(f"audit {number} was never accepted")
 
 
-def submit_under_fire(fleet: Fleet, audits: int, seed: int) -> list[tuple[str, int]]:
+def submit_under_fire(
+    fleet: Fleet, audits: int, seed: int, submit: Callable[..., tuple[str, int]] = submit
+) -> list[tuple[str, int]]:
     chance, answered = random.Random(seed), threading.Event()
     with ThreadPoolExecutor(CLIENTS) as pool:
         futures = [pool.submit(submit, fleet.ports, n, answered) for n in range(audits)]
@@ -148,7 +151,7 @@ def find_faults(url: str, ids: list[str], fleet: Fleet) -> tuple[list[str], floa
             rows = connection.execute(
                 sa.select(schema.audits, schema.results.c.result).outerjoin(schema.results)
             ).all()
-            chained = list(connection.scalars(sa.select(schema.chain.c.audit_id)))
+            chained = list(connection.scalars(sa.select(schema.chain.c.subject_id)))
         faults = verify(context, recompute=True).faults
     if not sorted(ids) == sorted(row.id for row in rows) == sorted(chained):
         faults.append(f"{len(ids)} were accepted, {len(rows)} stored and {len(chained)} chained")

@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from app.api import audits, calculators, mlflow, operations, policies, reports, webhooks
+from app.api import audits, calculators, mlflow, monitors, operations, policies, reports, webhooks
 from app.api.intake import Intake
 from app.api.locations import PublicLocations
 from app.api.observation import Observe
@@ -19,7 +19,8 @@ from bop_audit.version import __version__
 _DESCRIPTION = """Does every group benefit from a personalized model, and can this much data tell?
 
 Post labels, a generic and a personalized model's predictions, and each person's groups to
-`/v1/audits`. Gate a release on `result.verdict` being `certified`.
+`/v1/audits`. Gate a release on `result.verdict` being `certified`. After release, send each
+new batch of cases to a monitor, at `/v1/monitors`.
 
 Later releases may add fields to replies, and values to any enum in a reply. Ignore a field that
 you do not know, and never take a value that you do not know for a pass.
@@ -45,7 +46,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.renderer = Renderer()
     app.state.probes = Probes(context, registry)
 
-    for module in (audits, reports, calculators, policies, mlflow, webhooks):
+    for module in (audits, reports, monitors, calculators, policies, mlflow, webhooks):
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)

@@ -21,9 +21,12 @@ from bop_audit.schemas.input_limits import MIB
 _WORKBOOK_START = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024  # room for a form's boundaries and the headers of its parts
 _TABLE_PARTS = ("file", "generic", "personalized")
-_HOW_TO_SEND = (
-    'Send the parts `spec` and `file`: curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\''
-)
+# By whether the form has a spec. A monitor's batch has none.
+_HOW_TO_SEND = {
+    True: "Send the parts `spec` and `file`: "
+    'curl -F file=@audit.csv -F \'spec={"groups":["sex"]}\'',
+    False: "Send the part `file`, and no spec, which is the monitor's: curl -F file=@batch.csv",
+}
 
 
 async def _blocks(
@@ -66,9 +69,11 @@ async def small_body(request: Request, settings: Settings) -> bytes:
     return b"".join([b async for b in _blocks(request, limit, error, settings)])
 
 
-async def receive(request: Request, settings: Settings, folder: Path) -> Upload:
+async def receive(
+    request: Request, settings: Settings, folder: Path, *, with_spec: bool = True
+) -> Upload:
     media_type, options = parse_options_header(request.headers.get("content-type", ""))
-    media_type = media_type.lower()
+    media_type, how = media_type.lower(), _HOW_TO_SEND[with_spec]
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnknownFormat(
             "unsupported_encoding", "Remove Content-Encoding: a gzipped `file` part needs none."
@@ -93,14 +98,14 @@ async def receive(request: Request, settings: Settings, folder: Path) -> Upload:
         if media_type != b"multipart/form-data":
             raise UnknownFormat(
                 "unsupported_media_type",
-                f"Content-Type must be application/json or multipart/form-data. {_HOW_TO_SEND}",
+                f"Content-Type must be application/json or multipart/form-data. {how}",
             )
         try:
-            form = _Form(options.get(b"boundary", b""), create, settings)
+            form = _Form(options.get(b"boundary", b""), create, settings, with_spec)
             limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
             await copy_body(form.write, limit, _too_large_together(settings))
         except FormParserError:
-            raise _broken_form() from None
+            raise _broken_form(how) from None
         spec, models = form.finish()
         return Upload(folder / "file", spec, {name: folder / name for name in models})
 
@@ -109,20 +114,23 @@ def _too_large_together(settings: Settings) -> TooLarge:
     return too_large("The upload, with all its files,", settings.max_upload_bytes)
 
 
-def _broken_form() -> Unparsable:
-    return Unparsable(
-        "malformed_form", f"The multipart body is broken or cut short. {_HOW_TO_SEND}"
-    )
+def _broken_form(how: str) -> Unparsable:
+    return Unparsable("malformed_form", f"The multipart body is broken or cut short. {how}")
 
 
 class _Form:
     """Sends each part that holds a table to a file of its name, and keeps the `spec` part."""
 
     def __init__(
-        self, boundary: bytes, create: Callable[[str], BinaryIO], settings: Settings
+        self,
+        boundary: bytes,
+        create: Callable[[str], BinaryIO],
+        settings: Settings,
+        with_spec: bool,
     ) -> None:
+        self._required, self._how = ["spec"] * with_spec + ["file"], _HOW_TO_SEND[with_spec]
         if not boundary:
-            raise _broken_form()
+            raise _broken_form(self._how)
         self._create, self._settings = create, settings
         self._file: BinaryIO | None = None
         self._table_bytes = 0
@@ -158,11 +166,11 @@ class _Form:
 
     def _check_name(self) -> None:
         name = self._part_name
-        if name not in ("spec", *_TABLE_PARTS) or name in self._parts_seen:
+        if name not in (*self._required, *_TABLE_PARTS) or name in self._parts_seen:
             cause = "comes twice" if name in self._parts_seen else "is unknown"
             raise Invalid(
                 "unexpected_part",
-                f"The part `{name}` {cause}. {_HOW_TO_SEND}. With `join_on`, you may add "
+                f"The part `{name}` {cause}. {self._how}. With `join_on`, you may add "
                 "`generic` and `personalized`.",
             )
         self._parts_seen.add(name)
@@ -192,8 +200,8 @@ class _Form:
         """The spec, and the names of the parts that hold a model's predictions."""
         # A body cut at a line's end would otherwise be audited as if it were whole.
         if not self._ended:
-            raise _broken_form()
-        for name in ("spec", "file"):
+            raise _broken_form(self._how)
+        for name in self._required:
             if name not in self._parts_seen:
-                raise Invalid("missing_part", f"The part `{name}` is missing. {_HOW_TO_SEND}")
+                raise Invalid("missing_part", f"The part `{name}` is missing. {self._how}")
         return bytes(self._spec), sorted(self._parts_seen - {"spec", "file"})

@@ -1,13 +1,14 @@
-"""Take in a submission, within a bound on how many are received and read at once."""
+"""Take in an audit or a batch, within a bound on how many are received and read at once."""
 
 import asyncio
 import math
 import shutil
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
@@ -22,6 +23,7 @@ from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable
 
+T = TypeVar("T")
 _WAIT_FOR_SLOT_SECONDS = 1
 
 
@@ -35,28 +37,36 @@ class Intake:
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
         async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
-            with scratch_folder(self._context.settings) as folder:
-                body = await receive(request, self._context.settings, folder)
-                submit = partial(self._submit, caller, body, key, earlier_use)
-                stop = threading.Event()
-                work = in_thread(submit, stop, self._threads)
-                return await until_sender_leaves(request, work, stop.set)
+            return await self.read(request, partial(self._submit, caller, key, earlier_use))
+
+    async def read(
+        self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
+    ) -> T:
+        """Receive the body, and `use` it for as long as its sender waits. It needs a `slot`."""
+
+        def use_and_delete(body: Upload) -> T:
+            try:
+                return use(body)
+            finally:
+                # Deleting gigabytes is slow, so it is done here and not in the event loop.
+                shutil.rmtree(body.file.parent, ignore_errors=True)
+
+        with scratch_folder(self._context.settings) as folder:
+            body = await receive(request, self._context.settings, folder, with_spec=with_spec)
+            stop = threading.Event()
+            work = in_thread(partial(use_and_delete, body), stop, self._threads)
+            return await until_sender_leaves(request, work, stop.set)
 
     def _submit(
-        self, caller: Caller, body: Upload, key: str | None, earlier_use: Row | None
+        self, caller: Caller, key: str | None, earlier_use: Row | None, body: Upload
     ) -> tuple[str, bool]:
-        settings = self._context.settings
-        try:
-            idempotency_key = None
-            if key:
-                fingerprint = submission.fingerprint(settings, caller.project, body)
-                idempotency_key = IdempotencyKey(key, fingerprint)
-            if idempotency_key and earlier_use:
-                return submission.replay(earlier_use, idempotency_key), True
-            tallied = submission.tally_upload(settings, caller.project, body)
-        finally:
-            # Deleting gigabytes is slow, so it is done in this thread and not in the event loop.
-            shutil.rmtree(body.file.parent, ignore_errors=True)
+        settings, idempotency_key = self._context.settings, None
+        if key:
+            fingerprint = submission.fingerprint(settings, caller.project, body)
+            idempotency_key = IdempotencyKey(key, fingerprint)
+        if idempotency_key and earlier_use:
+            return submission.replay(earlier_use, idempotency_key), True
+        tallied = submission.tally_upload(settings, caller.project, body)
         return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager

@@ -5,20 +5,25 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.schemas.problem import Problem
-from bop_audit.schemas.spec import Spec, Value
+from bop_audit.schemas.spec import Member, Spec, Value
 
 _REF = "#/components/schemas/{model}"
 
 
-class JsonSubmission(Spec):
-    """A spec with its data."""
+class JsonBatch(Member):
+    """A monitor's batch."""
 
     data: dict[str, list[Value | None]] | list[dict[str, Value | None]]
     """The table: an object of equal-length columns, or a list of records."""
 
 
-COUNTS_EXAMPLE = {
+class JsonSubmission(JsonBatch, Spec):
+    """A spec with its data."""
+
+
+COUNTS_EXAMPLE: dict[str, Any] = {
     "groups": ["sex"],
     "columns": {"count": "n"},
     "data": {
@@ -53,7 +58,26 @@ SUBMISSION = {
         },
     },
 }
-_FORM_SUBMISSION = {
+TERMS = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"$ref": _REF.format(model="MonitorTerms")},
+            "example": {"spec": {"groups": ["sex"], "columns": {"count": "n"}}, "horizon": 100},
+        }
+    },
+}
+BATCH = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"$ref": _REF.format(model="JsonBatch")},
+            "example": {"data": COUNTS_EXAMPLE["data"]},
+        },
+        "multipart/form-data": {"schema": {"$ref": _REF.format(model="FormBatch")}},
+    },
+}
+_FORM_SUBMISSION: dict[str, Any] = {
     "title": "FormSubmission",
     "description": "A spec and a file, and with `join_on` the models' own files, in any order.",
     "type": "object",
@@ -79,6 +103,13 @@ _FORM_SUBMISSION = {
         },
     },
 }
+_FORM_BATCH = {
+    "title": "FormBatch",
+    "description": "A monitor's batch as a file, and with `join_on` the models' own files.",
+    "type": "object",
+    "required": ["file"],
+    "properties": {k: v for k, v in _FORM_SUBMISSION["properties"].items() if k != "spec"},
+}
 
 
 def complete_document(app: FastAPI) -> None:
@@ -88,9 +119,11 @@ def complete_document(app: FastAPI) -> None:
         document = generate()
         schemas = document["components"]["schemas"]
         if "FormSubmission" not in schemas:
-            requests = _definitions(JsonSubmission) | _definitions(Spec)
+            requests = (
+                _definitions(JsonSubmission) | _definitions(MonitorTerms) | _definitions(JsonBatch)
+            )
             schemas.update(_definitions(Problem))
-            schemas.update(requests, FormSubmission=_FORM_SUBMISSION)
+            schemas.update(requests, FormSubmission=_FORM_SUBMISSION, FormBatch=_FORM_BATCH)
             _make_groups_optional(schemas)
             schemas["Spec"]["example"] = {"groups": ["sex", "age"]}
         return document
@@ -101,7 +134,8 @@ def complete_document(app: FastAPI) -> None:
 def _make_groups_optional(schemas: dict[str, Any]) -> None:
     """A request may leave `groups` to its policy. The spec in a reply always has them."""
     schemas["AppliedSpec"] = schemas["Spec"] | {"title": "AppliedSpec"}
-    schemas["Audit"]["properties"]["spec"]["$ref"] = _REF.format(model="AppliedSpec")
+    for reply in ("Audit", "Monitor"):
+        schemas[reply]["properties"]["spec"]["$ref"] = _REF.format(model="AppliedSpec")
     for request in (schemas["Spec"], schemas["JsonSubmission"]):
         request["required"] = [name for name in request["required"] if name != "groups"]
         request["description"] += " It needs `groups`, unless its `policy` sets them."

@@ -57,11 +57,15 @@ async def get_report(
     render = partial(reports.render_report, context, caller.project, audit_id, **query.model_dump())
     renderer: Renderer = request.app.state.renderer
     page = await renderer.page(request, caller.project, (audit_id, query.model_dump_json()), render)
+    return page_reply(page, query.format)
+
+
+def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
     headers = {
         "Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'",
         "Referrer-Policy": "no-referrer",
     }
-    return Response(page, headers=headers, media_type=f"text/{query.format}")
+    return Response(page, headers=headers, media_type=f"text/{format}")
 
 
 @router.get("/{id}/rollout", response_model=Rollout, responses=documented(413))

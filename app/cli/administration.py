@@ -69,11 +69,11 @@ def verify(
         str | None, Option(help="A head saved earlier; it must be in the chain.")
     ] = None,
     recompute: Annotated[
-        bool, Option(help="Also compute each result again from its tally.")
+        bool, Option(help="Also compute each audit and batch again from its tally.")
     ] = False,
 ) -> None:
-    """Check every finished audit against the hash chain. Prints the head; exits 1 on a fault."""
-    from app.services.audits import verification
+    """Check audits and monitors against the hash chain. Prints the head; exits 1 on a fault."""
+    from app.services import verification
     from app.services.runtime import health
 
     if head is not None and not re.fullmatch(r"[0-9a-f]{64}", head):

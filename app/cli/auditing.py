@@ -18,9 +18,14 @@ from app.cli.spec_options import (
     GenericPart,
     Groups,
     JoinOn,
+    MaxDifference,
     Metric,
+    Model,
+    ModelVersion,
     PersonalizedPart,
+    Policy,
     Repeats,
+    RequiredGain,
     SpecFile,
     Stratum,
     Subject,
@@ -38,12 +43,12 @@ from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
 
 commands = typer.Typer()
-_EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
+EXIT_CODES = {"certified": 0, "violated": 3, "inconclusive": 4, None: 5}
 Format = Literal["text", "json", "markdown", "html", "rollout"]
 
 
 @contextmanager
-def _on_disk(settings: Settings, *files: Path | None) -> Iterator[list[Path | None]]:
+def on_disk(settings: Settings, *files: Path | None) -> Iterator[list[Path | None]]:
     """A pipe can be read only once, so it is copied first."""
     with ExitStack() as scratch:
         paths = []
@@ -64,12 +69,8 @@ def audit(
     spec_file: SpecFile = None,
     metric: Metric = None,
     threshold: Threshold = None,
-    required_gain: Annotated[
-        float | None, Option(help="What every group must gain; -0.02 tolerates 2 points.")
-    ] = None,
-    max_difference: Annotated[
-        float | None, Option(help="Promise that no person's two losses differ by more.")
-    ] = None,
+    required_gain: RequiredGain = None,
+    max_difference: MaxDifference = None,
     bounds: Annotated[
         Literal["conservative", "asymptotic"] | None,
         Option(help="Asymptotic bounds are the textbook's, with no guarantee."),
@@ -94,9 +95,9 @@ def audit(
     accept_doubt: Annotated[
         list[str] | None, Option(help="Overrule the doubt with this code, on the record.")
     ] = None,
-    policy: Annotated[str | None, Option(help="A policy from the operator's settings.")] = None,
-    model: Annotated[str | None, Option(help="The model's name, kept with the audit.")] = None,
-    model_version: Annotated[str | None, Option(help="The model's version.")] = None,
+    policy: Policy = None,
+    model: Model = None,
+    model_version: ModelVersion = None,
     url: Annotated[str | None, Option(help="Audit on this server, with BOP_API_KEY.")] = None,
     send: Annotated[
         Literal["rows", "tally"], Option(help="With --url: upload the file, or only its tally.")
@@ -111,10 +112,7 @@ def audit(
 
     Exits 0 only for certified; 1 error, 2 usage, 3 violated, 4 inconclusive, 5 no verdict.
     """
-    from bop_audit.client.connection import is_address
-
-    if url is not None and not is_address(url):
-        raise typer.BadParameter("give an address such as https://HOST", param_hint="--url")
+    check_url(url)
     if min_group_size and output not in ("markdown", "html"):
         raise typer.BadParameter(
             "it needs --format markdown or html", param_hint="--min-group-size"
@@ -140,7 +138,7 @@ def audit(
         "policy": policy,
     }
     with (
-        _on_disk(settings, file, generic, personalized) as paths,
+        on_disk(settings, file, generic, personalized) as paths,
         progress_bar("Reading") as progress,
     ):
         path, generic, personalized = paths
@@ -156,7 +154,7 @@ def audit(
             if required and finished.result and finished.result.guaranteed is False:
                 raise guarantee_missing(spec)
         else:
-            with _client(url, timeout) as client:
+            with client_of(url, timeout) as client:
                 finished = client.submit(
                     path,
                     document,
@@ -176,14 +174,21 @@ def audit(
     elif url is None:
         typer.echo(result.report(format=output, min_group_size=min_group_size).encode())
     else:
-        with _client(url, timeout) as client:
+        with client_of(url, timeout) as client:
             report = client.report(finished.id, format=output, min_group_size=min_group_size)
         typer.echo(report.encode())
-    raise typer.Exit(_EXIT_CODES.get(result.verdict, 5))
+    raise typer.Exit(EXIT_CODES.get(result.verdict, 5))
+
+
+def check_url(url: str | None) -> None:
+    from bop_audit.client.connection import is_address
+
+    if url is not None and not is_address(url):
+        raise typer.BadParameter("give an address such as https://HOST", param_hint="--url")
 
 
 @contextmanager
-def _client(url: str, timeout: float) -> Iterator["bop_audit.Client"]:
+def client_of(url: str, timeout: float) -> Iterator["bop_audit.Client"]:
     try:
         with bop_audit.Client(url, timeout=timeout) as client:
             yield client
@@ -257,7 +262,7 @@ def tally(
         total = tally_spark(sources, spec, settings)
     elif parts:
         with (
-            _on_disk(settings, paths[0], generic, personalized) as joined,
+            on_disk(settings, paths[0], generic, personalized) as joined,
             progress_bar("Reading") as progress,
         ):
             total = count_table(Parts(*joined), spec, settings, progress=progress)

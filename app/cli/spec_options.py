@@ -16,6 +16,15 @@ Metric = Annotated[MetricName | None, Option(help="The loss to compare the model
 Threshold = Annotated[
     float | None, Option(help="Read the models' columns as scores, positive from this value up.")
 ]
+RequiredGain = Annotated[
+    float | None, Option(help="What every group must gain; -0.02 tolerates 2 points.")
+]
+MaxDifference = Annotated[
+    float | None, Option(help="Promise that no person's two losses differ by more.")
+]
+Policy = Annotated[str | None, Option(help="A policy from the operator's settings.")]
+Model = Annotated[str | None, Option(help="The model's name, kept on the record.")]
+ModelVersion = Annotated[str | None, Option(help="The model's version.")]
 Calibration = Annotated[
     bool | None, Option("--calibration", help="Also compare probabilities with outcomes.")
 ]
@@ -54,7 +63,7 @@ def spec_document(
         if names is not None:
             flags[member] = [name.strip() for name in names.split(",")]
     columns = _given(
-        {role: flags.pop(role) for role in ("weight", "subject", "cluster", "stratum")}
+        {role: flags.pop(role, None) for role in ("weight", "subject", "cluster", "stratum")}
     )
     tally = tally_in(table, settings) if table else None
     document = (tally.shape.members() if tally else {}) | written | _given(flags)

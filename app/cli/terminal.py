@@ -4,7 +4,7 @@ import math
 import shutil
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -14,9 +14,10 @@ from rich.table import Table
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
-from bop_audit.schemas.result import Result
+from bop_audit.schemas.monitor import Monitor, MonitorGroup
+from bop_audit.schemas.result import GroupResult, Result
 from bop_audit.schemas.result_base import GroupName
-from bop_audit.schemas.result_benefit import Benefit
+from bop_audit.schemas.spec import Spec
 
 _SHOWN = 20
 _SLICES_SHOWN = 5
@@ -43,16 +44,16 @@ def progress_bar(task: str) -> Iterator[Callable[[float], None]]:
 def print_audit(audit: Audit) -> None:
     result = audit.result
     assert result is not None
-    width = shutil.get_terminal_size((100, 24)).columns
-    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    console = _console()
     style = _STYLES.get(result.verdict or "", "bold")
     console.print(f"Verdict: {result.verdict or 'none'}", style=style)
     if result.decision:
         console.print(f"Action: {result.decision.action}", style="bold")
     console.print(inert(result.summary))
     if result.bop:
-        metric = METRICS.get(audit.spec.metric)  # a newer service may know more of them
-        console.print(_group_table(result, result.bop, bool(metric and metric.is_rate)))
+        blocking = result.bop.blocking_groups
+        groups = [*blocking, *(group for group in result.groups if group not in blocking)]
+        console.print(_group_table(groups, result.data.groups, audit.spec))
         if result.guaranteed is not None:
             console.print(f"The bounds are {'' if result.guaranteed else 'not '}guaranteed.")
     for guard in result.guards:
@@ -73,12 +74,7 @@ def print_audit(audit: Audit) -> None:
         for name, value in parity:
             if isinstance(value, float):
                 console.print(f"{name.replace('_', ' ').capitalize()}: {value:.4f}")
-    for doubt in result.doubts:
-        if doubt.detail not in result.summary:
-            state = "Overruled doubt" if doubt.accepted else "Doubt"
-            console.print(f"{state} ({doubt.code}): {inert(doubt.detail)}", style="yellow")
-    for warning in result.warnings:
-        console.print(f"Warning: {inert(warning.detail)}", style="yellow")
+    _print_remarks(console, result)
     if audit.record_hash:
         console.print(f"Stored as audit {audit.id}", style="dim")
 
@@ -87,23 +83,52 @@ def _name(group: GroupName) -> str:
     return inert(", ".join(f"{k}: {'(missing)' if v is None else v}" for k, v in group.items()))
 
 
-def _group_table(result: Result, bop: Benefit, in_points: bool) -> Table:
+def print_monitor(monitor: Monitor) -> None:
+    console = _console()
+    style = _STYLES.get(monitor.verdict or "", "bold")
+    console.print(f"Verdict: {monitor.verdict or 'none'}", style=style)
+    console.print(inert(monitor.summary))
+    if monitor.groups:
+        console.print(_group_table(monitor.groups, monitor.group_count or 0, monitor.spec))
+    for guard in monitor.guards:
+        console.print(f"Guard on {guard.metric}: {guard.verdict}")
+    _print_remarks(console, monitor)
+
+
+def _console() -> Console:
+    width = shutil.get_terminal_size((100, 24)).columns
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def _print_remarks(console: Console, found: Result | Monitor) -> None:
+    for doubt in found.doubts:
+        if doubt.detail not in found.summary:
+            state = "Overruled doubt" if doubt.accepted else "Doubt"
+            console.print(f"{state} ({doubt.code}): {inert(doubt.detail)}", style="yellow")
+    for warning in found.warnings:
+        console.print(f"Warning: {inert(warning.detail)}", style="yellow")
+
+
+def _group_table(groups: Sequence[GroupResult | MonitorGroup], count: int, spec: Spec) -> Table:
+    metric = METRICS.get(spec.metric)  # a newer service may know more of them
+    in_points = bool(metric and metric.is_rate)
+
     def figure(value: float | None, rounding: Callable[[float], int] = round) -> str:
         if value is None:
             return "-"
         return f"{rounding(value * 10_000) / 100:+.2f}" if in_points else f"{value:+.4g}"
 
-    blocking = bop.blocking_groups
-    groups = [*blocking, *(group for group in result.groups if group not in blocking)][:_SHOWN]
+    groups = groups[:_SHOWN]
+    decided = any(getattr(group, "rollout", None) for group in groups)
     notes = ["Gains and bounds are in percentage points."] if in_points else []
-    if (left_out := result.data.groups - len(groups)) > 0:
+    if (left_out := count - len(groups)) > 0:
         notes.append(f"Groups not shown: {left_out:,}.")
     table = Table(box=box.SIMPLE_HEAD, caption=" ".join(notes), caption_justify="left")
     table.add_column("Group", overflow="fold")
     for heading in ("Rows", "Gain", "Lower", "Upper"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Finding", no_wrap=True)
-    if result.decision:
+    if decided:
         table.add_column("Gets", no_wrap=True)
     for group in groups:
         table.add_row(
@@ -112,7 +137,7 @@ def _group_table(result: Result, bop: Benefit, in_points: bool) -> Table:
             figure(group.gain),
             figure(group.lower, math.floor),
             figure(group.upper, math.ceil),
-            group.finding or "not judged",
-            *[group.rollout] * bool(result.decision),
+            (group.finding or "not judged") + ", alarm" * bool(getattr(group, "alarm_number", 0)),
+            *[getattr(group, "rollout", None)] * decided,
         )
     return table

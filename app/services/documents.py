@@ -1,4 +1,4 @@
-"""Stored audits as JSON. Stored text is passed through, so replies match the hashed bytes."""
+"""Stored records as JSON. Stored text is passed through, so replies match the hashed bytes."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,7 @@ import orjson
 
 from app.storage.schema import Row
 from bop_audit.errors import Invalid
+from bop_audit.schemas.monitor import Standing
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -61,9 +62,42 @@ def whole_audit(row: Row) -> bytes:
     )
 
 
-def page(items: list[dict[str, Any]], fetched: list[Row]) -> dict[str, Any]:
+def monitor(row: Row) -> dict[str, Any]:
+    status = "erased" if row.erased_at else "closed" if row.closed_at else "open"
+    moments = ("created_at", "updated_at", "closed_at", "erased_at")
+    if row.standing is None:
+        summary = "This monitor was erased. Only its terms and its record remain."
+        standing = Standing(batches=row.batches, summary=summary).model_dump()
+    else:
+        standing = orjson.loads(row.standing)
+    return {
+        "name": row.name,
+        "status": status,
+        "project": row.project,
+        **{name: timestamp(getattr(row, name)) for name in moments},
+        "spec": orjson.loads(row.spec),
+        "horizon": row.horizon,
+        "attempt": row.attempt,
+        "submitted_by": row.submitted_by,
+        "record_hash": row.record_hash,
+        **standing,
+    }
+
+
+def batch(row: Row) -> dict[str, Any]:
+    return {
+        "batch": row.batch,
+        "number": row.number,
+        "created_at": timestamp(row.created_at),
+        "submitted_by": row.submitted_by,
+        **orjson.loads(row.outcome),
+        "record_hash": row.record_hash,
+    }
+
+
+def page(items: list[dict[str, Any]], fetched: list[Row], key: str = "id") -> dict[str, Any]:
     """One page of a list. Callers fetch one row more than they show, to learn if more follow."""
-    return {"items": items, "next_cursor": items[-1]["id"] if len(fetched) > len(items) else None}
+    return {"items": items, "next_cursor": items[-1][key] if len(fetched) > len(items) else None}
 
 
 def position_in(cursor: str | None) -> int:

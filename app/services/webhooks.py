@@ -1,4 +1,4 @@
-"""Tell each project's receivers when an audit finishes.
+"""Tell each project's receivers when an audit finishes, or a monitor has news.
 
 An event may be sent more than once. It keeps its id, so that a receiver can ignore a repeat.
 """
@@ -24,36 +24,34 @@ from bop_audit.errors import NotFound
 _LONGEST_PAUSE_SECONDS = 3600
 
 
-def queue_events(context: Context, connection: sa.Connection, audit: Row, record_hash: str) -> int:
-    receivers = context.settings.project(audit.project).webhooks
-    if not receivers or audit.status == "cancelled":
-        return 0
-    event = f"audit.{audit.status}"
-    payload = {
-        "type": event,
-        "timestamp": documents.timestamp(audit.finished_at),
-        "data": documents.listed_audit(audit) | {"record_hash": record_hash},
-    }
-    values = {
-        "audit_id": audit.id,
-        "event": event,
-        "payload": orjson.dumps(payload).decode(),
-    }
+def queue_event(
+    context: Context,
+    connection: sa.Connection,
+    project: str,
+    event: str,
+    at: int,
+    data: dict[str, Any],
+    *,
+    audit_id: str | None = None,
+    monitor: str | None = None,
+) -> int:
+    """Add an event for each receiver to the caller's transaction, and return their number."""
+    receivers = context.settings.project(project).webhooks
+    payload = {"type": event, "timestamp": documents.timestamp(at), "data": data}
     for receiver in receivers:
         delivery_id = f"msg_{uuid.uuid4().hex}"
-        deliveries.insert(
-            connection,
-            audit.project,
-            {**values, "id": delivery_id, "receiver": receiver},
-            context.settings.webhook_give_up_seconds,
-        )
-        jobs.enqueue(connection, "webhook", delivery_id, audit.project)
+        values = {"id": delivery_id, "receiver": receiver, "audit_id": audit_id, "monitor": monitor}
+        values |= {"event": event, "payload": orjson.dumps(payload).decode()}
+        deliveries.insert(connection, project, values, context.settings.webhook_give_up_seconds)
+        jobs.enqueue(connection, "webhook", delivery_id, project)
     return len(receivers)
 
 
-def forget_events(connection: sa.Connection, project: str, audit_id: str) -> None:
-    """Delete an erased audit's deliveries, because their payloads repeat its result's headline."""
-    for delivery_id in deliveries.ids_of_audit(connection, project, audit_id):
+def forget_events(
+    connection: sa.Connection, project: str, audit_id: str | None = None, monitor: str | None = None
+) -> None:
+    """Delete the deliveries about what is erased, because their payloads repeat its figures."""
+    for delivery_id in deliveries.ids_about(connection, project, audit_id, monitor):
         jobs.withdraw(connection, project, "webhook", delivery_id)
         deliveries.delete(connection, project, delivery_id)
 
@@ -127,7 +125,8 @@ def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[
     return [
         {
             "id": row.id,
-            "audit_id": row.audit_id,
+            "audit_id": row.audit_id or "",  # programs written for 0.1.0 expect text
+            "monitor": row.monitor,
             "receiver": row.receiver,
             "event": row.event,
             "status": row.status,
@@ -152,6 +151,7 @@ def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dic
             connection,
             project,
             audit_id=query.audit_id,
+            monitor=query.monitor,
             status=query.status,
             older_than=last,
             limit=query.limit + 1,

@@ -41,17 +41,19 @@ def lock_attempts(
     model_name: str | None,
     model_version: str | None,
     policy: str | None,
+    table: sa.Table = audits,
 ) -> int:
     """The last attempt for this model, version and policy, or 0. None matches only None.
 
+    Monitors are numbered the same way, in their own `table`.
     No other transaction gets an answer to the same question until this one has ended.
     """
     hold(connection, Lock.ATTEMPTS, orjson.dumps([project, model_name, model_version, policy]))
-    query = sa.select(sa.func.max(audits.c.attempt)).where(
-        audits.c.project == project,
-        audits.c.model_name == model_name,
-        audits.c.model_version == model_version,
-        audits.c.policy == policy,
+    query = sa.select(sa.func.max(table.c.attempt)).where(
+        table.c.project == project,
+        table.c.model_name == model_name,
+        table.c.model_version == model_version,
+        table.c.policy == policy,
     )
     return connection.scalar(query) or 0
 

@@ -40,6 +40,10 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
 
 
+def now(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(Now())).scalar_one()
+
+
 def from_now(seconds: float) -> sa.ColumnElement[int]:
     return Now() + round(seconds * 1000)
 
@@ -48,6 +52,7 @@ class Lock(IntEnum):
     MIGRATION = 0x626F7001
     CHAIN = 0x626F7002
     ATTEMPTS = 0x626F7003
+    MONITOR = 0x626F7004
 
 
 def hold(connection: sa.Connection, lock: Lock, subject: bytes = b"") -> None:

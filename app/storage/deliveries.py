@@ -21,7 +21,10 @@ def _pending(give_up_seconds: float) -> dict[str, Any]:
 
 
 def insert(
-    connection: sa.Connection, project: str, values: Mapping[str, str], give_up_seconds: float
+    connection: sa.Connection,
+    project: str,
+    values: Mapping[str, str | None],
+    give_up_seconds: float,
 ) -> None:
     statement = deliveries.insert().values(created_at=Now(), **_pending(give_up_seconds))
     connection.execute(statement, {**values, "project": project})
@@ -47,21 +50,28 @@ def newest(
     *,
     limit: int,
     audit_id: str | None = None,
+    monitor: str | None = None,
     status: str | None = None,
     older_than: Row | None = None,
 ) -> list[Row]:
     """The project's deliveries, newest first. `older_than` is the last one of the page before."""
-    filters = {deliveries.c.audit_id: audit_id, deliveries.c.status: status}
+    filters = {
+        deliveries.c.audit_id: audit_id,
+        deliveries.c.monitor: monitor,
+        deliveries.c.status: status,
+    }
     query = deliveries.select().where(deliveries.c.project == project, *optional_filters(filters))
     if older_than is not None:
         query = query.where(deliveries.c.serial < older_than.serial)
     return list(connection.execute(query.order_by(deliveries.c.serial.desc()).limit(limit)))
 
 
-def ids_of_audit(connection: sa.Connection, project: str, audit_id: str) -> list[str]:
-    query = sa.select(deliveries.c.id).where(
-        deliveries.c.project == project, deliveries.c.audit_id == audit_id
-    )
+def ids_about(
+    connection: sa.Connection, project: str, audit_id: str | None = None, monitor: str | None = None
+) -> list[str]:
+    """The deliveries about one audit, or about one monitor."""
+    about = deliveries.c.audit_id == audit_id, deliveries.c.monitor == monitor
+    query = sa.select(deliveries.c.id).where(deliveries.c.project == project, *about)
     return list(connection.scalars(query))
 
 

@@ -98,13 +98,70 @@ group_pages, slice_pages = (
     for name in ("group_pages", "slice_pages")
 )
 
+monitors = sa.Table(
+    "monitors",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("updated_at", sa.BigInteger, nullable=False),
+    sa.Column("closed_at", sa.BigInteger),
+    sa.Column("erased_at", sa.BigInteger),
+    sa.Column("model_name", UserText),
+    sa.Column("model_version", UserText),
+    sa.Column("policy", UserText),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("submitted_by", sa.Text),
+    sa.Column("spec", sa.Text, nullable=False),
+    sa.Column("horizon", sa.Integer, nullable=False),
+    sa.Column("steps", sa.Integer, nullable=False),  # counted batches, and those that left a doubt
+    sa.Column("batches", sa.Integer, nullable=False),
+    sa.Column("record_hash", sa.Text),  # of its latest chain entry
+    sa.Column("verdict", sa.Text),
+    sa.Column("standing", sa.Text),
+    sa.Column("state", sa.LargeBinary),
+    sa.UniqueConstraint("project", "name", name="monitors_one_per_name"),
+    sa.Index("monitors_by_project", "project", "serial"),
+    sa.Index("monitors_by_attempt", "project", "model_name", "model_version", "policy", "attempt"),
+)
+
+monitor_batches = sa.Table(
+    "monitor_batches",
+    metadata,
+    sa.Column("monitor_id", sa.Text, sa.ForeignKey("monitors.id"), primary_key=True),
+    sa.Column("step", sa.Integer, primary_key=True),
+    sa.Column("number", sa.Integer),  # null, like `outcome` and `point`, if it was refused
+    sa.Column("batch", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("submitted_by", sa.Text),
+    sa.Column("record_hash", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text),
+    sa.Column("point", sa.LargeBinary),  # every group's figures after it, for the plots
+    sa.Column("tally", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("monitor_id", "number", name="monitor_batches_one_per_number"),
+    sa.UniqueConstraint("monitor_id", "fingerprint", name="monitor_batches_one_per_content"),
+    sa.Index(
+        "monitor_batches_one_per_id",
+        "monitor_id",
+        "batch",
+        unique=True,
+        sqlite_where=sa.text("number IS NOT NULL"),
+        postgresql_where=sa.text("number IS NOT NULL"),
+    ),
+)
+
 chain = sa.Table(
     "chain",
     metadata,
     sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("audit_id", sa.Text, nullable=False, index=True),
+    sa.Column("subject_id", sa.Text, nullable=False),
     sa.Column("entry", sa.Text, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False, server_default="audit"),
+    sa.Index("chain_by_subject", "subject_id", "position"),
 )
 
 jobs = sa.Table(
@@ -160,7 +217,7 @@ deliveries = sa.Table(
     metadata,
     sa.Column("serial", Serial, primary_key=True),
     sa.Column("id", sa.Text, nullable=False, unique=True),
-    _audit_id(index=True),
+    sa.Column("audit_id", sa.Text, sa.ForeignKey("audits.id"), index=True),
     sa.Column("project", sa.Text, nullable=False),
     sa.Column("receiver", sa.Text, nullable=False),
     sa.Column("event", sa.Text, nullable=False),
@@ -169,7 +226,9 @@ deliveries = sa.Table(
     sa.Column("give_up_at", sa.BigInteger, nullable=False),
     sa.Column("failures", sa.Integer, nullable=False),  # since it was last queued
     sa.Column("payload", sa.Text, nullable=False),
+    sa.Column("monitor", sa.Text),  # its name, for an event that is about no audit
     sa.Index("deliveries_by_project", "project", "serial"),
+    sa.Index("deliveries_by_monitor", "project", "monitor", "serial"),
 )
 
 delivery_attempts = sa.Table(

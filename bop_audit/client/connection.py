@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -100,6 +101,11 @@ class Connection:
 class _Page(BaseModel):
     items: list[dict[str, Any]]
     next_cursor: str | None
+
+
+def segment(name: str) -> str:
+    """A name as one step of a path. Even `..` or an empty one must not lead to another route."""
+    return quote(name, safe="").replace(".", "%2E") or "%20"
 
 
 def is_address(url: str) -> bool:

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, Unpack
-from urllib.parse import quote
 
 import httpx
 
-from bop_audit.client.connection import Connection, parse
-from bop_audit.client.uploads import Send, files_to_send
+from bop_audit.client.connection import Connection, parse, segment
+from bop_audit.client.monitors import MonitorRoutes
+from bop_audit.client.uploads import Send, files_to_send, whole_spec
 from bop_audit.errors import Conflict, Unavailable
 from bop_audit.keywords import SpecKeywords, takes_spec_keywords
 from bop_audit.library import Tally, source_and_spec
@@ -32,7 +32,7 @@ from bop_audit.tables.table import Progress
 _LONGEST_WAIT_SECONDS = 20
 
 
-class Client:
+class Client(MonitorRoutes):
     """A bop-audit service.
 
     `key` is an API key; by default, the variable `BOP_API_KEY`. Each call retries passing failures
@@ -102,7 +102,8 @@ class Client:
         """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
         limits = local_limits(input_limits)
         parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
-        with files_to_send(self._connection, parts, document, send, limits, progress) as files:
+        get_spec = partial(whole_spec, self._connection, document)
+        with files_to_send(parts, get_spec, send, limits, progress) as files:
             deadline = self._connection.deadline()
             reply = self._connection.request(
                 "POST",
@@ -193,16 +194,16 @@ class Client:
         return parse(PolicyList, self._connection.request("GET", "/v1/policies")).items
 
     def deliveries(
-        self, *, audit_id: str | None = None, status: str | None = None
+        self, *, audit_id: str | None = None, monitor: str | None = None, status: str | None = None
     ) -> Iterator[Delivery]:
         """The project's outgoing webhook events, newest first."""
-        filters = {"audit_id": audit_id, "status": status}
+        filters = {"audit_id": audit_id, "monitor": monitor, "status": status}
         items = self._connection.items("/v1/webhooks/deliveries", filters)
         return (parse(Delivery, item) for item in items)
 
     def resend(self, delivery_id: str) -> Delivery:
         """Send a webhook event again, under the same id."""
-        path = f"/v1/webhooks/deliveries/{_segment(delivery_id)}/resend"
+        path = f"/v1/webhooks/deliveries/{segment(delivery_id)}/resend"
         return parse(Delivery, self._connection.request("POST", path))
 
     def check_version(self, registry: str, model: str, model_version: str | int) -> Check:
@@ -255,14 +256,9 @@ def _wait_until(deadline: float) -> str:
     return f"wait={max(int(min(_LONGEST_WAIT_SECONDS, deadline - time.monotonic())), 0)}"
 
 
-def _segment(name: str) -> str:
-    """A name as one step of a path. Even `..` or an empty one must not lead to another route."""
-    return quote(name, safe="").replace(".", "%2E") or "%20"
-
-
 def _path(audit_id: str, *parts: str) -> str:
-    return "/".join(["/v1/audits", _segment(audit_id), *parts])
+    return "/".join(["/v1/audits", segment(audit_id), *parts])
 
 
 def _checks(registry: str) -> str:
-    return f"/v1/integrations/mlflow/{_segment(registry)}/audits"
+    return f"/v1/integrations/mlflow/{segment(registry)}/audits"

@@ -7,6 +7,13 @@ from bop_audit.schemas.audit import Page
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section
 
+Event = Literal[
+    "audit.succeeded",
+    "audit.failed",
+    "monitor.alarm",
+    "monitor.verdict_changed",
+    "monitor.promise_broken",
+]
 DeliveryStatus = Annotated[Literal["pending", "delivered", "failed"], OPEN_ENUM]
 
 
@@ -27,10 +34,12 @@ class Delivery(Section):
     id: str
     """The `webhook-id`, the same in every attempt."""
     audit_id: str
-    """The audit that the event is about."""
+    """The audit that the event is about. Empty for a monitor's event."""
+    monitor: str | None = None
+    """The name of the monitor that the event is about."""
     receiver: str
     """The receiver's name in the operator's settings."""
-    event: Annotated[Literal["audit.succeeded", "audit.failed"], OPEN_ENUM]
+    event: Annotated[Event, OPEN_ENUM]
     """What happened."""
     status: DeliveryStatus
     """`failed` means that the retries ran out."""

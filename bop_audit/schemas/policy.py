@@ -21,7 +21,8 @@ class PolicyRules(Section):
     require_guarantee: bool = False
     """Whether an audit is refused if its bounds would not be guaranteed."""
     max_audits_per_version: int | None = Field(None, gt=0)
-    """How often one version of a model may be audited under this policy. Null is no limit."""
+    """How often one version of a model may be audited under this policy, and how many monitors
+    it may have. Null is no limit."""
 
 
 class Policy(PolicyRules):

@@ -16,9 +16,14 @@ _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxPropert
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 
 
+def _is_ours(owner):
+    return getattr(owner, "__module__", owner.__name__).startswith("bop_audit")
+
+
 def library_names(owner=bop_audit, prefix="bop_audit"):
     """Each exported name, each public member of an exported class, and each of their arguments."""
-    own = (name for name in vars(owner) if not name.startswith(("_", "model_")))
+    owners = [each for each in getattr(owner, "__mro__", [owner]) if _is_ours(each)]
+    own = {name for each in owners for name in vars(each) if not name.startswith(("_", "model_"))}
     for name in getattr(owner, "__all__", own):
         member = getattr(owner, name)
         yield f"{prefix}.{name}"

@@ -10,8 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 from app.services.audits import execution
-from app.services.audits.verification import verify
 from app.services.runtime import leases
+from app.services.verification import verify
 from bop_audit.version import __version__
 from tests.promises.interface import flags_and_settings
 from tests.support import ROOT, bearer, running_service, upload

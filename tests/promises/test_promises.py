@@ -11,11 +11,12 @@ import sqlalchemy as sa
 from alembic import command
 
 from app.services.audits.execution import compute
-from app.services.audits.verification import verify
+from app.services.verification import verify
 from app.storage.database import Database
 from app.storage.migrations import alembic_config
 from bop_audit.report.html import render_html
 from bop_audit.schemas.audit import Audit
+from tests.app.monitoring import open_monitor, send
 from tests.promises.interface import breaking_changes, flags_and_settings
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC, with_more_columns
 from tests.promises.results import differences
@@ -144,6 +145,12 @@ def test_the_comparison_of_results_tells_changes_from_additions(change, places):
     assert [found.partition(":")[0] for found in differences(recorded, today)] == places
 
 
+AN_ATTEMPT = """
+INSERT INTO delivery_attempts (delivery_id, at, error)
+SELECT id, 1, 'before the upgrade' FROM deliveries ORDER BY serial LIMIT 1;
+"""
+
+
 def restore(dump, file, url):
     """On PostgreSQL, the dump's rows go into the schema that its release made there."""
     with closing(sqlite3.connect(file)) as database:
@@ -166,7 +173,8 @@ def restore(dump, file, url):
 
 def test_a_released_database_opens_whole(serve, release, database_url, tmp_path):
     expected = load(release, "expected")
-    restore((release / "database.sql").read_text(), tmp_path / "audits.db", database_url)
+    dump = (release / "database.sql").read_text() + AN_ATTEMPT
+    restore(dump, tmp_path / "audits.db", database_url)
     client = serve(database_url=database_url)
     client.headers.update(expected["key"])
     plain = expected["plain"]
@@ -184,3 +192,9 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     assert list(differences(plain["result"], resumed["result"])) == []
     found = verify(client.context, head=expected["head"], recompute=True)
     assert (found.faults, found.entries, found.recomputed) == ([], 5, 2)
+
+    oldest = client.get("/v1/webhooks/deliveries").json()["items"][-1]
+    assert oldest["attempts"][0]["error"] == "before the upgrade"
+    assert [open_monitor(client).status_code, send(client, 1).status_code] == [201, 201]
+    found = verify(client.context, head=expected["head"], recompute=True)
+    assert (found.faults, found.entries, found.recomputed) == ([], 7, 3)

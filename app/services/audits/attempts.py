@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from app.config.settings import Settings
-from app.storage import audits
+from app.storage import audits, schema
 from bop_audit.errors import Conflict, spec_error
 from bop_audit.schemas.spec import Spec
 
@@ -20,19 +20,25 @@ def require_version(settings: Settings, spec: Spec) -> None:
         )
 
 
-def next_attempt(settings: Settings, connection: sa.Connection, project: str, spec: Spec) -> int:
-    """The number of the audit that this transaction is about to store."""
+def next_attempt(
+    settings: Settings,
+    connection: sa.Connection,
+    project: str,
+    spec: Spec,
+    table: sa.Table = schema.audits,
+) -> int:
+    """The number of the audit, or the monitor, that this transaction is about to store."""
     if spec.model is None and spec.policy is None:
         return 1
     name, version = (spec.model.name, spec.model.version) if spec.model else (None, None)
-    earlier = audits.lock_attempts(connection, project, name, version, spec.policy)
+    earlier = audits.lock_attempts(connection, project, name, version, spec.policy, table)
     most = settings.policy(spec.policy).max_audits_per_version
     if most is not None and earlier >= most:
         raise Conflict(
             "too_many_attempts",
-            f"This version has used up its audits under the policy {spec.policy!r}, which allows "
-            f"{most:,}. Erased and cancelled ones count. Use the earlier result, or audit a new "
-            "version on new rows.",
+            f"This version has used up its {table.name} under the policy {spec.policy!r}, which "
+            f"allows {most:,}. Erased and cancelled ones count. Use the earlier result, or audit a "
+            "new version on new rows.",
         )
     return earlier + 1
 

@@ -15,6 +15,7 @@ from bop_audit.schemas.spec import Spec
 
 Path = tuple[str | int, ...]
 
+HORIZON = "horizon"  # a monitor's term, which `open` may list beside the spec's members
 _ALWAYS_OPEN = ("model", "metadata", "policy")
 _PASS_MARK = ("metric", "required_gain", "confidence", "guards")
 _USUAL_POSITIVE = ("1", "1.0", "true", "yes")
@@ -69,6 +70,11 @@ def is_open(policy: ConfiguredPolicy, name: str) -> bool:
 
 def _sets_a_pass_mark(policy: ConfiguredPolicy) -> bool:
     return any(member in policy.members for member in _PASS_MARK)
+
+
+def closes(policy: ConfiguredPolicy, name: str) -> bool:
+    """Whether the policy forbids a term that came after the first release."""
+    return (policy.strict or _sets_a_pass_mark(policy)) and not is_open(policy, name)
 
 
 def closed_choices(policy: ConfiguredPolicy, document: dict[str, Any]) -> list[Path]:

@@ -8,7 +8,7 @@ from functools import partial
 import orjson
 import sqlalchemy as sa
 
-from app.services import webhooks
+from app.services import documents, webhooks
 from app.services.audits import attempts, records
 from app.services.context import Context
 from app.services.runtime import children
@@ -151,6 +151,12 @@ def finish(
     )
     group_pages.insert(connection, audit_id, outcome.pages)
     group_pages.insert(connection, audit_id, outcome.slice_pages, "slices")
-    record_hash = chain.append(connection, audit_id, records.finished_entry(row, content_hashes))
+    entry = records.finished_entry(row, content_hashes)
+    record_hash = chain.append(connection, "audit", audit_id, entry)
     audits.set_record_hash(connection, project, audit_id, record_hash)
-    return webhooks.queue_events(context, connection, row, record_hash)
+    if outcome.status == "cancelled":
+        return 0
+    event, data = f"audit.{row.status}", documents.listed_audit(row) | {"record_hash": record_hash}
+    return webhooks.queue_event(
+        context, connection, project, event, row.finished_at, data, audit_id=audit_id
+    )

@@ -27,7 +27,7 @@ def check_policies(settings: Settings) -> None:
 def _mistakes(policy: ConfiguredPolicy) -> Iterator[str]:
     known = list(closed_members.member_names())
     for entry in policy.open:
-        if entry not in known:
+        if entry not in (*known, closed_members.HORIZON):
             [nearest] = get_close_matches(entry, known, n=1, cutoff=0)
             yield f"`open` lists `{entry}`, which is not a spec member. Did you mean `{nearest}`?"
     for key in policy.members.keys() - set(known):

@@ -1,11 +1,11 @@
 """What the hash chain says about an audit. Stored chains rely on these exact forms."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
+from app.services.chained import digest
 from app.storage.group_pages import Page
 from app.storage.schema import Row
 
@@ -27,18 +27,9 @@ _KEPT_COLUMNS = (
 )
 
 
-def _hash(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        # Without the lengths, the parts "ab", "c" and "a", "bc" would have the same hash.
-        digest.update(b"%d:" % len(part))
-        digest.update(part)
-    return digest.hexdigest()
-
-
 def record_hash(row: Row) -> str:
     """A hash of the columns that remain after an audit is erased."""
-    return _hash([orjson.dumps([getattr(row, name) for name in _KEPT_COLUMNS])])
+    return digest([orjson.dumps([getattr(row, name) for name in _KEPT_COLUMNS])])
 
 
 def content_hashes(
@@ -52,8 +43,8 @@ def content_hashes(
     """A hash of each part that erasure removes, or None where the audit lacks that part."""
     outcome = [verdict, headline, result]
     return {
-        "tally": None if tally_file is None else _hash([tally_file]),
-        "result": None if outcome == [None] * 3 else _hash([orjson.dumps(outcome)]),
+        "tally": None if tally_file is None else digest([tally_file]),
+        "result": None if outcome == [None] * 3 else digest([orjson.dumps(outcome)]),
         "groups": _pages_hash(pages),
         "slices": _pages_hash(slice_pages),
     }
@@ -65,7 +56,7 @@ def _pages_hash(pages: Sequence[Page]) -> str | None:
         for page in sorted(pages, key=lambda page: page.last_position)
         for part in (page.finding.encode(), b"%d" % page.last_position, page.lines)
     )
-    return _hash(parts) if pages else None
+    return digest(parts) if pages else None
 
 
 def finished_entry(row: Row, content: dict[str, str | None]) -> dict[str, Any]:

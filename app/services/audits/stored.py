@@ -164,4 +164,4 @@ def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
             raise Conflict("not_finished", "This audit has not finished. Cancel it, then erase it.")
         if row := audits.erase(connection, caller.project, audit_id):
             webhooks.forget_events(connection, caller.project, audit_id)
-            chain.append(connection, audit_id, records.erased_entry(row, caller.name))
+            chain.append(connection, "audit", audit_id, records.erased_entry(row, caller.name))

@@ -27,7 +27,7 @@ from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
 
-_SEND_LESS = (
+SEND_LESS = (
     "Leave out the columns that the spec does not use. Then send CSV, Parquet with smaller row "
     "groups, or grouped lines with `columns.count`, or reduce the table where it lives with "
     "`bop-audit tally`."
@@ -39,7 +39,7 @@ class Upload:
     """A spec and its tables. They must be in a scratch folder, since reading writes beside them."""
 
     file: Path
-    spec: bytes | None  # None where `file` is a JSON request, with the spec in it
+    spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
 
 
@@ -61,7 +61,7 @@ class IdempotencyKey:
 def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
     """What must be the same in two requests under one idempotency key."""
     call = partial(_fingerprint, settings, upload)
-    return children.run(settings, children.Task(call, project, "Reading this table", _SEND_LESS))
+    return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
 
 
 def _fingerprint(settings: Settings, upload: Upload) -> str:
@@ -86,7 +86,7 @@ def _digest(file: Path) -> bytes:
 def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission:
     """Check and count the rows, in a child process."""
     call = partial(_tally, settings, project, upload)
-    return children.run(settings, children.Task(call, project, "Reading this table", _SEND_LESS))
+    return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
 
 
 def _tally(settings: Settings, project: str, upload: Upload) -> Submission:

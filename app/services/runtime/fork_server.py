@@ -28,6 +28,8 @@ _MODULES_WITH_TASKS = (
     "app.services.audits.submission",
     "app.services.audits.execution",
     "app.services.audits.reports",
+    "app.services.monitors.batches",
+    "app.services.monitors.reports",
 )
 
 

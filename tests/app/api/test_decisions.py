@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import bop_audit
 from app.cli.main import cli
-from app.services.audits.verification import verify
+from app.services.verification import verify
 from app.storage import schema
 from tests.support import post
 

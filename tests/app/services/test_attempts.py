@@ -4,7 +4,7 @@ from contextlib import closing
 import sqlalchemy as sa
 from alembic import command
 
-from app.services.audits.verification import verify
+from app.services.verification import verify
 from app.storage import schema
 from app.storage.database import Database
 from app.storage.migrations import alembic_config, migrate

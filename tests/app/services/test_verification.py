@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.services.audits import execution, verification
-from app.services.audits.verification import verify
+from app.services.verification import verify
 from tests.app import tasks
 from tests.support import opened, post
 
@@ -32,7 +32,7 @@ def tamper(client, audit, statements):
 
 PARTS = [f"DELETE FROM {t} WHERE audit_id = :id" for t in ("tallies", "results", "group_pages")]
 DELETE = [*PARTS, "DELETE FROM audits WHERE id = :id"]
-UNCHAIN = ["DELETE FROM chain WHERE audit_id = :id"]
+UNCHAIN = ["DELETE FROM chain WHERE subject_id = :id"]
 TAMPERING = {
     "verdict": (["UPDATE audits SET verdict = 'certified' WHERE id = :id"], "stored result"),
     "result": (["UPDATE results SET result = replace(result, 'violated', 'certified')"], "result"),
@@ -45,7 +45,7 @@ TAMPERING = {
         "stored tally",
     ),
     "groups": (["DELETE FROM group_pages WHERE finding = 'violated'"], "stored groups"),
-    "entry": (["UPDATE chain SET entry = 'x' WHERE audit_id = :id"], "entry was edited"),
+    "entry": (["UPDATE chain SET entry = 'x' WHERE subject_id = :id"], "entry was edited"),
     "audit deleted": (DELETE, "audit was deleted"),
     "entry deleted": (UNCHAIN, "neither a chain entry"),
     "both deleted": (DELETE + UNCHAIN, "before it is missing"),

@@ -1,11 +1,12 @@
 """A query made for one project neither sees nor changes the rows of another."""
 
 import inspect
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
-from app.storage import audits, deliveries, group_pages, jobs, registry_checks, schema
+from app.storage import audits, deliveries, group_pages, jobs, monitors, registry_checks, schema
 from tests.support import opened
 
 PAGES = group_pages.pack([("certified", b"{}")])
@@ -27,6 +28,14 @@ def add_rows(connection, project):
     deliveries.update(connection, project, delivery, failures=1)
     deliveries.add_attempt_in_any_project(connection, delivery, 500, "refused")
     jobs.enqueue(connection, "webhook", delivery)
+
+    monitor = {"id": f"{project}-monitor", "name": project, "spec": "{}", "record_hash": "abc"}
+    numbers = ("created_at", "updated_at", "attempt", "horizon", "steps", "batches")
+    monitors.insert(connection, project, monitor | dict.fromkeys(numbers, 1))
+    batch = {"monitor_id": monitor["id"], "step": 1, "number": 1, "created_at": 1, "tally": b""}
+    monitors.insert_batch(
+        connection, batch | dict.fromkeys(("batch", "fingerprint", "record_hash"), "b")
+    )
 
     check = {"registry": "main", "model": "credit", "version": "3", "cause": "request"}
     registry_checks.insert(connection, project, id=f"{project}-check", cause_id=project, **check)
@@ -58,8 +67,13 @@ def test_a_row_is_found_only_by_its_own_project(connection):
         (audits.tally_file, "ours-audit"),
         (group_pages.page_with, "ours-audit", "certified", 0),
         (group_pages.all_pages, "ours-audit"),
+        (monitors.find, "ours"),
+        (monitors.batch_with_id, "ours-monitor", "b"),
+        (monitors.batch_with_content, "ours-monitor", "b"),
+        (partial(monitors.batches, last=1, limit=1), "ours-monitor"),
+        (monitors.points, "ours-monitor", [1]),
         (deliveries.find, "ours-delivery"),
-        (deliveries.ids_of_audit, "ours-audit"),
+        (deliveries.ids_about, "ours-audit"),
         (deliveries.attempts, ["ours-delivery"]),
         (registry_checks.find, "main", "ours-check"),
     ]:
@@ -78,6 +92,8 @@ def test_a_row_is_changed_only_by_its_own_project(connection):
         (deliveries.delete, ["ours-delivery"], {}),
         (registry_checks.update, ["ours-check"], {"status": "failed"}),
         (audits.erase, ["ours-audit"], {}),
+        (monitors.update, ["ours"], {"verdict": "violated"}),
+        (monitors.delete_batches, ["ours-monitor"], {}),
     ]:
         before = every_row(connection)
         for stranger in ("theirs", None):
@@ -144,7 +160,7 @@ def test_the_worker_and_verify_reach_every_project(connection):
     assert sorted(ids(of_version)) == both
 
 
-@pytest.mark.parametrize("module", [audits, deliveries, group_pages, registry_checks])
+@pytest.mark.parametrize("module", [audits, deliveries, group_pages, monitors, registry_checks])
 def test_each_query_requires_a_project_or_says_that_it_does_not(module):
     unscoped = []
     for name, function in inspect.getmembers(module, inspect.isfunction):
@@ -152,7 +168,7 @@ def test_each_query_requires_a_project_or_says_that_it_does_not(module):
             continue
         parameters = inspect.signature(function).parameters
         # An insert has no WHERE clause, and `audited` takes the project from the check it is given.
-        if "connection" in parameters and name not in ("insert", "audited"):
+        if "connection" in parameters and name not in ("insert", "insert_batch", "audited"):
             project = parameters.get("project")
             required = project is not None and project.default is inspect.Parameter.empty
             if not required and not name.endswith("_in_any_project"):

@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 
 from app.services.audits import execution
-from app.services.audits.verification import verify
 from app.services.runtime import leases
+from app.services.verification import verify
 from app.storage import schema
 from app.storage.jobs import LeaseLost
 from app.worker.loop import Worker

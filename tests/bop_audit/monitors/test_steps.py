@@ -9,6 +9,7 @@ from bop_audit.errors import Invalid
 from bop_audit.monitors import state
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import sequential
+from bop_audit.tables.reading import count_table
 from tests.bop_audit.monitors.watching import COUNTED, Watch, counts, scored, table
 
 GOOD, BAD = (70, 10), (10, 70)
@@ -156,6 +157,16 @@ def test_a_row_beyond_the_promise_is_not_counted_and_leaves_a_doubt():
     found = watch.add(good)
     assert (found.verdict, found.batches, found.rows) == ("inconclusive", 2, 400)
     assert [doubt.code for doubt in found.open_doubts] == ["beyond_max_difference"]
+
+
+def test_a_tally_whose_gains_no_rows_could_give_is_refused():
+    watch = Watch(metric="brier")
+    tally = count_table(scored(np.random.default_rng(6), 50), watch.spec, watch.limits)
+    for cells in tally.sections.values():
+        for name in cells.sums.keys() & {"gain", "lowest", "highest"}:
+            cells.sums[name] = cells.sums[name] + 5 * (cells.count if name == "gain" else 1)
+    with pytest.raises(Invalid, match="out of range"):
+        watch.add(tally)
 
 
 def test_the_state_does_not_grow_with_the_batches():

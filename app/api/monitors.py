@@ -1,0 +1,156 @@
+"""Routes that open monitors, add batches to them, and show, close and erase them."""
+
+from functools import partial
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from app.api.auth import Admin, Reader, Service, Writer
+from app.api.bodies import small_body
+from app.api.intake import Intake
+from app.api.openapi import BATCH, TERMS
+from app.api.problems import documented
+from app.api.rendering import Renderer
+from app.api.replies import json_reply
+from app.api.reports import ExportQuery, page_reply
+from app.queries import MonitorQuery, PageQuery
+from app.services import documents
+from app.services.monitors import batches, opening, reports, stored
+from app.storage.schema import Row
+from bop_audit.schemas.monitor import BatchPage, Monitor, MonitorGroupPage, MonitorPage
+
+router = APIRouter(
+    prefix="/v1/monitors", tags=["Monitors"], responses=documented(401, 403, 422, 503)
+)
+_CHARACTERS = "up to 128 letters, digits and `._:@+=-`, starting with a letter or digit."
+Name = Annotated[str, Path(description=f"The monitor's name: {_CHARACTERS}", examples=["triage-3"])]
+BatchId = Annotated[
+    str, Path(description=f"Your id for the batch: {_CHARACTERS}", examples=["2027-W09"])
+]
+
+
+def _reply(monitor: Row, is_new: bool) -> Response:
+    reply = json_reply(documents.monitor(monitor), 201 if is_new else 200)
+    reply.headers["Location"] = f"/v1/monitors/{monitor.name}"
+    return reply
+
+
+@router.put(
+    "/{name}",
+    status_code=201,
+    response_model=Monitor,
+    responses={
+        201: {"description": "The new monitor."},
+        200: {"description": "It exists, with the same terms.", "model": Monitor},
+        **documented(400, 404, 409, 413),
+    },
+    openapi_extra={"requestBody": TERMS},
+)
+async def open_monitor(request: Request, context: Service, caller: Writer, name: Name) -> Response:
+    """Open a monitor, whose bounds and alarm stay valid however often you look."""
+    body = await small_body(request, context.settings)
+    return _reply(*await to_thread.run_sync(opening.open_monitor, context, caller, name, body))
+
+
+@router.post(
+    "/{name}/batches/{batch}",
+    status_code=201,
+    response_model=Monitor,
+    responses={
+        201: {"description": "The monitor, with the batch counted."},
+        200: {"description": "This batch was counted before.", "model": Monitor},
+        **documented(400, 404, 409, 413, 415),
+    },
+    openapi_extra={"requestBody": BATCH},
+)
+async def add_batch(
+    request: Request, context: Service, caller: Writer, name: Name, batch: BatchId
+) -> Response:
+    """Count a batch of new cases. No row is stored, and sending it again adds nothing."""
+    stored.check_name(batch, "batch's id")
+    await to_thread.run_sync(stored.get_kept, context, caller.project, name)
+    intake: Intake = request.app.state.intake
+    add = partial(batches.add_batch, context, caller, name, batch)
+    async with intake.slot(caller.project):
+        return _reply(*await intake.read(request, add, with_spec=False))
+
+
+@router.get("", response_model=MonitorPage)
+def list_monitors(
+    context: Service, caller: Reader, query: Annotated[MonitorQuery, Query()]
+) -> Response:
+    """Your project's monitors, newest first."""
+    return json_reply(stored.list_monitors(context, caller.project, query))
+
+
+@router.get("/{name}", response_model=Monitor, responses=documented(404))
+def get_monitor(context: Service, caller: Reader, name: Name) -> Response:
+    """What all of a monitor's batches show so far."""
+    return json_reply(documents.monitor(stored.get_monitor(context, caller.project, name)))
+
+
+@router.get("/{name}/batches", response_model=BatchPage, responses=documented(404))
+def list_batches(
+    context: Service, caller: Reader, name: Name, query: Annotated[PageQuery, Query()]
+) -> Response:
+    """The batches that were counted, newest first, each with the verdict after it."""
+    return json_reply(stored.list_batches(context, caller.project, name, query))
+
+
+@router.get("/{name}/groups", response_model=MonitorGroupPage, responses=documented(404, 413))
+async def list_monitor_groups(
+    request: Request,
+    context: Service,
+    caller: Reader,
+    name: Name,
+    query: Annotated[PageQuery, Query()],
+) -> Response:
+    """Every group of a monitor, in order of first appearance."""
+    render = partial(reports.render_groups, context, caller.project, name, query)
+    key = await _key(context, caller.project, name), "groups", query.model_dump_json()
+    renderer: Renderer = request.app.state.renderer
+    page = await renderer.page(request, caller.project, key, render)
+    return Response(page, media_type="application/json")
+
+
+@router.get(
+    "/{name}/report",
+    response_class=Response,
+    responses={
+        200: {
+            "description": "The report.",
+            "content": {"text/html": {"schema": {"type": "string"}}},
+        },
+        **documented(404, 413),
+    },
+)
+async def get_monitor_report(
+    request: Request,
+    context: Service,
+    caller: Reader,
+    name: Name,
+    query: Annotated[ExportQuery, Query()],
+) -> Response:
+    """One self-contained page, with each group's gain and bounds over time."""
+    render = partial(reports.render_report, context, caller.project, name, query.min_group_size)
+    key = await _key(context, caller.project, name), "report", query.min_group_size
+    renderer: Renderer = request.app.state.renderer
+    return page_reply(await renderer.page(request, caller.project, key, render), "html")
+
+
+async def _key(context: Service, project: str, name: str) -> str:
+    """A page that is kept is shown only until the monitor changes, and so gets a new hash."""
+    return str((await to_thread.run_sync(stored.get_kept, context, project, name)).record_hash)
+
+
+@router.post("/{name}/close", response_model=Monitor, responses=documented(404))
+def close_monitor(context: Service, caller: Writer, name: Name) -> Response:
+    """Take no more batches, for good. The verdict, history and report stay."""
+    return json_reply(documents.monitor(stored.close_monitor(context, caller, name)))
+
+
+@router.delete("/{name}", status_code=204, responses=documented(404))
+def erase_monitor(context: Service, caller: Admin, name: Name) -> None:
+    """Erase a monitor's batches and figures. Its record stays, with `erased_at`."""
+    stored.erase_monitor(context, caller, name)

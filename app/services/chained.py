@@ -1,0 +1,67 @@
+"""What every kind of record in the hash chain uses, to write its entries and to check them."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from bop_audit.errors import AuditError
+from bop_audit.version import METHOD_VERSION, __version__
+
+# Prose may be reworded by a later version without any figure changing.
+_PROSE_FIELDS = ("summary", "warnings", "detail", "reason", "bootstrap_reason")
+
+
+@dataclass
+class Checked:
+    """What the check of one entry found."""
+
+    faults: list[str] = field(default_factory=list)
+    recomputed: int = 0
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    """Stored chains rely on this exact form."""
+    found = hashlib.sha256()
+    for part in parts:
+        # Without the lengths, the parts "ab", "c" and "a", "bc" would have the same hash.
+        found.update(b"%d:" % len(part))
+        found.update(part)
+    return found.hexdigest()
+
+
+def parse_entry(entry: str) -> dict[str, Any]:
+    """An entry that was tampered with may be anything, and then has no facts."""
+    try:
+        parsed = orjson.loads(entry)
+    except orjson.JSONDecodeError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def newer_method(method_version: int) -> list[str]:
+    fault = (
+        f"it cannot be recomputed, since its method version {method_version} is newer than this "
+        "release's. Upgrade bop-audit."
+    )
+    return [fault] if method_version > METHOD_VERSION else []
+
+
+def not_recomputable(error: Exception) -> str:
+    cause = error.code if isinstance(error, AuditError) else type(error).__name__
+    return f"it cannot be recomputed under version {__version__} ({cause})."
+
+
+def agree(stored: Any, fresh: Any) -> bool:
+    """Whether `fresh` has every figure of `stored`. It may add fields, and round differently."""
+    if isinstance(stored, dict) and isinstance(fresh, dict):
+        return all(agree(stored[key], fresh.get(key)) for key in stored if key not in _PROSE_FIELDS)
+    if isinstance(stored, list) and isinstance(fresh, list):
+        return len(stored) == len(fresh) and all(map(agree, stored, fresh))
+    if isinstance(stored, float) and isinstance(fresh, float):
+        both_absent = math.isnan(stored) and math.isnan(fresh)
+        return both_absent or math.isclose(stored, fresh, rel_tol=1e-6, abs_tol=1e-12)
+    return bool(stored == fresh)

@@ -1,0 +1,1 @@
+"""Open monitors, count their batches exactly once, and show, close, erase and verify them."""

@@ -1,0 +1,216 @@
+"""Count a batch exactly once.
+
+The next state is computed in a child process, with no transaction open. It is committed with its
+batch, chain entry and events only if no other batch came first; otherwise it is computed again.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import sqlalchemy as sa
+
+from app.config.settings import Settings
+from app.services.audits.submission import SEND_LESS, Upload, fingerprint
+from app.services.context import Context
+from app.services.keys import Caller
+from app.services.monitors import computing, events, records, stored
+from app.services.monitors.computing import Computed
+from app.services.runtime import children
+from app.services.runtime.logs import log
+from app.services.runtime.stopping import CHECK_SECONDS, raise_if_stopped
+from app.storage import monitors
+from app.storage.database import now
+from app.storage.schema import Row
+from bop_audit.errors import Conflict, Invalid, Unavailable, data_error, spec_error
+from bop_audit.monitors.refusals import with_rows
+from bop_audit.monitors.steps import BROKEN_PROMISE
+from bop_audit.schemas.monitor import MonitorTerms
+from bop_audit.tables.formats.json_text import split_request
+from bop_audit.tables.joining import Parts
+from bop_audit.tables.reading import count_table
+from bop_audit.tally.file import encode
+
+_MOST_TRIES = 20
+_turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+_finding_a_turn = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Sent:
+    caller: Caller
+    batch_id: str
+    fingerprint: str
+
+
+def add_batch(
+    context: Context, caller: Caller, name: str, batch_id: str, upload: Upload
+) -> tuple[Row, bool]:
+    """The monitor, and whether this request added the batch."""
+    settings, project = context.settings, caller.project
+    sent = _Sent(caller, batch_id, fingerprint(settings, project, upload))
+    with context.database.snapshot() as connection:
+        monitor = stored.require_kept(connection, project, name)
+        if _is_counted(connection, monitor, sent):
+            return monitor, False
+    terms = computing.terms_of(monitor)
+    reading = settings.model_copy(update={"temp_dir": upload.file.parent})
+    count = partial(_count, reading, terms, upload)
+    tally_file = children.run(
+        settings, children.Task(count, project, "Reading this batch", SEND_LESS)
+    )
+    with _turn(monitor.id):
+        for _ in range(_MOST_TRIES):
+            with context.database.snapshot() as connection:
+                monitor = stored.require_kept(connection, project, name, with_state=True)
+                if _is_counted(connection, monitor, sent):
+                    return monitor, False
+            advance = partial(
+                _advance,
+                reading,
+                terms,
+                monitor.attempt,
+                monitor.state,
+                batch_id,
+                tally_file,
+                upload,
+            )
+            task = children.Task(advance, project, "Adding this batch", "Use fewer groups.")
+            computed = children.run(settings, task)
+            if after := _commit(context, monitor, sent, tally_file, computed):
+                if computed.refusal:
+                    raise computed.refusal
+                return after, True
+    raise Unavailable(
+        "monitor_busy", "Other batches kept reaching this monitor first. Send this one again."
+    )
+
+
+@contextmanager
+def _turn(monitor_id: str) -> Iterator[None]:
+    """Within one process, batches wait for each other, so that none is computed in vain."""
+    with _finding_a_turn:
+        turn = _turns.setdefault(monitor_id, threading.Semaphore())
+    while not turn.acquire(timeout=5 * CHECK_SECONDS):
+        raise_if_stopped()
+    try:
+        yield
+    finally:
+        turn.release()
+
+
+def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:
+    """Whether the request is a retry. It raises if the batch can never be counted."""
+    twin = monitors.batch_with_content(connection, monitor.project, monitor.id, sent.fingerprint)
+    if twin and twin.number is None:
+        raise data_error(
+            BROKEN_PROMISE,
+            f"This data was refused before, as the batch {twin.batch}, for a row beyond "
+            "`max_difference`. The monitor keeps that doubt: open a new one to go on.",
+        )
+    if twin and twin.batch == sent.batch_id:
+        return True
+    if monitors.batch_with_id(connection, monitor.project, monitor.id, sent.batch_id):
+        raise Conflict(
+            "batch_id_reused",
+            "A batch with this id and other data was counted already, and cannot be changed. "
+            "Send new cases under a new id.",
+        )
+    if twin:
+        raise Conflict(
+            "duplicate_batch",
+            f"The same data was counted already, as the batch {twin.batch}. If these are other "
+            "cases that happen to be equal, send them together with the next batch.",
+        )
+    if monitor.closed_at is not None:
+        raise Conflict("monitor_closed", "This monitor is closed. Open a new one to go on.")
+    return False
+
+
+def _source(settings: Settings, upload: Upload) -> object:
+    if upload.spec is not None:
+        return Parts(upload.file, **upload.models)
+    others, data = split_request(upload.file.read_bytes(), settings)
+    if others:
+        raise spec_error(
+            "A batch's body has only `data`, since the spec is the monitor's: remove the rest.", ""
+        )
+    return data
+
+
+def _count(settings: Settings, terms: MonitorTerms, upload: Upload) -> bytes:
+    return encode(count_table(_source(settings, upload), terms.spec, settings))
+
+
+def _advance(
+    settings: Settings,
+    terms: MonitorTerms,
+    attempt: int,
+    state: bytes,
+    batch_id: str,
+    tally_file: bytes,
+    upload: Upload,
+) -> Computed:
+    def naming_rows(refusal: Invalid) -> Invalid:
+        return with_rows(refusal, _source(settings, upload), terms.spec, settings)
+
+    try:
+        computed = computing.advance(terms, attempt, state, batch_id, tally_file, settings)
+    except Invalid as error:
+        raise naming_rows(error) from None
+    return replace(computed, refusal=computed.refusal and naming_rows(computed.refusal))
+
+
+def _commit(
+    context: Context, before: Row, sent: _Sent, tally_file: bytes, computed: Computed
+) -> Row | None:
+    """The monitor after the step, or None if it has changed since the step was computed."""
+    batch: dict[str, Any] = {
+        "monitor_id": before.id,
+        "step": before.steps + 1,
+        "number": None if computed.refusal else computed.batches,
+        "batch": sent.batch_id,
+        "fingerprint": sent.fingerprint,
+        "submitted_by": sent.caller.name,
+        "outcome": computed.outcome,
+        "point": computed.point,
+        "tally": tally_file,
+    }
+    # Hashing a large state is slow, so it is done before the transaction takes any lock.
+    hashes = {
+        "batch": records.batch_hash(batch),
+        "standing": records.standing_hash(computed.verdict, computed.standing, computed.state),
+    }
+    with context.database.write() as connection:
+        monitors.lock(connection, before.project, before.name)
+        # A batch, closing and erasure each give the monitor a new hash.
+        if (
+            stored.require(connection, before.project, before.name).record_hash
+            != before.record_hash
+        ):
+            return None
+        at = now(connection)
+        record_hash = records.append(
+            connection, before.id, "batch", at, batches=computed.batches, **hashes
+        )
+        monitors.insert_batch(connection, batch | {"created_at": at, "record_hash": record_hash})
+        after = stored.change(
+            connection,
+            before,
+            updated_at=at,
+            steps=batch["step"],
+            batches=computed.batches,
+            verdict=computed.verdict,
+            standing=computed.standing,
+            state=computed.state,
+            record_hash=record_hash,
+        )
+        event_count = events.queue(context, connection, before, after, sent.batch_id)
+    for _ in range(event_count):
+        context.signals.queued("webhook")
+    log.info("batch_recorded", monitor_id=after.id, step=after.steps, verdict=after.verdict)
+    return after

@@ -1,0 +1,97 @@
+"""Check a monitor against its chain entries, and replay its batches from their tallies."""
+
+from typing import Any
+
+import msgspec
+import orjson
+import sqlalchemy as sa
+
+from app.services.chained import Checked, agree, newer_method, not_recomputable, parse_entry
+from app.services.monitors import computing, records
+from app.storage import chain, monitors
+from app.storage.schema import Row
+from bop_audit.monitors import history, state
+from bop_audit.version import __version__
+
+
+def unaccounted(connection: sa.Connection) -> list[str]:
+    return [
+        f"Monitor {monitor_id} has no chain entry."
+        for monitor_id in monitors.unchained_in_any_project(connection)
+    ]
+
+
+def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
+    """All of a monitor's entries are checked together, when the chain reaches the first."""
+    if link.position != chain.first_position_in_any_project(connection, link.subject_id):
+        return Checked()
+    row = monitors.find_in_any_project(connection, link.subject_id)
+    if row is None:
+        return Checked(["the monitor was deleted."])
+    found = Checked(_faults(connection, row, parse_entry(link.entry)))
+    if recompute and not found.faults and row.erased_at is None:
+        found = Checked(_replay_faults(connection, row), recomputed=row.steps)
+    found.faults = [f"(named {row.name!r}) {fault}" for fault in found.faults]
+    return found
+
+
+def _faults(connection: sa.Connection, row: Row, opening: dict[str, Any]) -> list[str]:
+    faults, steps, latest, last_hash = [], 0, opening, None
+    moments: dict[str, int | None] = {"closed": None, "erased": None}
+    for link in chain.links_in_any_project(connection, row.id):
+        entry, last_hash = parse_entry(link.entry), link.hash
+        if entry.get("event") in ("closed", "erased"):
+            moments[entry["event"]] = entry.get("at")
+        elif entry.get("event") == "batch":
+            steps, latest = steps + 1, entry
+            if row.erased_at is None and not _is_stored(connection, link, entry, steps):
+                faults.append(f"the batch of entry {link.position} is missing or was edited.")
+    kept = (records.record_hash(row), row.record_hash, row.steps, row.batches, row.updated_at)
+    if kept != (opening.get("record"), last_hash, steps, latest.get("batches"), latest.get("at")):
+        faults.append("its record was edited.")
+    if moments != {"closed": row.closed_at, "erased": row.erased_at}:
+        faults.append("its closing or erasure is not as the chain records it.")
+    standing = latest.get("standing")
+    if row.erased_at is not None:
+        steps, standing = 0, records.standing_hash(None, None, None)
+    if records.standing_hash(row.verdict, row.standing, row.state) != standing:
+        faults.append("its stored standing does not match the chain.")
+    if monitors.count_steps_in_any_project(connection, row.id) > steps:
+        faults.append("it has a batch that the chain does not account for.")
+    return faults
+
+
+def _is_stored(connection: sa.Connection, link: Row, entry: dict[str, Any], step: int) -> bool:
+    batch = monitors.step_in_any_project(connection, link.subject_id, step)
+    if batch is None:
+        return False
+    stored = records.batch_hash(batch._asdict()), batch.created_at, batch.record_hash
+    return stored == (entry.get("batch"), entry.get("at"), link.hash)
+
+
+def _replay_faults(connection: sa.Connection, row: Row) -> list[str]:
+    method_version = orjson.loads(row.standing)["method_version"]
+    if faults := newer_method(method_version):
+        return faults
+    differs = f"gives another result under version {__version__} than it did."
+    try:
+        terms = computing.terms_of(row)
+        fresh = computing.start(terms, row.attempt, method_version)
+        for step in range(1, row.steps + 1):
+            batch = monitors.step_in_any_project(connection, row.id, step)
+            assert batch is not None
+            fresh = computing.advance(terms, row.attempt, fresh.state, batch.batch, batch.tally)
+            if not agree(*(_of_batch(each.outcome, each.point) for each in (batch, fresh))):
+                return [f"its batch {batch.batch} {differs}"]
+        is_same = agree(*(_of_monitor(each.standing, each.state) for each in (row, fresh)))
+    except Exception as error:  # one monitor must not keep the other records from being checked
+        return [not_recomputable(error)]
+    return [] if is_same else [f"the sum of its batches {differs}"]
+
+
+def _of_batch(outcome: str | None, point: bytes | None) -> list[Any]:
+    return [outcome and orjson.loads(outcome), point and history.unpack(point, 1).tolist()]
+
+
+def _of_monitor(standing: str, stored_state: bytes) -> list[Any]:
+    return [orjson.loads(standing), msgspec.to_builtins(state.decode(stored_state))]
