@@ -25,6 +25,7 @@ import numpy as np
 from app.services.keys import Caller, Role
 from app.services.monitors import batches as adding
 from app.services.monitors import computing, stored
+from app.services.runtime.logs import configure_logs
 from app.services.verification import verify
 from benchmarks.faults import PATIENCE_SECONDS, Fleet, submit_under_fire
 from bop_audit import make_tally
@@ -135,6 +136,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["kills", "cost"])
     parser.add_argument("--batches", type=int)
     parser.add_argument("--database", choices=["sqlite", "postgresql"])
+    configure_logs("error")
     options, failed = parser.parse_args(), False
     for study in (kills, cost):
         for database in [options.database] if options.database else ["sqlite", "postgresql"]:

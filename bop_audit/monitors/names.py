@@ -75,7 +75,7 @@ def _ambiguous(
         "ambiguous_spellings",
         f"In the column {quote(column)}, this batch has {quote(name)} where the monitor has "
         f"{quote(first)}. They differ only in case or a trailing `.0`. If they are one group, "
-        f"spell it {quote(first)}; if not, open a new monitor with `spellings` set to `exact`.",
+        f"spell it {quote(first)}; if not, set `spellings` to `exact`.",
         column,
         role,
         raw,

@@ -14,6 +14,7 @@ from bop_audit.tally.raw import Tally
 _LASTING = (
     " The batch was not counted, and the monitor keeps a doubt for good: open a new one to go on."
 )
+_FIXED_TERMS = " A monitor's spec never changes, so another spec needs a new monitor."
 
 
 def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits) -> Invalid:
@@ -22,5 +23,5 @@ def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits)
     shape = shape_of(spec)
     with opened(source, shape, limits, spec.join_on) as (table, _):
         rows = [] if isinstance(table, Tally) else find_rows(table, shape, limits, refusal)
-    detail = refusal.detail + _LASTING * (refusal.code == BROKEN_PROMISE)
+    detail = refusal.detail + (_LASTING if refusal.code == BROKEN_PROMISE else _FIXED_TERMS)
     return row_error(refusal.code, detail, refusal.column, rows)

@@ -134,11 +134,17 @@ def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:
 def _source(settings: Settings, upload: Upload) -> object:
     if upload.spec is not None:
         return Parts(upload.file, **upload.models)
-    others, data = split_request(upload.file.read_bytes(), settings)
+    wrong_form = spec_error(
+        'The body must be a JSON object with `data` alone, such as {"data": {"sex": ["F"], ...}}, '
+        "since the spec is the monitor's.",
+        "",
+    )
+    try:
+        others, data = split_request(upload.file.read_bytes(), settings)
+    except Invalid as error:  # an audit's words would ask for a spec
+        raise (wrong_form if error.code == wrong_form.code else error) from None
     if others:
-        raise spec_error(
-            "A batch's body has only `data`, since the spec is the monitor's: remove the rest.", ""
-        )
+        raise wrong_form
     return data
 
 

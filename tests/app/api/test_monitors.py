@@ -101,10 +101,13 @@ def test_a_refused_batch_names_its_rows_and_changes_nothing(client, name):
         ({"files": {"file": ROWS, "spec": b"{}"}}, (422, "unexpected_part"), None),
         ({"files": {"generic": ROWS}}, (422, "missing_part"), None),
         ({"json": {"data": [], "groups": ["g"]}}, (422, "invalid_spec"), None),
+        ({"json": [1]}, (422, "invalid_spec"), None),
         ({"content": ROWS}, (415, "unsupported_media_type"), None),
     ]:
         reply = client.post(f"{path}/2", **options)
         assert outcome(reply) == expected
+        assert "`groups`" not in reply.json()["detail"]
+        assert rows is None or "needs a new monitor" in reply.json()["detail"]
         assert rows is None or reply.json()["errors"][0]["rows"] == rows
     assert outcome(client.post(f"{path}/a%00b", files={"file": ROWS})) == (422, "invalid_name")
     assert outcome(open_monitor(client, "a b")) == (422, "invalid_name")
