@@ -3,12 +3,13 @@ import pytest
 from app.services import keys
 from app.services.audits import execution
 from app.services.runtime import leases
+from tests.app.monitoring import open_monitor
 from tests.support import bearer, paused_upload, post
 
 PUBLIC = {("get", "/healthz"), ("get", "/readyz")}
 SIGNED = {("post", "/v1/integrations/mlflow/{name}/events")}
 ROLES = ["read", "write", "admin"]
-LEAST_ROLE = {"get": "read", "post": "write", "delete": "admin"}
+LEAST_ROLE = {"get": "read", "post": "write", "put": "write", "delete": "admin"}
 SETTINGS = {
     "worker": False,
     "mlflow": {"r": {"url": "http://127.0.0.1:9", "webhook_secret": "s", "project": "ours"}},
@@ -27,12 +28,13 @@ def test_every_route_checks_key_role_and_project(serve, database_url):
     check = client.post("/v1/integrations/mlflow/r/audits", json=VERSION, headers=ours["write"])
     [delivery] = client.get("/v1/webhooks/deliveries", headers=ours["read"]).json()["items"]
     ids = {"audits": audit["id"], "webhooks": delivery["id"], "integrations": check.json()["id"]}
+    ids["monitors"] = open_monitor(client, "r", headers=ours["write"]).json()["record_hash"]
     paths = client.get("/openapi.json").json()["paths"]
     routes = {(method, path) for path in paths for method in paths[path]}
     assert routes > PUBLIC | SIGNED
 
     for method, path in sorted(routes, key=lambda route: route[0] == "delete"):
-        url = path.format(name="r", id=ids.get([*path.split("/"), ""][2]))
+        url = path.format(name="r", batch="b", id=ids.get([*path.split("/"), ""][2]))
 
         def call(headers, method=method, url=url):
             return client.request(method, url, json=VERSION, headers=headers)
@@ -46,7 +48,8 @@ def test_every_route_checks_key_role_and_project(serve, database_url):
             continue
         assert "bop-audit keys create" in call({}).json()["detail"]
         foreign = call(theirs)
-        assert (foreign.status_code == 404) == ("{" in path), path
+        # A name is its project's own, so another project may open a monitor of that name.
+        assert (foreign.status_code == 404) == ("{" in path and method != "put"), path
         assert not any(our_id in foreign.text for our_id in ids.values()), path
         for role in ROLES:
             allowed = ROLES.index(role) >= ROLES.index(LEAST_ROLE[method])
