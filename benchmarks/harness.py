@@ -31,7 +31,7 @@ class Service:
     api: psutil.Process
 
     def upload(self, path: Path, spec: dict[str, Any]) -> dict[str, Any]:
-        return self._post("-F", f"file=@{path}", "--form-string", f"spec={json.dumps(spec)}")
+        return self._post("--form-string", f"spec={json.dumps(spec)}", "-F", f"file=@{path}")
 
     def post_json(self, path: Path) -> dict[str, Any]:
         return self._post("-H", "Content-Type: application/json", "-X", "POST", "-T", str(path))

@@ -9,7 +9,7 @@ from bop_audit.errors import Conflict
 from bop_audit.schemas import rollout as replies
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result_base import GroupName
-from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
+from bop_audit.schemas.rollout import RolloutAttribute
 from bop_audit.tables.assigning import Assignment, assign
 from bop_audit.tables.cleaning.spellings import bin_names
 from bop_audit.tables.local import local_limits, local_source
@@ -24,15 +24,15 @@ class Rollout(replies.Rollout):
     def assign(self, table: Any) -> pl.Series:
         """`personalized` or `generic` for each row, in the table's order."""
         found = self._assignment(table, {})
-        names = pl.Series("rollout", ["generic", "personalized"])
-        return names.gather(found.chosen[found.of_row].view("uint8"))
+        names = [("generic", "personalized")[each] for each in self._chosen(found)]
+        return pl.Series("rollout", names).gather(found.of_row)
 
     def apply(
         self, table: Any, *, generic: str = "generic", personalized: str = "personalized"
     ) -> pl.Series:
         """Each row's prediction, from the column of the model that the row gets."""
         found = self._assignment(table, {"generic": generic, "personalized": personalized})
-        chosen = pl.when(pl.lit(pl.Series(found.chosen[found.of_row])))
+        chosen = pl.when(pl.Series(self._chosen(found)).gather(found.of_row))
         prediction = chosen.then(pl.col("personalized")).otherwise(pl.col("generic"))
         return found.predictions.select(prediction.alias("prediction")).to_series()
 
@@ -42,18 +42,17 @@ class Rollout(replies.Rollout):
         columns = [attribute.column for attribute in self.attributes]
         return [
             dict(zip(columns, group, strict=True))
-            for group, is_chosen in zip(found.groups, found.chosen, strict=True)
+            for group, is_chosen in zip(found.groups, self._chosen(found), strict=True)
             if not is_chosen
         ]
 
     def _assignment(self, table: Any, models: Mapping[str, str]) -> Assignment:
-        groups = [
-            BinnedAttribute(column=each.column, bins=each.bins) if each.bins else each.column
-            for each in self.attributes
-        ]
-        spec, limits = Spec(groups=groups, spellings=self.spellings), local_limits(None)
-        chosen: list[GroupValues] = [{**group} for group in self.personalized]
-        return assign(local_source(table, limits), spec, chosen, models, limits)
+        limits = local_limits(None)
+        return assign(local_source(table, limits), self, models, limits)
+
+    def _chosen(self, found: Assignment) -> list[bool]:
+        names = {tuple(group[a.column] for a in self.attributes) for group in self.personalized}
+        return [group in names for group in found.groups]
 
 
 def rollout_of(audit: Audit, groups: Iterable[Mapping[str, Any]]) -> Rollout:
@@ -65,18 +64,24 @@ def rollout_of(audit: Audit, groups: Iterable[Mapping[str, Any]]) -> Rollout:
             "This audit has no decision, so it gives no rollout. It must have succeeded, compare "
             "two models, and be made by release 0.2.0 or later: audit its table or tally again.",
         )
+    seen: dict[str, set[str]] = {column: set() for column in audit.spec.attributes}
+    personalized = []
+    for record in groups:
+        for column, value in record["group"].items():
+            if value is not None:
+                seen[column].add(value)
+        if record["rollout"] == "personalized":
+            personalized.append(record["group"])
     return Rollout(
         audit_id=audit.id,
         action=decision.action,
         attributes=[
-            replies.RolloutAttribute(column=each, bins=None, ranges=None)
+            RolloutAttribute(column=each, bins=None, values=sorted(seen[each]))
             if isinstance(each, str)
-            else replies.RolloutAttribute(
-                column=each.column, bins=each.bins, ranges=bin_names(each.bins)
-            )
+            else RolloutAttribute(column=each.column, bins=each.bins, values=bin_names(each.bins))
             for each in audit.spec.groups
         ],
         spellings=audit.spec.spellings,
-        personalized=[each["group"] for each in groups if each["rollout"] == "personalized"],
+        personalized=personalized,
         default="generic",
     )

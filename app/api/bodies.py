@@ -20,6 +20,7 @@ from bop_audit.schemas.input_limits import MIB
 
 _WORKBOOK_START = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024  # room for a form's boundaries and the headers of its parts
+_WORTH_A_HEAD_START = 16 * MIB
 _TABLE_PARTS = ("file", "generic", "personalized")
 # By whether the form has a spec. A monitor's batch has none.
 _HOW_TO_SEND = {
@@ -70,8 +71,14 @@ async def small_body(request: Request, settings: Settings) -> bytes:
 
 
 async def receive(
-    request: Request, settings: Settings, folder: Path, *, with_spec: bool = True
+    request: Request,
+    settings: Settings,
+    folder: Path,
+    *,
+    with_spec: bool = True,
+    on_large: Callable[[Upload], None] | None = None,
 ) -> Upload:
+    """`on_large` hears of a large `file` that is under way, if its spec came before it."""
     media_type, options = parse_options_header(request.headers.get("content-type", ""))
     media_type, how = media_type.lower(), _HOW_TO_SEND[with_spec]
     if request.headers.get("content-encoding", "identity").lower() != "identity":
@@ -103,7 +110,13 @@ async def receive(
         try:
             form = _Form(options.get(b"boundary", b""), create, settings, with_spec)
             limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
-            await copy_body(form.write, limit, _too_large_together(settings))
+
+            def write(block: bytes) -> None:
+                form.write(block)
+                if on_large and (spec := form.spec_of_large_file()):
+                    on_large(Upload(folder / "file", spec))
+
+            await copy_body(write, limit, _too_large_together(settings))
         except FormParserError:
             raise _broken_form(how) from None
         spec, models = form.finish()
@@ -192,6 +205,10 @@ class _Form:
             if len(self._spec) > self._settings.max_spec_bytes:
                 fix = "Put the data in the `file` part, and shorten `metadata`."
                 raise too_large("The spec", self._settings.max_spec_bytes, fix)
+
+    def spec_of_large_file(self) -> bytes | None:
+        is_alone = self._part_name == "file" and self._parts_seen == {"spec", "file"}
+        return bytes(self._spec) if is_alone and self._table_bytes > _WORTH_A_HEAD_START else None
 
     def _end(self) -> None:
         self._ended = True

@@ -14,6 +14,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
 from app.api.bodies import receive
+from app.api.head_start import HeadStart
 from app.api.senders import in_thread, until_sender_leaves
 from app.services.audits import submission
 from app.services.audits.submission import IdempotencyKey, Upload
@@ -37,10 +38,22 @@ class Intake:
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
         async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
-            return await self.read(request, partial(self._submit, caller, key, earlier_use))
+            early = HeadStart(self._context.settings, caller.project)
+            submit = partial(self._submit, caller, key, earlier_use, early)
+            try:
+                return await self.read(
+                    request, submit, on_large=None if earlier_use else early.begin
+                )
+            finally:
+                early.abandon()
 
     async def read(
-        self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
+        self,
+        request: Request,
+        use: Callable[[Upload], T],
+        *,
+        with_spec: bool = True,
+        on_large: Callable[[Upload], None] | None = None,
     ) -> T:
         """Receive the body, and `use` it for as long as its sender waits. It needs a `slot`."""
 
@@ -52,21 +65,30 @@ class Intake:
                 shutil.rmtree(body.file.parent, ignore_errors=True)
 
         with scratch_folder(self._context.settings) as folder:
-            body = await receive(request, self._context.settings, folder, with_spec=with_spec)
+            body = await receive(
+                request, self._context.settings, folder, with_spec=with_spec, on_large=on_large
+            )
             stop = threading.Event()
             work = in_thread(partial(use_and_delete, body), stop, self._threads)
             return await until_sender_leaves(request, work, stop.set)
 
     def _submit(
-        self, caller: Caller, key: str | None, earlier_use: Row | None, body: Upload
+        self,
+        caller: Caller,
+        key: str | None,
+        earlier_use: Row | None,
+        early: HeadStart,
+        body: Upload,
     ) -> tuple[str, bool]:
         settings, idempotency_key = self._context.settings, None
+        tallied = early.finish(body)
+        early.abandon()
         if key:
             fingerprint = submission.fingerprint(settings, caller.project, body)
             idempotency_key = IdempotencyKey(key, fingerprint)
         if idempotency_key and earlier_use:
             return submission.replay(earlier_use, idempotency_key), True
-        tallied = submission.tally_upload(settings, caller.project, body)
+        tallied = tallied or submission.tally_upload(settings, caller.project, body)
         return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager

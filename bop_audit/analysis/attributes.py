@@ -56,7 +56,10 @@ def attributes_section(
             ]
         finding: Worth = "undecided"
         if worthwhile is not None and not main.doubted:
-            finding = "worth_asking" if helps else "negligible" if overall.violated[0] else finding
+            # An attribute whose values could not be tested may yet matter to a few people.
+            untested = attribute in slicing.values and attribute not in by_value
+            is_small = overall.violated[0] and not untested
+            finding = "worth_asking" if helps else "negligible" if is_small else finding
         entries.append(
             AttributeWorth(
                 attribute=attribute,

@@ -31,7 +31,8 @@ def lead(spec: Spec, result: Result, hoped_gain: float | None) -> str:
     assert decision is not None
     if decision.action == "release":
         little = f", though {_buys_little(decision, metric)}" if decision.negligible else ""
-        return f"Release: everybody may get the personalized model{little}"
+        whom = "everybody in the audited groups" if result.data.groups_excluded else "everybody"
+        return f"Release: {whom} may get the personalized model{little}"
     if decision.action == "release_in_part":
         whom = "population" if result.data.stands_for == "population" else "people"
         return (

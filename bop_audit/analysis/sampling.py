@@ -1,5 +1,6 @@
 """Whom the figures stand for, where rows have weights, were averaged, or come in clusters."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,14 @@ def not_independent(tally: CleanTally) -> str:
     return f"It needs rows that are independent and count alike, but these {found}."
 
 
-def whom_it_stands_for(data: DataSummary) -> str | None:
-    """A sentence without its full stop. None if every row is simply one person."""
+def whom_it_stands_for(data: DataSummary, warnings: Iterable[str]) -> str | None:
+    """A sentence without its full stop. None if every row is simply one person.
+
+    `warnings` are the result's codes.
+    """
     sample = people(data.rows)
+    if "people_in_several_groups" in warnings:
+        sample += " (some counted in several groups)"
     if data.lines is not None:
         sample += f" with {counted(data.lines, 'row')}"
     if data.clusters is not None:
@@ -47,7 +53,7 @@ def whom_it_stands_for(data: DataSummary) -> str | None:
             f"an effective size of {round(data.effective_rows):,}"
         )
     if data.lines is not None:
-        return f"The figures stand for the average person: each of the {sample} counts once"
+        return f"The figures stand for the average person, from {sample}"
     if data.clusters is not None:
         return f"The figures stand for the rows, which are {sample}, and allow for the clustering"
     return None

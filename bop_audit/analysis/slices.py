@@ -71,8 +71,7 @@ class SliceTable:
     @cached_property
     def order(self) -> Indices:
         found = self.assessment
-        order = np.lexsort((found.observed.gain, ~found.violated))
-        return order[found.judged[order]]
+        return np.lexsort((found.observed.gain, ~found.violated))
 
     def records(self, most: int | None = None) -> Iterator[Record]:
         """Plain records with the members of `Slice`, in result order."""
@@ -99,23 +98,21 @@ def slices_section(
         [each for each in combinations(slicing.values, size) if [*each] != spec.attributes]
         for size in (1, 2)
     )
-    cells = condition.observe(slicing.models).rows if spec.explore else main.observed.rows
+    cells = (
+        main.observed if slicing.models is tally.models else condition.observe(slicing.models)
+    ).rows
     smallest = int(cells[cells > 0].min()) if cells.any() else None
-    if not alone:
+    if not (alone and len(cells)):
         nothing = {"count": 0, "violated": 0, "pairs_dropped": False, "levels": [], "items": []}
         return Slices.model_validate({**nothing, "smallest_part": smallest}), None
     cuts = cut(slicing, [*alone, *pairs], MAX_SLICES) or cut(slicing, alone)
     assert cuts is not None
-    # A slice in which everybody keeps the generic model has nothing to show.
-    judged = np.zeros(cuts.regrouping.size, dtype=bool)
-    for index in cuts.regrouping.indices:
-        judged[index if tally.fallback is None else index[tally.judged[slicing.group]]] = True
-    count = int(judged.sum())
+    count = cuts.regrouping.size
     method = methods_for(cuts.observe(condition, slicing.models), condition)[0]
-    found = gains.assess(condition, method, level=main.level / (2 * count), family=1, judged=judged)
+    found = gains.assess(condition, method, level=main.level / (2 * count), family=1)
     table = SliceTable(cuts, found)
     passed = found.certified & (not main.doubted)
-    parts = (start + np.flatnonzero(judged[start:end]) for start, end in pairwise(cuts.starts))
+    parts = [slice(*ends) for ends in pairwise(cuts.starts)]
     section = Slices(
         count=count,
         violated=int(found.violated.sum()),
@@ -124,7 +121,7 @@ def slices_section(
         levels=[
             Level(
                 attributes=[*columns],
-                slices=len(at),
+                slices=at.stop - at.start,
                 verdict=gains.verdict_of(passed[at], found.violated[at]),
             )
             for columns, at in zip(cuts.columns, parts, strict=True)

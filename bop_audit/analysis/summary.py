@@ -80,7 +80,7 @@ def summarise(
             # More rows are no advice where the attributes are shown not to be worth asking for.
             if result.verdict != "certified" and not result.decision.negligible:
                 sentences[-1] += f"; {action}"
-    if whose := whom_it_stands_for(result.data):
+    if whose := whom_it_stands_for(result.data, codes):
         sentences.append(whose)
     if cautions:
         sentences.append(f"Note that {'; '.join(cautions)}")

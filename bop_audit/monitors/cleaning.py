@@ -17,7 +17,7 @@ from bop_audit.tables.cleaning.design import settle_design
 from bop_audit.tables.cleaning.doubts.finding import find_doubts
 from bop_audit.tables.cleaning.fallback import mixed_release
 from bop_audit.tables.cleaning.gaps import drop_gaps
-from bop_audit.tables.cleaning.groups import settle_groups
+from bop_audit.tables.cleaning.groups import require_a_judged_group, settle_groups
 from bop_audit.tables.cleaning.promises import check_promises
 from bop_audit.tables.cleaning.settled import Settled, sparing_excluded
 from bop_audit.tables.faults import no_rows
@@ -63,7 +63,9 @@ class CleanBatch:
 def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     if not tally.rows:
         raise no_rows()
-    groups = settle_groups(tally, _expecting(state, spec), state.method_version)
+    # The first batch brings the expected groups in, so later ones need not.
+    expecting = spec.model_copy(update={"expected_groups": []}) if state.batches else spec
+    groups = settle_groups(tally, expecting, state.method_version)
     kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
     if not len(kept.sections["main"].count):
         raise data_error(
@@ -71,9 +73,13 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
             "No row of this batch is left: each is excluded, or lacks a label or prediction. "
             "Send rows once their labels are known.",
         )
+    if not state.batches:  # a later batch may well hold fallback groups alone
+        require_a_judged_group(groups)
     shape, size = tally.shape, len(groups.names)
     with sparing_excluded(tally, groups):
-        whole = pool.with_batch(state.pool, kept.sections["main"], shape, spec)
+        whole = pool.with_batch(
+            state.pool, kept.sections["main"], groups.spelled_fallback, shape, spec
+        )
         settled = replace(whole, sections=kept.sections).renumbered(groups.index, size)
         check_promises(settled, spec)
     namings = [
@@ -90,7 +96,7 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     main = settled.sections["main"]
     people, judged = np.rint(sum_by(main.group, main.people, size)), ~groups.fallback
     models = compare(settled, settle_design(tally), spec, "generic")
-    doubts, cautions = _doubts(state, settled, whole, tally, spec, bool(people[judged].any()))
+    doubts, cautions = _doubts(state, settled, whole, tally, spec, judged)
     lasting = [*whole.classes.notices]
     if state.batches and shape.subject is not None:
         lasting.append(_SUBJECTS_IN_BATCHES)
@@ -119,31 +125,18 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     )
 
 
-def _expecting(state: State, spec: Spec) -> Spec:
-    """The first batch brings the expected groups in, so later ones need not.
-
-    An audit refuses a table whose groups all keep the generic model. A later batch may be such a
-    table, so it is given one group that is judged.
-    """
-    if not state.batches:
-        return spec
-    judged = dict(zip(spec.attributes, state.groups[state.judged.index(True)], strict=True))
-    return spec.model_copy(update={"expected_groups": [judged] if spec.fallback_groups else []})
-
-
 def _doubts(
-    state: State, batch: Settled, whole: Settled, tally: Tally, spec: Spec, compares: bool
+    state: State, batch: Settled, whole: Settled, tally: Tally, spec: Spec, judged: Flags
 ) -> tuple[list[Notice], list[Notice]]:
     """A long record would hide a slip in one batch, and small batches would hide a lasting one."""
-    own, cautions = find_doubts(batch, spec, tally.notices)
+    own, cautions = find_doubts(batch, spec, tally.notices, judged)
     doubts = [*own]
     if state.batches:
-        pooled, _ = find_doubts(whole, spec, ())
+        pooled, _ = find_doubts(whole, spec, (), pool.JUDGED)
         seen = {*_OF_ONE_TABLE, *(d.code for d in own), *(d.code for d in state.doubts)}
         doubts += [each for each in pooled if each.code not in seen]
         doubts += [_UNCHECKED_SUBJECTS] * spec.require_subject
-    # Groups that keep the generic model have its predictions on both sides.
-    return [each for each in doubts if compares or each.code != "same_predictions"], [*cautions]
+    return doubts, [*cautions]
 
 
 def _totals(condition: Condition, models: Comparison) -> Totals:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bop_audit.arrays import Floats
+from bop_audit.arrays import Flags, Floats
 from bop_audit.errors import Invalid, data_error
 from bop_audit.monitors.state import Pool
 from bop_audit.schemas.spec import Spec
@@ -19,10 +19,15 @@ from bop_audit.tally.coded import Coded, in_order, recode
 from bop_audit.tally.sections import Cells, stack
 from bop_audit.tally.shape import FAR_OFF, ONE_OF_MANY_NUMBERS, Shape
 
+# The pool has two groups: the rows that get the personalized model, and those that fall back.
+JUDGED = np.array([True, False])
 
-def with_batch(pool: Pool | None, main: Cells, shape: Shape, spec: Spec) -> Settled:
-    """The pool and a batch's main section as one group, with what their values mean."""
-    cells = replace(main, group=np.zeros(len(main.count), dtype=np.int64))
+
+def with_batch(
+    pool: Pool | None, main: Cells, fallback: Flags, shape: Shape, spec: Spec
+) -> Settled:
+    """The pool and a batch's main section together, with what their values mean."""
+    cells = replace(main, group=fallback[main.group].astype(np.int64))
     if pool is None:
         return _settled(cells, shape, spec)
     earlier = _cells(pool)
@@ -55,7 +60,7 @@ def _classes_seen(settled: Settled) -> int:
 def _settled(cells: Cells, shape: Shape, spec: Spec) -> Settled:
     sections = {"main": cells.merged(cells.keys, cells.sums)}
     classes, as_numbers = settle_outcomes(sections, shape, spec)
-    return Settled(shape, sections, 1, classes, as_numbers)
+    return Settled(shape, sections, len(JUDGED), classes, as_numbers)
 
 
 def _meaning(settled: Settled, cells: Cells, spec: Spec) -> list[Floats]:
@@ -76,6 +81,7 @@ def remembered(whole: Settled) -> Pool:
     if whole.shape.labels_may_be_amounts and not whole.classes.names:
         cells = _by_kind_of_amount(cells)
     return Pool(
+        cells.group.tolist(),
         {name: [key.values[c] for c in key.codes.tolist()] for name, key in cells.keys.items()},
         cells.count.tolist(),
         {name: values.tolist() for name, values in cells.sums.items()},
@@ -99,7 +105,7 @@ def _cells(pool: Pool) -> Cells:
         return Coded(values, recode(entries, values))
 
     return Cells(
-        np.zeros(len(pool.count), dtype=np.int64),
+        np.array(pool.group, dtype=np.int64),
         {name: coded(entries) for name, entries in pool.keys.items()},
         np.array(pool.count, dtype=np.int64),
         {name: np.array(values) for name, values in pool.sums.items()},

@@ -30,8 +30,9 @@ class Track(msgspec.Struct, frozen=True):
 
 
 class Pool(msgspec.Struct, frozen=True):
-    """The cells of a tally's main section, over all groups and batches together."""
+    """The cells of a tally's main section, over all batches, in the groups of `pool.JUDGED`."""
 
+    group: list[int]
     keys: dict[str, list[str | None]]
     count: list[int]
     sums: dict[str, list[float]]

@@ -24,14 +24,14 @@ _SENTENCE_END = re.compile(r"(?<=\.) (?=The |These |With |Note |On )")
 def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:
     """`groups` yields every group of the audit once, in result order."""
     report = prepare(audit, groups, GROUPS_SHOWN, min_group_size)
-    page = _templates().get_template("page.html")
-    return page.render(report=report, style=Markup(_style()), policy=content_security_policy())
+    page = page_templates().get_template("page.html")
+    return page.render(report=report, style=Markup(page_style()), policy=content_security_policy())
 
 
 @cache
 def content_security_policy() -> str:
     """Only the page's own style sheet and its empty icon. A saved copy carries this too."""
-    digest = base64.b64encode(hashlib.sha256(_style().encode()).digest()).decode()
+    digest = base64.b64encode(hashlib.sha256(page_style().encode()).digest()).decode()
     return (
         f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; "
         "form-action 'none'"
@@ -39,13 +39,13 @@ def content_security_policy() -> str:
 
 
 @cache
-def _style() -> str:
+def page_style() -> str:
     folder = files("bop_audit.report") / "templates"
     return "".join((folder / f"{name}.css").read_text("utf-8") for name in ("page", "charts"))
 
 
 @cache
-def _templates() -> Environment:
+def page_templates() -> Environment:
     templates = environment(autoescape=True, finalize=_printed)
     templates.filters.update(prose=_prose, sentences=_SENTENCE_END.split)
     templates.tests["saying_little"] = _SAYS_LITTLE.fullmatch

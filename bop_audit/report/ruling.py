@@ -118,9 +118,9 @@ def _shown(spec: Spec, result: Result, decision: Decision, selection: Selection)
             amount(abs(overall.lower), metric, DOWN),
             amount(abs(overall.upper), metric, UP),
         )
-        subject = "Given to everyone, the personalized model would"
+        subject = "Given to everyone audited, the personalized model would"
         if decision.fallback_groups:
-            subject = "Over everyone, this mixed release can be expected to"
+            subject = "Over everyone audited, this mixed release can be expected to"
         if overall.upper < 0:
             worse = amount(-overall.upper, metric, DOWN)
             yield f"{subject} worsen the {measure.name} by at least {worse}."
@@ -172,4 +172,6 @@ def _not_shown(
         )
     if selection.gets["personalized"].groups:
         yield "That each person benefits. A group can gain on average while some in it lose."
+    if result.data.groups_excluded:
+        yield "Anything about the groups that the submitter excluded. They keep the generic model."
     yield "Anything about people unlike those audited."

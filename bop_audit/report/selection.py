@@ -60,6 +60,8 @@ class Selection:
     large: Headcount = field(default_factory=Headcount)
     hidden: Headcount = field(default_factory=Headcount)
     gets: dict[str | None, Recipients] = field(default_factory=lambda: defaultdict(Recipients))
+    hides_people: bool = False
+    cover: int = 0  # the different people whose unknown gains are mixed in the hidden groups' total
     # Of the groups that the result names, those that were seen to be large enough.
     cleared: set[Key] = field(default_factory=set)
 
@@ -75,7 +77,7 @@ class Selection:
     @property
     def totals_withheld(self) -> bool:
         """Whether a total less the large groups would give figures on too few people."""
-        return 0 < self.hidden.rows < self.min_group_size
+        return self.hides_people and self.cover < self.min_group_size
 
     def may_name(self, group: GroupName | None) -> bool:
         return group is not None and key_of(group) in self.cleared
@@ -85,10 +87,16 @@ def select(result: Result, groups: Iterable[Record], room: int, min_group_size: 
     selection = Selection(min_group_size)
     named = {key_of(group) for group in _named(result) if group} if min_group_size else set()
 
+    spans = any(warning.code == "people_in_several_groups" for warning in result.warnings)
+
     def large() -> Iterator[Record]:
         for record in groups:
             if record["rows"] < min_group_size:
                 selection.hidden.add(record)
+                # A fallback group is known to gain 0, and one person may be in many small groups.
+                is_fallback = record["finding"] is None and record.get("rollout") is not None
+                rows = 0 if is_fallback else record["rows"]
+                selection.cover = max(selection.cover, rows) if spans else selection.cover + rows
                 continue
             selection.large.add(record)
             selection.gets[record.get("rollout")].add(record)
@@ -97,6 +105,11 @@ def select(result: Result, groups: Iterable[Record], room: int, min_group_size: 
             yield record
 
     chosen = heapq.nsmallest(room, large(), key=_rank)
+    # Under a metric that uses only some rows, a group without any may still have people.
+    uses_every_row = selection.large.rows + selection.hidden.rows == result.data.rows
+    selection.hides_people = bool(
+        selection.hidden.rows if uses_every_row else selection.hidden.groups
+    )
     selection.shown = [
         GroupResult.model_validate(without_small_rates(record, min_group_size)) for record in chosen
     ]

@@ -42,7 +42,7 @@ class Report:
     def stands_for(self) -> str | None:
         data = self.result.data
         if not self.selection.totals_withheld:
-            return whom_it_stands_for(data)
+            return whom_it_stands_for(data, (each.code for each in self.result.warnings))
         whom = {"people": "the average person", "population": "the weighted population"}
         return f"The figures stand for {whom[data.stands_for]}" if data.stands_for in whom else None
 

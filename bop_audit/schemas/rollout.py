@@ -13,8 +13,9 @@ class RolloutAttribute(Section):
     """The column's name."""
     bins: list[float] | None
     """For a number: the rising edges. A value at an edge lies in the range above it."""
-    ranges: list[str] | None
-    """The names of the ranges, from the lowest. There is one more than there are edges."""
+    values: list[str]
+    """For a number, the names of its ranges from the lowest. Otherwise every value that the audit
+    saw, so that another spelling of one can be told from a different value."""
 
 
 class Rollout(Section):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from uuid import UUID
 
 import numpy as np
@@ -17,6 +18,10 @@ from bop_audit.tally.coded import Coded, in_order, recode
 # In lower case. These mark a missing label or number; as a group's value they are text.
 MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
+_MOMENT = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"
+    r" ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?"
+)
 _WHOLE = re.compile(r"[+-]?[0-9]+\.0")
 _TYPES: dict[type, pl.DataType] = {
     str: pl.String(),
@@ -42,6 +47,26 @@ def likeness(text: str) -> str:
 
 def with_point(value: str) -> str:
     return value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value
+
+
+def standard_boolean(text: str) -> str:
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def standard_moment(text: str) -> str:
+    """A date with a time, as `2024-01-31 08:30:00` in UTC; or the date alone at midnight.
+
+    The zone is not shown, because Spark gives one to times that Polars reads without.
+    """
+    if not (found := _MOMENT.fullmatch(text)):
+        return text
+    clock, fraction, zone = found.groups("")
+    try:
+        moment = datetime.fromisoformat(clock + (zone.replace("UTC", "Z") or "Z")).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return text
+    spelled = moment.replace(tzinfo=None).isoformat(" ") + fraction.rstrip("0").rstrip(".")
+    return spelled.removesuffix(" 00:00:00")
 
 
 def value_text(value: object) -> str | None:

@@ -58,9 +58,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Slicing:
-    """The groups, split further by the columns of `explore`. Every slice is a sum of such cells."""
+    """The judged groups, split further by `explore`. Every slice is a sum of such cells."""
 
-    group: Counts  # the group that each cell lies in
     values: dict[str, Coded]  # for each column of `groups` and `explore`, its value in each cell
     models: Comparison
     without: dict[str, Comparison]  # by attribute

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
+from typing import cast
 
 import numpy as np
 
@@ -57,19 +58,23 @@ class Coded:
 
 def recode(values: Iterable[str | None], onto: Sequence[str | None]) -> Codes:
     """The position of each value in `onto`."""
-    position = {value: code for code, value in enumerate(onto)}
-    return np.array([position[value] for value in values], dtype=np.min_scalar_type(len(onto)))
+    position = dict(zip(onto, range(len(onto)), strict=True))
+    return np.fromiter(map(position.__getitem__, values), dtype=np.min_scalar_type(len(onto)))
 
 
 def in_order(values: Iterable[str | None]) -> list[str | None]:
     """The distinct values, sorted, with null last."""
     found = dict.fromkeys(values)  # unlike a set, it keeps the sorted runs that make sorting quick
-    return [*sorted(value for value in found if value is not None), *([None] * (None in found))]
+    nulls = [found.pop(None)] if None in found else []
+    return [*sorted(cast("Iterable[str]", found)), *nulls]
 
 
 def concatenate(parts: Sequence[Coded]) -> Coded:
-    values = in_order(value for part in parts for value in part.values)
-    codes = recode((value for part in parts for value in part.values), values)
+    if all(part.values is parts[0].values for part in parts):
+        return Coded(parts[0].values, np.concatenate([part.codes for part in parts]))
+    listed = [*chain.from_iterable(part.values for part in parts)]
+    values = in_order(listed)
+    codes = recode(listed, values)
     starts = np.cumsum([0, *(len(part.values) for part in parts)]).tolist()
     pieces = [codes[start:][part.codes] for start, part in zip(starts, parts, strict=False)]
     return Coded(values, np.concatenate(pieces))

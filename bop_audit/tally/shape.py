@@ -251,7 +251,8 @@ class Shape:
 
     def _people_sections(self) -> dict[str, SectionPlan]:
         weighted = self.weight is not None
-        keys = ("question", "scope", "gain_bin", *["weight_bin"] * weighted)
+        keys = ("question", "scope", *["reading"] * self.labels_may_be_amounts, "gain_bin")
+        keys += ("weight_bin",) * weighted
         return {
             "people": SectionPlan(keys, WEIGHTED_LOSS_SUMS if weighted else LOSS_SUMS, "people")
         }

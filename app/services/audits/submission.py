@@ -20,6 +20,7 @@ from bop_audit.analysis.methods import methods_for
 from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.formats.arriving import Arriving
 from bop_audit.tables.formats.json_text import parse_json, split_request
 from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import Reading, read_table, tally_in
@@ -41,6 +42,11 @@ class Upload:
     file: Path
     spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
+    is_arriving: bool = False  # `file` is still being written, until `end_mark` appears
+
+    @property
+    def end_mark(self) -> Path:
+        return self.file.with_name("whole")
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,8 @@ def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
         spec, reading = _read(settings, project, document, data)
         reading = replace(reading, encoding="utf-8")
     else:
-        parts = Parts(upload.file, **upload.models)
+        file = Arriving(upload.file, upload.end_mark) if upload.is_arriving else upload.file
+        parts = Parts(file, **upload.models)
         spec, reading = _read(settings, project, parse_json(upload.spec, settings), parts)
     return Submission(spec, reading.input, encode(reading.tally))
 

@@ -103,9 +103,11 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
     lines_here = replace(lines, group=of_spelled[lines.group])
     plans = {n: plan for n, plan in shape.sections.items() if plan.part == "people"}
     parts = {name: [no_cells(plan.keys, plan.sums)] for name, plan in plans.items()}
+    reading = rules.meaning.label_reading
     for question, used, before, after in _losses(rows, lines, audited, rules):
         for units in (in_group, whole):
             means = _means(lines_here, units, question, used, before, after)
+            means.keys["reading"] = Coded([reading], 0 * means.count)
             for name, plan in plans.items():
                 parts[name].append(means.merged(plan.keys, plan.sums))
     sections |= {name: stack(each) for name, each in parts.items()}
@@ -146,7 +148,7 @@ def _losses(
     """Each question, with the rows that it uses and the two losses on every row."""
     shape, fallback = rules.meaning.shape, rules.groups.spelled_fallback[lines.group]
     further = [*rules.groups.reported, *shape.without_roles.values()]
-    for baseline in [*shape.audited_roles[:1], *further]:
+    for baseline in [*shape.audited_roles[:1], *further] if audited.any() else ():
         rows_of_part = audited
         if baseline in further:
             rows_of_part = audited & ~fallback & _complete(lines, baseline, rules)
@@ -220,7 +222,7 @@ def _require_one_cluster(
 
 def _spanning(person: Counts, group: Counts, cell: Counts) -> tuple[Notice, ...]:
     people, in_groups, in_cells = (
-        len(distinct([person, each]).examples) for each in (0 * person, group, cell)
+        len(distinct([person, *more]).examples) for more in ([], [group], [group, cell])
     )
     details = (
         "Some people have rows in more than one group, and are counted once in each. The overall "

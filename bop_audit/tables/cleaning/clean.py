@@ -13,7 +13,7 @@ from bop_audit.tables.cleaning.comparisons import compare, score_cells
 from bop_audit.tables.cleaning.design import Sample, settle_design
 from bop_audit.tables.cleaning.digest import digest_of
 from bop_audit.tables.cleaning.doubts.finding import find_doubts
-from bop_audit.tables.cleaning.groups import Groups, describe
+from bop_audit.tables.cleaning.groups import Groups, describe, require_a_judged_group
 from bop_audit.tables.cleaning.promises import check_promises
 from bop_audit.tables.cleaning.settled import Settled, settle, sparing_excluded
 from bop_audit.tables.faults import listing, no_rows, quote
@@ -23,7 +23,7 @@ from bop_audit.tally.cleaned import CleanTally, Misreport, Notice, Sampling, Sco
 from bop_audit.tally.comparison import Comparison, Design
 from bop_audit.tally.raw import PEOPLE_SPAN, Tally
 from bop_audit.tally.sections import Cells
-from bop_audit.tally.shape import IN_UNIT_RANGE
+from bop_audit.tally.shape import IN_UNIT_RANGE, mismatch
 
 
 def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
@@ -31,10 +31,12 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         raise no_rows()
     shape = tally.shape
     groups, kept, spelled = settle(tally, spec, method_version)
+    _require_judged_rows(groups, spelled)
     size, classes = len(groups.names), spelled.classes
     settled = spelled.renumbered(groups.index, size)
     with sparing_excluded(tally, groups):
         check_promises(settled, spec)
+    _require_one_reading(settled)
     sample, main = settle_design(tally), settled.sections["main"]
     models = compare(settled, sample, spec, shape.audited_roles[0]) if shape.models else None
 
@@ -43,7 +45,9 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
     doubts, cautions = (
-        find_doubts(settled, spec, tally.notices) if method_version >= 2 else ((), ())
+        find_doubts(settled, spec, tally.notices, ~groups.fallback)
+        if method_version >= 2
+        else ((), ())
     )
     return CleanTally(
         groups=groups.names,
@@ -83,6 +87,17 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     )
 
 
+def _require_judged_rows(groups: Groups, settled: Settled) -> None:
+    if not len(settled.sections["main"].count):
+        weightless = ", has a weight of 0" * (settled.shape.weight is not None)
+        raise data_error(
+            "no_rows",
+            f"No row is left to audit: each is excluded{weightless} or lacks a label or "
+            "prediction. Check `exclude_groups` and `columns`.",
+        )
+    require_a_judged_group(groups)
+
+
 def _sampling(tally: Tally, main: Cells, size: int, design: Design | None) -> Sampling:
     weight, squares = (
         sum_by(main.group, main.sums[name], size) if name in main.sums else None
@@ -92,6 +107,17 @@ def _sampling(tally: Tally, main: Cells, size: int, design: Design | None) -> Sa
     if design is None or design.strata is None:
         return sampling
     return replace(sampling, clusters=design.units, strata=int(design.strata.max()) + 1)
+
+
+def _require_one_reading(settled: Settled) -> None:
+    """A part with labels of −1 and 1 alone may have been averaged as classes, and another not."""
+    read_as = settled.sections["people"].keys.get("reading") if settled.shape.averaging else None
+    if read_as is not None and set(read_as.present()) - {settled.label_reading}:
+        raise mismatch(
+            "People were averaged in parts, and some part read its labels as classes where the "
+            "whole table reads them as amounts, or the reverse. Average all files in one command",
+            "repeats",
+        )
 
 
 def _slicing(
@@ -104,12 +130,12 @@ def _slicing(
 ) -> Slicing | None:
     if models is None or len(spec.models) < 2:
         return None
-    cells = spelled.renumbered(groups.cell_index, len(groups.cell_group))
+    cells = spelled.renumbered(groups.cell_index, len(groups.cell_values[0].codes))
+    are_the_groups = not (spec.explore or groups.fallback.any())
     roles = tally.shape.without_roles
     return Slicing(
-        group=groups.cell_group,
         values=dict(zip([*spec.attributes, *spec.explored], groups.cell_values, strict=True)),
-        models=compare(cells, sample, spec, "generic") if spec.explore else models,
+        models=models if are_the_groups else compare(cells, sample, spec, "generic"),
         without={name: compare(cells, sample, spec, roles[name]) for name in spec.without},
         people_span=any(notice.code in PEOPLE_SPAN for notice in tally.notices),
     )

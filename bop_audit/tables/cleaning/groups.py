@@ -34,9 +34,8 @@ class Groups:
     notices: list[Notice]
     fallback: Flags  # which of `names` keep the generic model
     levels: list[Levels]  # of the attributes
-    # A cell is a group with one value of each column of `explore`.
+    # A cell is a group that is no fallback, with one value of each column of `explore`.
     cell_index: Counts  # for each group as spelled: its cell, or `EXCLUDED`
-    cell_group: Counts
     cell_values: list[Coded]  # for each column of `groups` and `explore`
 
     @property
@@ -87,14 +86,9 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
     fallback, unmatched = _match(
         columns, _patterns(spec.fallback_groups, levels, "/fallback_groups")
     )
-    if len(names) and fallback.all():
-        raise spec_error(
-            "`fallback_groups` names every group, so nobody would get the personalized model and "
-            "there is nothing to audit. Leave out the groups that are to get it.",
-            "/fallback_groups",
-        )
     notices += _unmatched("unmatched_fallback", "fallback_groups", unmatched, spec)
-    cell_index, cell_group, cell_values = _cells(index, columns, explored)
+    judged = np.where(np.append(fallback, True)[index], EXCLUDED, index)
+    cell_index, cell_values = _cells(judged, columns, explored, fallback)
     return Groups(
         names=names,
         index=index,
@@ -106,30 +100,31 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
         fallback=fallback,
         levels=levels,
         cell_index=cell_index,
-        cell_group=cell_group,
         cell_values=cell_values,
     )
 
 
-def matching(groups: Groups, wanted: list[GroupValues], pointer: str) -> Flags:
-    """Which of the groups are among those wanted, however they are spelled there."""
-    names = {
-        tuple(value for _, value in each) for each in _patterns(wanted, groups.levels, pointer)
-    }
-    return np.array([name in names for name in groups.names])
+def require_a_judged_group(groups: Groups) -> None:
+    if groups.fallback.all():
+        raise spec_error(
+            "`fallback_groups` names every group, so nobody would get the personalized model and "
+            "there is nothing to audit. Leave out the groups that are to get it.",
+            "/fallback_groups",
+        )
 
 
 def _cells(
-    index: Counts, columns: list[Coded], explored: list[Coded]
-) -> tuple[Counts, Counts, list[Coded]]:
-    if not explored:
-        return index, np.arange(len(columns[0].codes)), columns
+    index: Counts, columns: list[Coded], explored: list[Coded], fallback: Flags
+) -> tuple[Counts, list[Coded]]:
     kept = np.flatnonzero(index != EXCLUDED)
+    cell_index = index.copy()
+    if not explored:  # a group that was expected and is absent is a cell too
+        cell_index[kept] = (np.cumsum(~fallback) - 1)[index[kept]]
+        return cell_index, [column.take(~fallback) for column in columns]
     numbers, examples = distinct([index[kept], *(column.codes[kept] for column in explored)])
-    cell_index, examples = index.copy(), kept[examples]
-    cell_index[kept] = numbers
+    cell_index[kept], examples = numbers, kept[examples]
     values = [column.take(index[examples]) for column in columns]
-    return cell_index, index[examples], values + [column.take(examples) for column in explored]
+    return cell_index, values + [column.take(examples) for column in explored]
 
 
 def _unmatched(code: str, member: str, patterns: list[Pattern], spec: Spec) -> list[Notice]:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bop_audit.arrays import Counts, Flags, Floats
-from bop_audit.errors import data_error
 from bop_audit.metrics.definition import Condition, Rows
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.classes import Classes
+from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes
 from bop_audit.tables.cleaning.fallback import mixed_release
 from bop_audit.tables.cleaning.gaps import Kept, drop_gaps, spelled_groups
 from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, settle_groups
@@ -32,8 +31,17 @@ class Settled:
     labels_are_numbers: bool  # losses are taken against the label's own value, not 0 or 1
 
     def renumbered(self, index: Counts, groups: int) -> "Settled":
+        """Groups whose new number is `EXCLUDED` are left out."""
         sections = {name: replace(c, group=index[c.group]) for name, c in self.sections.items()}
+        if (index == EXCLUDED).any():
+            sections = {name: c.take(c.group != EXCLUDED) for name, c in sections.items()}
         return replace(self, sections=sections, groups=groups)
+
+    @property
+    def label_reading(self) -> str:
+        """How losses take the labels. The classes 0 and 1 are also the numbers 0 and 1."""
+        are_bits = self.classes.yes_or_no and self.classes.positive == 1
+        return "numbers" if self.labels_are_numbers or are_bits else "classes"
 
     def cells_with(self, role: str) -> Cells:
         """The section that counts a model column."""
@@ -93,15 +101,10 @@ def settle(tally: Tally, spec: Spec, method_version: int) -> tuple[Groups, Kept,
     """The sections that it returns are still numbered by the groups as spelled."""
     groups = settle_groups(tally, spec, method_version)
     kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
-    if not len(kept.sections["main"].count):
-        weightless = ", has a weight of 0" * (tally.shape.weight is not None)
-        raise data_error(
-            "no_rows",
-            f"No row is left to audit: each is excluded{weightless} or lacks a label or "
-            "prediction. Check `exclude_groups` and `columns`.",
-        )
-    with sparing_excluded(tally, groups):
-        classes, as_numbers = settle_outcomes(kept.sections, tally.shape, spec)
+    classes, as_numbers = NO_CLASSES, True
+    if len(kept.sections["main"].count):  # one part of a table may have no row to audit
+        with sparing_excluded(tally, groups):
+            classes, as_numbers = settle_outcomes(kept.sections, tally.shape, spec)
     return groups, kept, Settled(tally.shape, kept.sections, len(groups.index), classes, as_numbers)
 
 

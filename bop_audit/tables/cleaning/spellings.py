@@ -5,12 +5,18 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import pairwise
 
 from bop_audit.errors import spec_error
 from bop_audit.tables.faults import FaultInTally, listing, quote
-from bop_audit.tables.values import likeness, tidy, value_text, with_point
+from bop_audit.tables.values import (
+    likeness,
+    standard_boolean,
+    standard_moment,
+    tidy,
+    value_text,
+    with_point,
+)
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Attribute
 
@@ -18,10 +24,6 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
 _SLIPS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
 _MARKUP = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+ ?/?>|&nbsp;|\*\*")
-_MOMENT = re.compile(
-    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"
-    r" ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?"
-)
 _LONG_WORD = re.compile(r"[^\W\d_]{4}")
 
 
@@ -112,29 +114,9 @@ def settle_levels(
 def _standard_for(texts: Collection[str], mode: str) -> Callable[[str], str]:
     """Each format has its own way to write booleans and times. This gives one for all."""
     is_boolean = all(text.lower() in ("true", "false") for text in texts)
-    standard = _standard_boolean if is_boolean else _standard_moment
+    standard = standard_boolean if is_boolean else standard_moment
     joins = mode == "exact" and len(set(map(standard, texts))) < len(texts)
     return str if joins else standard
-
-
-def _standard_boolean(text: str) -> str:
-    return text.lower() if text.lower() in ("true", "false") else text
-
-
-def _standard_moment(text: str) -> str:
-    """A date with a time, as `2024-01-31 08:30:00` in UTC; or the date alone at midnight.
-
-    The zone is not shown, because Spark gives one to times that Polars reads without.
-    """
-    if not (found := _MOMENT.fullmatch(text)):
-        return text
-    clock, fraction, zone = found.groups("")
-    try:
-        moment = datetime.fromisoformat(clock + (zone.replace("UTC", "Z") or "Z")).astimezone(UTC)
-    except (ValueError, OverflowError):
-        return text
-    spelled = moment.replace(tzinfo=None).isoformat(" ") + fraction.rstrip("0").rstrip(".")
-    return spelled.removesuffix(" 00:00:00")
 
 
 def _lookalikes(column: str, names: Sequence[str], method_version: int) -> list[Notice]:

@@ -41,7 +41,7 @@ def count_rows(
         [column[base.examples] for column in keys.integers_of(shape.group_roles)],
     )
     one_each = base.examples[one_each]
-    values = [rows[role].gather(one_each) for role in keys.texts(shape.group_roles)]
+    values = [rows[role][one_each] for role in keys.texts(shape.group_roles)]
     check_counted(pl.DataFrame(values), shape, limits)
     groups, [numbers] = number_groups([[keys.at(role, one_each) for role in shape.group_roles]])
     group = numbers[in_group]
@@ -88,7 +88,7 @@ class _Keys:
     def at(self, name: str, rows: Counts) -> Coded:
         if name in self.integers:
             return Coded.of_integers(self.integers[name][rows].astype(np.int64))
-        return as_key(self._rows[name].gather(rows), name, self._shape, self._marks)
+        return as_key(self._rows[name][rows], name, self._shape, self._marks)
 
 
 def as_key(values: pl.Series, name: str, shape: Shape, marks: DecimalMarks) -> Coded:

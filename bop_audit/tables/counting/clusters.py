@@ -8,7 +8,7 @@ import polars as pl
 from bop_audit.arrays import distinct
 from bop_audit.tables.counting.subjects import ids_of, require_ids
 from bop_audit.tables.faults import too_many_clusters
-from bop_audit.tables.values import coded
+from bop_audit.tables.values import coded, standard_boolean, standard_moment
 from bop_audit.tally.shape import MAX_CLUSTERS, Shape
 
 
@@ -23,7 +23,10 @@ def hashed_clusters(frame: pl.DataFrame, shape: Shape) -> dict[str, pl.Series]:
         require_ids(ids, frame["row"], column, role)
         if ids.n_unique() > MAX_CLUSTERS:
             raise too_many_clusters(column)
-        keys.append(coded(ids, column))
+        # Parts of one table may come in several formats, which spell times and booleans their way.
+        keys.append(
+            coded(ids, column).mapped(lambda id_: id_ and standard_moment(standard_boolean(id_)))
+        )
         numbers, examples = distinct([key.codes for key in keys])
         if len(examples) > MAX_CLUSTERS:
             raise too_many_clusters(column)

@@ -19,7 +19,7 @@ from bop_audit.tables.table import Progress, Table, height_of, in_threads, keys_
 from bop_audit.tally.raw import Tally, combine
 from bop_audit.tally.shape import Shape
 
-_MERGED_AT = 2
+_LEAST_MERGED = 2_000_000  # cells
 
 
 def reduce_table(
@@ -61,7 +61,10 @@ def reduce_table(
         for _, done, part in in_threads(parsed(subjects), count):
             parts.append(part)
             # Merging only once the new parts outweigh the old keeps the work linear.
-            if sum(part.cells for part in parts) >= max(_MERGED_AT * parts[0].cells, 50_000):
+            if (
+                sum(part.cells for part in parts) >= max(2 * parts[0].cells, _LEAST_MERGED)
+                or len(parts) > 64
+            ):
                 parts = [combine(parts)]
                 check_size(parts[0], limits)
             if progress:

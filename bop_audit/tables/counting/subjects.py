@@ -4,6 +4,7 @@ The ids' hashes are kept in a temporary file, so memory does not grow with the n
 """
 
 import tempfile
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from bop_audit.tally.shape import Shape
 
 _SORTED_AT_ONCE = 2**22
 _MOST_SUSPECTS = 2**20
+_UUID, _UUID_LENGTH = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", 36
 _LONGEST_GAP_WORD = max(map(len, MISSING))
 
 
@@ -95,10 +97,10 @@ class Subjects:
 
 def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str, role: str = "subject") -> pl.Series:
     ids = frame.lazy().select(role).collect().to_series()
-    if isinstance(ids.dtype, pl.BaseExtension):
+    if isinstance(ids.dtype, pl.BaseExtension) and ids.ext.storage().dtype == pl.Binary:
         ids = ids.ext.storage()
-    if ids.dtype == pl.Binary:  # UUIDs and hashes, which are not text
-        ids = ids.bin.encode("hex")
+    if ids.dtype == pl.Binary:
+        ids = _bytes_as_text(ids)
     if ids.dtype.is_integer():
         return ids.cast(pl.String)
     ids = as_text(ids, column).str.strip_chars().replace("", None)
@@ -106,7 +108,20 @@ def ids_of(frame: pl.DataFrame | pl.LazyFrame, column: str, role: str = "subject
         ids = ids.str.normalize("NFC")
     if ids.str.ends_with(".0").any():  # pandas writes whole numbers so in a column with gaps
         ids = ids.str.replace(r"^(-?[0-9]+)\.0$", "${1}")
+    if (ids.str.len_bytes() == _UUID_LENGTH).any():
+        lowered = ids.str.to_lowercase()
+        if not lowered.equals(ids):  # a UUID is the same in capitals
+            ids = lowered.zip_with(lowered.str.contains(_UUID).fill_null(False), ids)
     return ids
+
+
+def _bytes_as_text(ids: pl.Series) -> pl.Series:
+    """As a CSV file would have them, so that a person in files of two formats stays one person."""
+    with suppress(pl.exceptions.PolarsError):
+        text = ids.cast(pl.String)
+        if not text.str.contains(r"[\x00-\x08\x0e-\x1f]").any():
+            return text
+    return ids.bin.encode("hex").str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
 def require_ids(ids: pl.Series, rows: pl.Series, column: str, kind: str) -> None:

@@ -8,7 +8,7 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -70,7 +70,9 @@ def open_delimited(text: Text, shape: Shape) -> Table:
 
     def batches(may_count: bool = False) -> Iterator[Batch]:
         rows_before = 0
-        blocks = in_threads(text.blocks(len(top)), _Blocks(layout, may_count).read)
+        blocks = in_threads(
+            text.blocks(len(top)), _Blocks(layout, may_count, _numbers(shape, layout)).read
+        )
         for block, done, frame in blocks:
             more = (later for later, _, _ in blocks)
             for rows in (
@@ -99,6 +101,8 @@ def _last_row(text: Text, layout: Layout) -> dict[str, str] | None:
 class _Blocks:
     layout: Layout
     may_count: bool
+    numbers: set[str]  # roles that must hold numbers, and may be read as such
+    floats: frozenset[str] = frozenset()  # those that are, since they have shown a decimal point
     lines_repeat: bool = True
 
     def read(self, block: bytes) -> pl.DataFrame | None:
@@ -111,7 +115,25 @@ class _Blocks:
             if frame is not None and frame.height == len(count):
                 return frame.hstack([count])
         ended = block if block.endswith(b"\n") else block + b"\n"
-        return _read_regular(ended, self.layout, count=self.may_count)
+        if floats := self.floats:
+            if (frame := _read_regular(ended, self.layout, floats=floats)) is not None:
+                return frame
+            self.numbers, self.floats = set(), frozenset()  # such as for `NA`, which needs text
+        frame = _read_regular(ended, self.layout, count=self.may_count)
+        if frame is not None and len(block) > _SMALL:
+            self.floats = frozenset(role for role in self.numbers if _proves_point(frame[role]))
+        return frame
+
+
+def _numbers(shape: Shape, layout: Layout) -> set[str]:
+    roles = {role for role in shape.columns if role in shape.numbered_keys or role == "weight"}
+    as_text = {at for role, at in layout.positions.items() if role not in roles}
+    return {role for role in roles if layout.positions[role] not in as_text}
+
+
+def _proves_point(values: pl.Series) -> bool:
+    """Counting settles the decimal mark from such a value, and needs no more text after it."""
+    return values.head(1000).str.contains(r"^-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$").any()
 
 
 def _count_lines(block: bytes) -> tuple[bytes, pl.Series]:
@@ -131,7 +153,9 @@ def decode_leniently(line: bytes) -> str:
         return line.decode("windows-1252", "replace")
 
 
-def _read_regular(block: bytes, layout: Layout, *, count: bool = False) -> pl.DataFrame | None:
+def _read_regular(
+    block: bytes, layout: Layout, *, count: bool = False, floats: Collection[str] = ()
+) -> pl.DataFrame | None:
     # A run of spaces is one separator to the strict reader, and several to Polars.
     if layout.separator == " " and (b"  " in block or b"\n " in block or block.startswith(b" ")):
         return None
@@ -143,7 +167,8 @@ def _read_regular(block: bytes, layout: Layout, *, count: bool = False) -> pl.Da
     rows = pl.scan_csv(
         b"%b\n%b" % (layout.separator.join(names).encode(), block),
         separator=layout.separator,
-        schema=dict.fromkeys(names, pl.String),
+        schema=dict.fromkeys(names, pl.String)
+        | {names[layout.positions[role]]: pl.Float64 for role in floats},
     ).select(**{role: names[at] for role, at in layout.positions.items()})
     try:
         frame = (rows.group_by(list(layout.positions)).len("count") if count else rows).collect()
@@ -157,8 +182,10 @@ def _may_have_filler(frame: pl.DataFrame, layout: Layout) -> bool:
     """Could a line be empty or a header? Such a line would show in every column."""
     header = {"", *map(loose, layout.names)}
     for role in sorted(layout.positions, key=lambda role: role != "label"):
-        values = frame[role].unique() if frame.height > 1000 else frame[role]
-        if len(values) <= 1000:
+        values = frame[role]
+        if values.dtype == pl.Float64:
+            found = values.has_nulls()
+        elif len(values := values.unique() if len(values) > 1000 else values) <= 1000:
             found = any(loose(value or "") in header for value in set(values.to_list()))
         else:
             plain = values.fill_null("").str.strip_chars_start("\ufeff").str.strip_chars()

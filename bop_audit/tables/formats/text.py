@@ -1,8 +1,10 @@
 """A text file as blocks of whole lines in UTF-8."""
 
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from bop_audit.errors import data_error
 from bop_audit.tables.faults import corrupt
@@ -10,6 +12,7 @@ from bop_audit.tables.formats.encoding import NARROW, encoding_of, public_name, 
 
 BLOCK_BYTES = 2**23
 LONGEST_LINE = 2**24
+_USUAL_LINE = 2**14
 
 
 class Text:
@@ -44,19 +47,18 @@ class Text:
             while position < self.size:
                 for length in (size or BLOCK_BYTES, LONGEST_LINE):
                     self._wait_for(position + length)
-                    file.seek(position)
-                    block = file.read(min(length, self.size - position))
                     if position + length >= self.size:
+                        end = self.size
                         break
-                    if end := block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1:
-                        block = block[:end]
+                    if end := _after_last_line(file, position, position + length):
                         break
                 else:
                     raise data_error(
                         "line_too_long",
                         f"A line is over {LONGEST_LINE:,} bytes long: give each row a line.",
                     )
-                if not block:  # the file shrank
+                block = os.pread(file.fileno(), end - position, position)
+                if len(block) < end - position:  # the file shrank
                     raise corrupt("file")
                 position += len(block)
                 if position == self.size:
@@ -71,3 +73,11 @@ class Text:
             return data
         self._encoding = self._encoding or encoding_of(data, NARROW)
         return to_utf8(data, self._encoding)
+
+
+def _after_last_line(file: BinaryIO, start: int, end: int) -> int:
+    """Where the last whole line between two places ends, or 0. Knowing that saves a copy."""
+    for first, mark in ((max(end - _USUAL_LINE, start), b"\n"), (start, b"\n"), (start, b"\r")):
+        if (at := os.pread(file.fileno(), end - first, first).rfind(mark)) >= 0:
+            return first + at + 1
+    return 0

@@ -271,3 +271,75 @@ def test_the_floor_for_normal_gains_and_for_equal_groups():
     assert listed.model_dump() == pytest.approx(equal.model_dump())
     sizes = bop_audit.limits.testing(sizes=[6000, 1000, 1000], epsilon=0.01)
     assert audit(counted([GAINS, LOSES, UNCLEAR])).limits.testing == sizes
+
+
+def test_fallback_groups_mask_no_doubt_about_the_personalized_model():
+    table = patients(3000).with_columns(
+        personalized=pl.max_horizontal("personalized", 1 - pl.col("personalized"))
+    )
+    spec = {"groups": "sex", "metric": "fnr", "threshold": 0.5, "fallback_groups": [{"sex": 1}]}
+    assert bop_audit.audit(table, **spec).decision.action == "check_input"
+
+
+def test_fallback_groups_dilute_no_slice():
+    cells = [
+        (g, h, 1100, 100, 10_000 if (g, h) == ("a", "x") else 90_000) for g in "ab" for h in "xy"
+    ]
+    kept = [{"g": "b"}, {"h": "y"}]
+    result = audit(
+        counted(cells, "gh"), groups=["g", "h"], fallback_groups=kept, required_gain=0.06
+    )
+    assert [(line.rows, line.finding) for line in result.slices.items] == [
+        (10_000, "certified")
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "spellings"),
+    [
+        ("250", "250.0", "exact"),
+        ("True", "true", "exact"),
+        ("2024-01-01", "2024-01-01 00:00:00", "exact"),
+        ("1.5", "1,5", "auto"),
+    ],
+)
+def test_a_rows_model_does_not_depend_on_the_other_rows(good, bad, spellings):
+    rollout = audit(counted([(good, *GAINS[1:]), (bad, *LOSES[1:])]), spellings=spellings).rollout()
+    assert [rollout.assign({"g": [value]}).item() for value in (good, bad)] == [
+        "personalized",
+        "generic",
+    ]
+
+
+def test_a_stray_spelling_gets_the_generic_model():
+    rollout = audit(counted([("F", *GAINS[1:])])).rollout()
+    assert rollout.assign({"g": ["F", "f"]}).to_list() == ["personalized", "generic"]
+
+
+def test_an_attribute_whose_values_cannot_be_tested_is_not_called_negligible():
+    table = patients().with_columns(id=pl.int_range(6000))
+    moved = table[:1].with_columns(sex=1 - pl.col("sex"))
+    spec = {"groups": ["sex", "rare"], "metric": "brier", "without": {"rare": "no_rare"}}
+    spec |= {"worthwhile_gain": 0.02, "columns": {"subject": "id"}, "repeats": "average"}
+    findings = [
+        bop_audit.audit(each, **spec).attributes[0].finding
+        for each in (table, pl.concat([table, moved]))
+    ]
+    assert findings == ["worth_asking", "undecided"]
+
+
+def test_totals_are_withheld_unless_enough_different_people_with_unknown_gains_are_hidden():
+    def shows_totals(table, **spec):
+        return "Gain over everyone" in audit(table, **spec).report(min_group_size=20)
+
+    table = counted([GAINS, ("b", 0, 2, 3), ("c", 0, 0, 12), ("d", 0, 0, 12)])
+    assert shows_totals(table)
+    assert not shows_totals(table, fallback_groups=[{"g": "c"}, {"g": "d"}])
+    cases = table.with_columns(label=(pl.col("g") == "a").cast(int)).filter(pl.col("g") < "c")
+    assert not shows_totals(cases, metric="fnr", accept_doubts=["worse_than_chance"])
+    rows = [("a", person, 0, person % 3 == 0, 0) for person in range(200)]
+    rows += [
+        (f"small {group}", person, 0, False, 1) for group in range(10) for person in (200, 201)
+    ]
+    people = pl.DataFrame(rows, ["g", "id", "label", "generic", "personalized"], orient="row")
+    assert not shows_totals(people, columns={"subject": "id"}, repeats="average")

@@ -3,13 +3,16 @@
 import io
 import shutil
 import subprocess
+import uuid
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from typer.testing import CliRunner
 
 import bop_audit
+from app.cli.auditing import commands
 from tests.bop_audit.tables.tables import WRITERS, close_to, flat, refused
 from tests.support import upload
 
@@ -431,3 +434,68 @@ def test_a_case_control_sample_with_its_weights_raises_no_doubt():
     )
     for metric in ("brier", "auc", "log_loss"):
         assert audit(table, metric=metric, threshold=None, columns={"weight": "w"}).doubts == []
+
+
+def test_parts_that_read_their_labels_differently_cannot_be_added():
+    table = visits(200).with_columns(id=pl.int_range(200), label=2 * pl.col("label") - 1)
+    amounts = table.with_columns(pl.col("id") + 200, label=pl.col("id") % 5 - 1)
+    spec = {"groups": "g", "metric": "squared_error", **AVERAGED}
+    parts = [bop_audit.make_tally(each, **spec) for each in (table, amounts)]
+    assert refusal(sum(parts), threshold=None).code == "tally_mismatch"
+
+
+def test_a_part_may_hold_nothing_but_fallback_or_excluded_groups():
+    table = visits(300)
+    spec = {
+        "groups": "g",
+        "threshold": 0.5,
+        "fallback_groups": [{"g": "a"}],
+        "exclude_groups": [{"g": "b"}],
+        **AVERAGED,
+    }
+    added = bop_audit.audit(
+        sum(bop_audit.make_tally(table.filter(g=name), **spec) for name in "abc")
+    )
+    assert flat([g.model_dump() for g in added.groups]) == close_to(
+        flat([g.model_dump() for g in audit(table, **spec).groups])
+    )
+
+
+@pytest.mark.parametrize("kind", ["uuid", "text"])
+def test_one_command_knows_a_person_and_a_cluster_in_files_of_two_formats(tmp_path, kind):
+    table = visits(200).with_columns(site=pl.datetime(2024, 1, 1 + pl.col("site"), 8))
+    uuids = [uuid.uuid5(uuid.NAMESPACE_OID, str(person)) for person in table["id"]]
+    text = [str(each).upper() if kind == "uuid" else each.hex[:9] for each in uuids]
+    raw = [each.bytes for each in uuids] if kind == "uuid" else [each.encode() for each in text]
+    table.with_columns(id=pl.Series(text)).write_csv(tmp_path / "a.csv")
+    table.with_columns(id=pl.Series(raw)).write_parquet(tmp_path / "b.parquet")
+    files = [str(tmp_path / name) for name in ("a.csv", "b.parquet")]
+    flags = "--groups g --threshold 0.5 --subject id --repeats average --cluster site --output"
+    done = CliRunner().invoke(commands, ["tally", *files, *flags.split(), str(tmp_path / "both")])
+    assert done.exit_code == 0, done.exception
+    data = bop_audit.audit(tmp_path / "both").data
+    assert (data.rows, data.lines, data.clusters) == (table["id"].n_unique(), 400, 4)
+
+
+def test_neither_weights_nor_copies_raise_a_doubt_that_the_people_would_not():
+    rng = np.random.default_rng(22)
+    risk = rng.uniform(0.78, 0.98, 30_000)
+    label = rng.random(30_000) < risk
+    table = pl.DataFrame({"g": "a", "label": label, "generic": risk - 0.05, "personalized": risk})
+    sample = table.with_columns(w=np.where(label, 10, 1)).filter(
+        ~label | (rng.random(30_000) < 0.1)
+    )
+    assert audit(sample, metric="brier").open_doubts
+    assert not audit(sample, metric="brier", columns={"weight": "w"}).doubts
+
+    people = visits(200).with_columns(id=pl.int_range(200))
+    leaning = people.with_columns(
+        generic=rng.uniform(0.1, 0.9, 200) - 0.07 * people["label"].to_numpy()
+    )
+    copies = pl.concat([leaning] * 20)
+    assert audit(copies, metric="brier").open_doubts
+    assert (
+        audit(copies, metric="brier", **AVERAGED).doubts
+        == audit(leaning, metric="brier").doubts
+        == []
+    )

@@ -70,7 +70,7 @@ class Evidence:
 
     @cached_property
     def rows(self) -> int:
-        return int(self.main.count.sum())
+        return round(float(self.main.count.sum()))
 
     @cached_property
     def scores(self) -> dict[str, Numbers]:
@@ -86,7 +86,7 @@ class Evidence:
 
     @cached_property
     def positives(self) -> int:
-        return 0 if self.positive is None else int(self.main.count[self.positive].sum())
+        return 0 if self.positive is None else round(self.main.count[self.positive].sum())
 
     @property
     def prevalence(self) -> float:
