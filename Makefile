@@ -36,6 +36,7 @@ bench-quick: .venv-full/.full
 
 faults: .venv/.dev
 	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m benchmarks.monitors
 
 # Needs uv. The smaller sets are held to the full one, so all three agree.
 COMPILE := uv pip compile -q pyproject.toml --universal --python-version 3.11 --no-header --no-annotate

@@ -61,8 +61,12 @@ def batch_rows(shape: Shape) -> int:
     return 2**22 // max(len(shape.columns), 7)
 
 
-def slices(frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape) -> Iterator[Batch]:
+def slices(
+    frame: pl.LazyFrame | pl.DataFrame, height: int, shape: Shape, unit: int = 1
+) -> Iterator[Batch]:
+    """`unit` is how many rows the file stores together. A cut through those decodes them twice."""
     step = batch_rows(shape)
+    step = round(step / unit) * unit or step
     for start in range(0, height, step):
         # The last has no end, so that rows beyond the stated number are noticed.
         rows = frame.slice(start, step if start + step < height else None)

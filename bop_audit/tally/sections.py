@@ -94,12 +94,11 @@ class Grid:
 
     def regrouped(self, indices: Sequence[Codes]) -> Self:
         """Each index gives every group a new number. Its numbers lie above the previous one's."""
-        parts = [
-            self.merged(i[self.group], list(self.keys), self.count, self.sums) for i in indices
-        ]
+        number, examples = distinct(list(self.keys))  # once, and not again for each index
+        parts = [self.merged(i[self.group], [number], self.count, self.sums) for i in indices]
         return type(self)(
             np.concatenate([part.group for part in parts]),
-            np.hstack([part.keys for part in parts]),
+            self.keys[:, examples[np.concatenate([part.keys[0] for part in parts])]],
             np.concatenate([part.count for part in parts]),
             {name: np.concatenate([part.sums[name] for part in parts]) for name in self.sums},
         )

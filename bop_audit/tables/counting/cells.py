@@ -11,7 +11,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bop_audit.arrays import Codes, Counts, Distinct, distinct
-from bop_audit.tables.values import evaluated
 
 Hashes = NDArray[np.uint64]
 _FEW_ROWS = 4096  # below this, sorting is as quick as a table of slots
@@ -25,14 +24,10 @@ def hashed(
 
     Even among a million kinds of row, the chance that two share a hash is 3 in 100 million.
     """
-    hashes = start
-    for column in evaluated(rows, (pl.col(name).hash() for name in columns)) if columns else ():
-        if hashes is None:
-            hashes = column.to_numpy()
-        else:
-            hashes = hashes * np.uint64(_ODD)
-            hashes += column.to_numpy()
-    return hashes
+    if not columns:
+        return start
+    hashes: Hashes = pl.DataFrame([rows[name] for name in columns]).hash_rows().to_numpy()
+    return hashes if start is None else start * np.uint64(_ODD) + hashes
 
 
 def cells_of(hashes: Hashes | None, integers: Sequence[Codes]) -> Distinct:

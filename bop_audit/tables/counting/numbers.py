@@ -1,5 +1,6 @@
 """Read a column as numbers, or refuse it with the rows that are none."""
 
+import math
 from dataclasses import dataclass
 
 import polars as pl
@@ -41,8 +42,9 @@ class NumberColumn:
 
     def numbers(self, marks: DecimalMarks) -> pl.Series:
         numbers, is_text = self.parse(marks)
-        wrong = numbers.is_infinite() if is_text is None else numbers.is_infinite() | is_text
-        self.refuse(wrong, "not_a_number", "must hold finite numbers")
+        if is_text is not None or not _all_between(numbers, -LARGEST, LARGEST):
+            wrong = numbers.is_infinite() if is_text is None else numbers.is_infinite() | is_text
+            self.refuse(wrong, "not_a_number", "must hold finite numbers")
         return numbers
 
     def counts(self, max_rows: int) -> pl.Series:
@@ -85,7 +87,8 @@ class NumberColumn:
     def require_between(
         self, numbers: pl.Series, low: float, high: float, code: str, rule: str
     ) -> None:
-        self.refuse((numbers < low) | (numbers > high), code, rule)
+        if not _all_between(numbers, low, high):
+            self.refuse(~numbers.is_between(low, high), code, rule)
 
     def refuse(self, wrong: pl.Series, code: str, rule: str) -> None:
         if wrong.any():
@@ -100,6 +103,13 @@ class NumberColumn:
             )
 
 
+def _all_between(numbers: pl.Series, low: float, high: float) -> bool:
+    """A quick look that spares most batches the search for faulty rows. A gap fails it."""
+    values = numbers.to_numpy()
+    return bool(low <= values.min(initial=low) and values.max(initial=high) <= high)
+
+
 def _without_nan(numbers: pl.Series) -> pl.Series:
     """In one piece, too, so that NumPy can read it without a copy."""
-    return (numbers.fill_nan(None) if numbers.is_nan().any() else numbers).rechunk()
+    numbers = numbers.rechunk()
+    return numbers.fill_nan(None) if math.isnan(numbers.to_numpy().min(initial=0)) else numbers

@@ -33,7 +33,7 @@ def open_parquet(path: Path, shape: Shape, limits: InputLimits) -> Table:
     chunks = inspect_columns(path, {names[at] for at in match_columns(names, shape).values()})
     rows = _rows_of_long_values(chunks, limits)
     if schema is None or (suits_polars(schema, "parquet") and rows is None):
-        return _open_frame("parquet", frame, shape)
+        return _open_frame("parquet", frame, shape, unit=chunks[0][0] if chunks else 1)
     reader = partial(read_parquet, path, batch_size=rows or _ARRO3_ROWS)
     return _open_frames("parquet", names, partial(frames_of, reader), shape)
 
@@ -90,14 +90,14 @@ def _refuse_joined(path: Path, seam: bytes, within: float = math.inf) -> None:
             tail = block[-32:]
 
 
-def _open_frame(format: str, frame: pl.LazyFrame, shape: Shape) -> Table:
+def _open_frame(format: str, frame: pl.LazyFrame, shape: Shape, unit: int = 1) -> Table:
     names = frame.collect_schema().names()
     positions = match_columns(names, shape)
     height = frame.select(pl.len()).collect().item()
     # Columns are chosen by position, because Polars reads names like `*` and `^a.*$` as patterns.
     chosen = frame.select(pl.nth(position).alias(role) for role, position in positions.items())
     notices = unused_counts(names, (names[position] for position in positions.values()))
-    table = Table(format, lambda: slices(chosen, height, shape), notices)
+    table = Table(format, lambda: slices(chosen, height, shape, unit), notices)
     return without_copies(table, positions, shape)
 
 

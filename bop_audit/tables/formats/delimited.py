@@ -181,7 +181,9 @@ def _read_regular(
 def _may_have_filler(frame: pl.DataFrame, layout: Layout) -> bool:
     """Could a line be empty or a header? Such a line would show in every column."""
     header = {"", *map(loose, layout.names)}
-    for role in sorted(layout.positions, key=lambda role: role != "label"):
+    for role in sorted(
+        layout.positions, key=lambda role: (frame[role].dtype != pl.Float64, role != "label")
+    ):
         values = frame[role]
         if values.dtype == pl.Float64:
             found = values.has_nulls()

@@ -223,3 +223,12 @@ def test_a_member_that_a_monitor_cannot_honour_is_refused(spec, pointer, alterna
 
 def test_a_spec_with_every_default_spelled_out_is_taken():
     assert Watch(**Spec(groups=["g"]).model_dump(mode="json")).standing.batches == 0
+
+
+def test_groups_that_keep_the_generic_model_mask_no_doubt():
+    rng = np.random.default_rng(0)
+    risk = rng.uniform(0.05, 0.6, 2000)
+    rows = {"g": rng.choice(["a", "f"], 2000), "label": rng.random(2000) < risk, "generic": risk}
+    watch = Watch(metric="fnr", threshold=0.5, fallback_groups=[{"g": "f"}])
+    found = watch.add(rows | {"personalized": np.maximum(risk, 1 - risk)})
+    assert "confidence_as_probability" in [doubt.code for doubt in found.doubts]
