@@ -39,7 +39,7 @@ faults: .venv/.dev
 	$(BIN)/python -m benchmarks.monitors
 
 # Needs uv. The smaller sets are held to the full one, so all three agree.
-COMPILE := uv pip compile -q pyproject.toml --universal --python-version 3.11 --no-header --no-annotate
+COMPILE := uv pip compile -q pyproject.toml --extra stores --universal --python-version 3.11 --no-header --no-annotate
 pins:
 	$(COMPILE) --group full -o requirements/full.txt
 	$(COMPILE) --group dev -c requirements/full.txt -o requirements/dev.txt

@@ -1,15 +1,20 @@
 """Query parameters. An unknown one is refused: a mistyped filter must not return everything."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from bop_audit.errors import Invalid
 from bop_audit.schemas.audit import ID_PATTERN, Status
 from bop_audit.schemas.delivery import DeliveryStatus
 from bop_audit.schemas.result import Verdict
+
+_METADATA = "metadata."
+_MOST_METADATA_FILTERS = 16
 
 
 class Query(BaseModel):
@@ -47,6 +52,29 @@ class AuditQuery(PageQuery):
     """Only audits accepted after this moment. Without a zone it is UTC; write + as %2B."""
     created_before: Moment | None = None
     """Only audits accepted before this moment."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_metadata(cls, given: dict[str, object]) -> dict[str, object]:
+        """Those filters have no fixed names, so `metadata_filters` reads them."""
+        return {name: value for name, value in given.items() if not name.startswith(_METADATA)}
+
+
+def metadata_filters(parameters: Mapping[str, str]) -> dict[str, str]:
+    named = [name for name in parameters if name.startswith(_METADATA)]
+    if len(named) > _MOST_METADATA_FILTERS:
+        detail = f"Filter on at most {_MOST_METADATA_FILTERS} pairs of `metadata`."
+        raise Invalid("invalid_parameter", detail)
+    return {name.removeprefix(_METADATA): parameters[name] for name in named}
+
+
+class GateQuery(Query):
+    model: str = Field(examples=["credit"])
+    """The model's name."""
+    model_version: str = Field(examples=["3"])
+    """Its version."""
+    policy: str | None = None
+    """The policy that the audit must have had. It is needed if any audit had one."""
 
 
 class GroupQuery(PageQuery):

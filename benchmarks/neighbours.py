@@ -28,6 +28,7 @@ from app.services.runtime import children
 from app.services.runtime.child_pool import pool
 from benchmarks import heavy_inputs, synthetic
 from benchmarks.harness import Service, new_sqlite, race, timed
+from bop_audit.schemas.access import KeyRequest
 from tests.support import http_client, opened, process, upload
 
 CAP_BYTES = 4 * 2**30
@@ -216,7 +217,10 @@ def study(only: str = "", **settings: Any) -> Iterator[dict[str, Any]]:
         (rows := folder / "rows").mkdir()
         url, log = new_sqlite(folder), stack.enter_context((folder / "log").open("w"))
         with opened(database_url=url) as context:
-            made = [keys.create_key(context, project=name, role=keys.Role.WRITE) for name in "ab"]
+            wanted = KeyRequest(role="write")
+            made = [
+                keys.create_key(context, keys.operator_of(name), wanted)["key"] for name in "ab"
+            ]
         server = stack.enter_context(
             process(
                 "serve", log=log, data_cap=CAP_BYTES, database_url=url, temp_dir=rows, **settings

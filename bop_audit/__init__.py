@@ -18,12 +18,17 @@ if TYPE_CHECKING:
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult
     from bop_audit.rollouts import Rollout
+    from bop_audit.schemas.monitor import Monitor
+    from bop_audit.schemas.review import Gate, Review
 
 __all__ = [
     "Audit",
     "AuditError",
     "AuditResult",
     "Client",
+    "Gate",
+    "Monitor",
+    "Review",
     "Rollout",
     "Tally",
     "__version__",
@@ -37,6 +42,9 @@ _MODULES = {
     "Audit": "results",
     "AuditResult": "results",
     "Client": "client.routes",
+    "Gate": "schemas.review",
+    "Monitor": "schemas.monitor",
+    "Review": "schemas.review",
     "Rollout": "rollouts",
     "Tally": "library",
     "audit": "library",

@@ -1,4 +1,5 @@
 import os
+import shutil
 import uuid
 from contextlib import ExitStack
 
@@ -7,6 +8,7 @@ import pytest
 
 from app.services.runtime.logs import configure_logs
 from tests.postgres import Postgres, find_programs
+from tests.s3 import S3, find_minio
 from tests.support import ROOT, running_service
 
 # A developer's own settings must not point the tests at a real database.
@@ -54,6 +56,14 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    if find_minio() is None:
+        (pytest.fail if os.environ.get("REQUIRE_S3") else pytest.skip)("MinIO was not found")
+    with S3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
@@ -64,3 +74,17 @@ def database_url(request, tmp_path):
 @pytest.fixture(scope="session", autouse=True)
 def _logs():
     configure_logs("error")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "install Chromium, and put it on PATH"
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium, args=quiet) as browser,
+    ):
+        yield browser

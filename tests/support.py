@@ -19,6 +19,7 @@ from app.services import keys
 from app.services.context import Context
 from app.storage.migrations import migrate
 from app.worker.loop import Worker
+from bop_audit.schemas.access import KeyRequest
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = str(Path(sys.executable).with_name("bop-audit"))
@@ -85,8 +86,8 @@ def enqueue(client, **spec):
 
 
 def bearer(client, role="write", project="default"):
-    key = keys.create_key(client.context, project=project, role=keys.Role(role))
-    return {"Authorization": f"Bearer {key}"}
+    made = keys.create_key(client.context, keys.operator_of(project), KeyRequest(role=role))
+    return {"Authorization": f"Bearer {made['key']}"}
 
 
 def eventually(probe, seconds=60):

@@ -5,7 +5,19 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from app.api import audits, calculators, mlflow, monitors, operations, policies, reports, webhooks
+from app.api import (
+    audits,
+    calculators,
+    keys,
+    links,
+    mlflow,
+    monitors,
+    operations,
+    policies,
+    reports,
+    reviews,
+    webhooks,
+)
 from app.api.intake import Intake
 from app.api.locations import PublicLocations
 from app.api.observation import Observe
@@ -19,8 +31,8 @@ from bop_audit.version import __version__
 _DESCRIPTION = """Does every group benefit from a personalized model, and can this much data tell?
 
 Post labels, a generic and a personalized model's predictions, and each person's groups to
-`/v1/audits`. Gate a release on `result.verdict` being `certified`. After release, send each
-new batch of cases to a monitor, at `/v1/monitors`.
+`/v1/audits`. Gate a release on `result.verdict` being `certified`, or on `/v1/gate`, which also
+heeds reviews. After release, send each new batch of cases to a monitor, at `/v1/monitors`.
 
 Later releases may add fields to replies, and values to any enum in a reply. Ignore a field that
 you do not know, and never take a value that you do not know for a pass.
@@ -46,7 +58,19 @@ def create_app(context: Context) -> FastAPI:
     app.state.renderer = Renderer()
     app.state.probes = Probes(context, registry)
 
-    for module in (audits, reports, monitors, calculators, policies, mlflow, webhooks):
+    modules = (
+        audits,
+        reports,
+        reviews,
+        links,
+        monitors,
+        calculators,
+        policies,
+        keys,
+        mlflow,
+        webhooks,
+    )
+    for module in modules:
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)

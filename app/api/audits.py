@@ -10,7 +10,7 @@ from app.api.openapi import SUBMISSION
 from app.api.problems import documented, problem
 from app.api.replies import accepted_reply, audit_reply, json_reply
 from app.api.waiting import Prefer, audit_within, wait_seconds
-from app.queries import AuditQuery, GroupQuery, SliceQuery
+from app.queries import AuditQuery, GroupQuery, SliceQuery, metadata_filters
 from app.services.audits import stored
 from bop_audit.errors import Unavailable
 from bop_audit.schemas.audit import Audit, AuditPage, GroupPage, SlicePage
@@ -47,7 +47,8 @@ async def submit_audit(
 ) -> Response:
     """Check and tally a table, store the audit, and wait up to 10 s for its result.
 
-    No row is stored. Bad input is refused before any record is made.
+    No row is stored. Bad input is refused before any record is made. A table that is given as a
+    `source` is read later, so its faults end the audit as `failed`.
     """
     intake: Intake = request.app.state.intake
     audit_id, replayed = await intake.accept(request, caller, idempotency_key)
@@ -65,10 +66,14 @@ async def submit_audit(
 
 @router.get("", response_model=AuditPage)
 def list_audits(
-    context: Service, caller: Reader, query: Annotated[AuditQuery, Query()]
+    request: Request, context: Service, caller: Reader, query: Annotated[AuditQuery, Query()]
 ) -> Response:
-    """Your project's audits, newest first, without their heavy sections."""
-    return json_reply(stored.list_audits(context, caller.project, query))
+    """Your project's audits, newest first, without their heavy sections.
+
+    Each further parameter `metadata.KEY=VALUE` keeps only audits whose `metadata` has that pair.
+    """
+    metadata = metadata_filters(request.query_params)
+    return json_reply(stored.list_audits(context, caller.project, query, metadata))
 
 
 @router.get("/{id}", response_model=Audit, responses=documented(404))
@@ -106,7 +111,7 @@ def list_slices(
                 "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
             },
         },
-        **documented(404),
+        **documented(404, 409),
     },
 )
 def get_tally(context: Service, caller: Reader, audit_id: AuditId) -> Response:

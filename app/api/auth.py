@@ -74,7 +74,9 @@ def identify(request: Request, context: Context, bearer: Bearer, role: Role) -> 
     if bearer:
         caller = keys.caller_with(context, bearer.credentials)
         if caller is None:
-            raise Unauthenticated("invalid_key", f"This key is unknown or revoked. {_MAKE_A_KEY}")
+            raise Unauthenticated(
+                "invalid_key", f"This key is unknown, revoked or expired. {_MAKE_A_KEY}"
+            )
         request.state.key_id = caller.name
         caller.require(role)
         return caller
@@ -86,7 +88,7 @@ def identify(request: Request, context: Context, bearer: Bearer, role: Role) -> 
             "Until it has a key, this service refuses forwarded requests and those with a "
             f"foreign Host or Origin. {_MAKE_A_KEY}",
         )
-    return Caller(DEFAULT_PROJECT, Role.ADMIN, None)
+    return keys.operator_of(DEFAULT_PROJECT)
 
 
 def _caller_with_role(role: Role) -> Callable[..., Caller]:
@@ -97,5 +99,6 @@ def _caller_with_role(role: Role) -> Callable[..., Caller]:
 
 
 Reader = Annotated[Caller, Depends(_caller_with_role(Role.READ))]
+Reviewer = Annotated[Caller, Depends(_caller_with_role(Role.REVIEW))]
 Writer = Annotated[Caller, Depends(_caller_with_role(Role.WRITE))]
 Admin = Annotated[Caller, Depends(_caller_with_role(Role.ADMIN))]

@@ -17,6 +17,8 @@ from app.config.settings import Settings
 from app.services.audits.submission import Upload
 from bop_audit.errors import Invalid, TooLarge, UnknownFormat, Unparsable, no_room, too_large
 from bop_audit.schemas.input_limits import MIB
+from bop_audit.schemas.spec_checks import M, parse_members
+from bop_audit.tables.formats.json_text import parse_json
 
 _WORKBOOK_START = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024  # room for a form's boundaries and the headers of its parts
@@ -68,6 +70,12 @@ async def small_body(request: Request, settings: Settings) -> bytes:
     limit = settings.max_spec_bytes
     error = too_large("The body", limit, "Send only what this route asks for.")
     return b"".join([b async for b in _blocks(request, limit, error, settings)])
+
+
+async def members_in(request: Request, settings: Settings, kind: type[M]) -> M:
+    """A small JSON body. No body at all counts as an object with no members."""
+    body = await small_body(request, settings)
+    return parse_members(kind, parse_json(body, settings, "body") if body else {})
 
 
 async def receive(

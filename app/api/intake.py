@@ -22,7 +22,7 @@ from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
-from bop_audit.errors import Unavailable
+from bop_audit.errors import Unavailable, spec_error
 
 T = TypeVar("T")
 _WAIT_FOR_SLOT_SECONDS = 1
@@ -89,6 +89,12 @@ class Intake:
         if idempotency_key and earlier_use:
             return submission.replay(earlier_use, idempotency_key), True
         tallied = tallied or submission.tally_upload(settings, caller.project, body)
+        if tallied.event_id not in (None, key):
+            if key:
+                detail = "`event_id` and the header `Idempotency-Key` differ: send only one."
+                raise spec_error(detail, "/event_id")
+            fingerprint = submission.fingerprint(settings, caller.project, body)
+            idempotency_key = IdempotencyKey(str(tallied.event_id), fingerprint)
         return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager

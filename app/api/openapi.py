@@ -5,22 +5,38 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from bop_audit.schemas.access import KeyRequest, LinkRequest
 from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.schemas.problem import Problem
+from bop_audit.schemas.review import ReviewRequest
+from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Member, Spec, Value
 
 _REF = "#/components/schemas/{model}"
+_Table = dict[str, list[Value | None]] | list[dict[str, Value | None]]
 
 
 class JsonBatch(Member):
     """A monitor's batch."""
 
-    data: dict[str, list[Value | None]] | list[dict[str, Value | None]]
+    data: _Table
     """The table: an object of equal-length columns, or a list of records."""
 
 
-class JsonSubmission(JsonBatch, Spec):
-    """A spec with its data."""
+class JsonSubmission(Envelope, Spec):
+    """A spec with its `data`, or with the `source` to read them from."""
+
+    data: _Table | None = None
+    """The table: an object of equal-length columns, or a list of records."""
+
+
+_REQUESTS = (JsonSubmission, MonitorTerms, JsonBatch, ReviewRequest, LinkRequest, KeyRequest)
+
+
+def json_body(kind: type[Member]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that takes one of `_REQUESTS`."""
+    content = {"application/json": {"schema": {"$ref": _REF.format(model=kind.__name__)}}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 COUNTS_EXAMPLE: dict[str, Any] = {
@@ -119,11 +135,9 @@ def complete_document(app: FastAPI) -> None:
         document = generate()
         schemas = document["components"]["schemas"]
         if "FormSubmission" not in schemas:
-            requests = (
-                _definitions(JsonSubmission) | _definitions(MonitorTerms) | _definitions(JsonBatch)
-            )
-            schemas.update(_definitions(Problem))
-            schemas.update(requests, FormSubmission=_FORM_SUBMISSION, FormBatch=_FORM_BATCH)
+            for kind in (Problem, *_REQUESTS):
+                schemas.update(_definitions(kind))
+            schemas.update(FormSubmission=_FORM_SUBMISSION, FormBatch=_FORM_BATCH)
             _make_groups_optional(schemas)
             schemas["Spec"]["example"] = {"groups": ["sex", "age"]}
         return document

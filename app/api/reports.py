@@ -1,10 +1,10 @@
-"""Routes that give an audit in other forms: its report, its rollout, and its groups as CSV."""
+"""Routes that give an audit in other forms: its report, rollout and CSV, or beside another."""
 
 from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
@@ -13,8 +13,10 @@ from app.api.audits import AuditId
 from app.api.auth import Reader, Service
 from app.api.problems import documented
 from app.api.rendering import Renderer
+from app.services import documents
 from app.services.audits import reports, stored
 from bop_audit.report.html import content_security_policy
+from bop_audit.schemas.comparison import Comparison
 from bop_audit.schemas.rollout import Rollout
 
 router = APIRouter(
@@ -52,12 +54,18 @@ async def get_report(
     query: Annotated[ReportQuery, Query()],
 ) -> Response:
     """A succeeded audit as one self-contained page, to read, print or pass on."""
+    return await report_reply(request, context, caller.project, audit_id, query)
+
+
+async def report_reply(
+    request: Request, context: Service, project: str, audit_id: str, query: ReportQuery
+) -> Response:
     # Even a page that is kept is shown only to its project, and only until the audit is erased.
-    await to_thread.run_sync(stored.get_succeeded, context, caller.project, audit_id)
-    render = partial(reports.render_report, context, caller.project, audit_id, **query.model_dump())
+    audit = await to_thread.run_sync(stored.get_succeeded, context, project, audit_id)
+    render = partial(reports.render_report, context, project, audit_id, **query.model_dump())
+    key = audit_id, query.model_dump_json(), hash(audit.reviews)
     renderer: Renderer = request.app.state.renderer
-    page = await renderer.page(request, caller.project, (audit_id, query.model_dump_json()), render)
-    return page_reply(page, query.format)
+    return page_reply(await renderer.page(request, project, key, render), query.format)
 
 
 def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
@@ -77,6 +85,25 @@ async def get_rollout(
     render = partial(reports.render_rollout, context, caller.project, audit_id)
     renderer: Renderer = request.app.state.renderer
     document = await renderer.page(request, caller.project, (audit_id, "rollout"), render)
+    return Response(document, media_type="application/json")
+
+
+@router.get("/{id}/compare/{other}", response_model=Comparison, responses=documented(413))
+async def compare_audits(
+    request: Request,
+    context: Service,
+    caller: Reader,
+    audit_id: AuditId,
+    other: Annotated[str, Path(description="The other audit's id.")],
+    query: Annotated[queries.PageQuery, Query()],
+) -> Response:
+    """Two succeeded audits side by side, changed findings first. No difference is tested."""
+    for each in (audit_id, other):
+        await to_thread.run_sync(stored.get_succeeded, context, caller.project, each)
+    wanted = audit_id, other, documents.position_in(query.cursor), query.limit
+    render = partial(reports.render_comparison, context, caller.project, *wanted)
+    renderer: Renderer = request.app.state.renderer
+    document = await renderer.page(request, caller.project, wanted, render)
     return Response(document, media_type="application/json")
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from app.cli.terminal import inert
 from app.config.settings import load_settings
+from bop_audit.schemas.access import KeyRequest, RoleName
 
 if TYPE_CHECKING:
     from app.services.context import Context
@@ -72,7 +74,7 @@ def verify(
         bool, Option(help="Also compute each audit and batch again from its tally.")
     ] = False,
 ) -> None:
-    """Check audits and monitors against the hash chain. Prints the head; exits 1 on a fault."""
+    """Check all records against the hash chain. Prints the head; exits 1 on a fault."""
     from app.services import verification
     from app.services.runtime import health
 
@@ -95,25 +97,33 @@ def verify(
 @keys.command("create")
 def create_key(
     project: Annotated[str, Option(help="The project whose audits it reaches.")],
-    role: Annotated[Literal["read", "write", "admin"], Option(help="Only admin erases.")],
+    role: Annotated[
+        RoleName, Option(help="All read. Review also reviews, write also submits, admin does all.")
+    ],
+    name: Annotated[str | None, Option(help="What it is for.")] = None,
+    expires_at: Annotated[str | None, Option(help="When it ends, such as 2027-03-31.")] = None,
 ) -> None:
     """Make a key and print it, this once. From then on the service needs keys."""
     from app.services import keys
+    from bop_audit.schemas.spec_checks import parse_members
 
+    wanted = parse_members(KeyRequest, {"role": role, "name": name, "expires_at": expires_at})
     with _opened() as context:
-        typer.echo(keys.create_key(context, project=project, role=keys.Role(role)))
+        typer.echo(keys.create_key(context, keys.operator_of(project), wanted)["key"])
 
 
 @keys.command("list")
 def list_keys() -> None:
-    """List keys: id, project, role, when made, and when revoked."""
+    """List keys: id, project, role, when made, whether it works, and any name."""
     from app.services import keys
     from app.services.documents import timestamp
 
     with _opened() as context:
-        for key in keys.list_keys(context):
-            state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else "active"
-            typer.echo(f"{key.id}\t{key.project}\t{key.role}\t{timestamp(key.created_at)}\t{state}")
+        for key in keys.keys_in_any_project(context):
+            state = f"until {timestamp(key.expires_at)}" if key.expires_at else "active"
+            state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else state
+            fields = [key.id, key.project, key.role, timestamp(key.created_at), state, key.name]
+            typer.echo("\t".join(inert(field) for field in fields if field))
 
 
 @keys.command("revoke")
@@ -122,5 +132,5 @@ def revoke_key(key_id: Annotated[str, Argument(help="The id from `keys list`.")]
     from app.services import keys
 
     with _opened() as context:
-        keys.revoke_key(context, key_id)
+        keys.revoke_in_any_project(context, key_id)
     typer.echo("The key is revoked.")

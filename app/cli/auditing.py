@@ -64,7 +64,9 @@ def on_disk(settings: Settings, *files: Path | None) -> Iterator[list[Path | Non
 
 @commands.command()
 def audit(
-    file: Annotated[Path, Argument(help="A table or a tally file; - for standard input.")],
+    file: Annotated[
+        Path | None, Argument(help="A table or a tally file; - for standard input.")
+    ] = None,
     groups: Groups = None,
     spec_file: SpecFile = None,
     metric: Metric = None,
@@ -99,6 +101,9 @@ def audit(
     model: Model = None,
     model_version: ModelVersion = None,
     url: Annotated[str | None, Option(help="Audit on this server, with BOP_API_KEY.")] = None,
+    source: Annotated[
+        str | None, Option(help="With --url, in place of a file: an object that the server reads.")
+    ] = None,
     send: Annotated[
         Literal["rows", "tally"], Option(help="With --url: upload the file, or only its tally.")
     ] = "rows",
@@ -113,6 +118,10 @@ def audit(
     Exits 0 only for certified; 1 error, 2 usage, 3 violated, 4 inconclusive, 5 no verdict.
     """
     check_url(url)
+    if (file is None) == (source is None):
+        raise typer.BadParameter("give either a file or --source")
+    if source is not None and (url is None or generic or personalized):
+        raise typer.BadParameter("it needs --url, and takes no other file", param_hint="--source")
     if min_group_size and output not in ("markdown", "html"):
         raise typer.BadParameter(
             "it needs --format markdown or html", param_hint="--min-group-size"
@@ -153,6 +162,9 @@ def audit(
             required = settings.policy(spec.policy).require_guarantee
             if required and finished.result and finished.result.guaranteed is False:
                 raise guarantee_missing(spec)
+        elif source is not None:
+            with client_of(url, timeout) as client:
+                finished = client.audit_source(source, document)
         else:
             with client_of(url, timeout) as client:
                 finished = client.submit(

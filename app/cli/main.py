@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import administration, auditing, calculating, monitoring
+from app.cli import administration, auditing, calculating, monitoring, reviewing
 from app.cli.terminal import inert
 from bop_audit.errors import AuditError
 from bop_audit.version import __version__
@@ -13,6 +13,7 @@ from bop_audit.version import __version__
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 cli.add_typer(auditing.commands)
 cli.add_typer(monitoring.commands)
+cli.add_typer(reviewing.commands)
 cli.add_typer(calculating.commands, name="limits")
 cli.add_typer(administration.commands)
 

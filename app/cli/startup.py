@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from app.config.settings import Settings
+from app.integrations.object_stores import check_stores
 from app.services.context import Context
 from app.services.runtime.child_pool import pool
 from app.services.runtime.logs import configure_logs, log
@@ -18,6 +19,7 @@ def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
     """An `attached` worker leaves the warnings to its parent, which has the same settings."""
     if settings.temp_dir and not settings.temp_dir.is_dir():
         raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
+    check_stores(settings)
     configure_logs(settings.log_level)
     context = Context(settings)
     if not attached:

@@ -14,6 +14,7 @@ from rich.table import Table
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.comparison import Comparison, GroupFigures
 from bop_audit.schemas.monitor import Monitor, MonitorGroup
 from bop_audit.schemas.result import GroupResult, Result
 from bop_audit.schemas.result_base import GroupName
@@ -93,6 +94,24 @@ def print_monitor(monitor: Monitor) -> None:
     for guard in monitor.guards:
         console.print(f"Guard on {guard.metric}: {guard.verdict}")
     _print_remarks(console, monitor)
+
+
+def print_comparison(comparison: Comparison) -> None:
+    def shown(side: GroupFigures | None) -> list[str]:
+        gain = "-" if side is None or side.gain is None else f"{side.gain:+.4g}"
+        return [gain, (side.finding or "not judged") if side else "no rows"]
+
+    console = _console()
+    console.print(inert(comparison.summary))
+    for each in comparison.spec_differences:
+        console.print(inert(f"{each.member}: {each.audit!r}, and in the other {each.other!r}"))
+    left_out = len(comparison.items) - _SHOWN
+    caption = f"Groups not shown: {left_out:,}." if left_out > 0 else None
+    headings = "Group", "Gain", "Finding", "Other gain", "Other finding"
+    table = Table(*headings, box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
+    for item in comparison.items[:_SHOWN]:
+        table.add_row(_name(item.group), *shown(item.audit), *shown(item.other))
+    console.print(table)
 
 
 def _console() -> Console:

@@ -25,6 +25,7 @@ from pydantic_settings import (
 
 from app.config.registry import Registry
 from app.config.sections import Name, Section
+from app.config.store import Store
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import MIB, InputLimits
 from bop_audit.schemas.policy import PolicyRules
@@ -74,6 +75,7 @@ class Settings(BaseSettings, InputLimits):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     root_path: str = Field("", pattern=r"^(/[A-Za-z0-9_.~-]+)*$")
+    public_url: HttpUrl | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_concurrent_uploads: PositiveInt = 32
     upload_idle_seconds: PositiveFloat = 60
@@ -95,6 +97,7 @@ class Settings(BaseSettings, InputLimits):
     policies: dict[Name, ConfiguredPolicy] = {}
     projects: dict[Name, Project] = {}
     mlflow: dict[Name, Registry] = {}
+    stores: dict[Name, Store] = {}
 
     @classmethod
     def settings_customise_sources(

@@ -1,7 +1,7 @@
 """Find, read and write a version's files, always through the MLflow server."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,8 +124,15 @@ def listing(client: httpx.Client, place: Place) -> Listing:
     return Listing(sizes, folders, reply.get("root_uri", ""))
 
 
-def download(client: httpx.Client, place: Place, name: str, target: Path, limit: int) -> int:
-    """Save a file of at most `limit` bytes to `target`, and return its size."""
+def download(
+    client: httpx.Client,
+    place: Place,
+    name: str,
+    target: Path,
+    limit: int,
+    on_block: Callable[[], None],
+) -> int:
+    """Save a file of at most `limit` bytes to `target`, and give its size. `on_block` may raise."""
     path = f"{place.path}/{name}"
     if place.model_id:
         # The route for a version's files reads only below its source, and no `runs:/` source.
@@ -135,6 +142,7 @@ def download(client: httpx.Client, place: Place, name: str, target: Path, limit:
         route, query = "/get-artifact", {"run_id": str(place.run_id), "path": path}
     with request(client, "GET", route, params=query) as response, target.open("wb") as file:
         for block in response.iter_bytes():
+            on_block()
             if file.tell() + len(block) > limit:
                 raise too_large(path, limit)
             file.write(block)

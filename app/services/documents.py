@@ -1,17 +1,19 @@
 """Stored records as JSON. Stored text is passed through, so replies match the hashed bytes."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
 
 from app.storage.schema import Row
-from bop_audit.errors import Invalid
+from bop_audit.errors import Invalid, spec_error
 from bop_audit.schemas.monitor import Standing
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_LAST_MILLISECOND = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) / _MILLISECOND
 
 
 def to_milliseconds(moment: datetime) -> float:
@@ -25,12 +27,35 @@ def timestamp(milliseconds: int | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def columns(row: Row, *names: str) -> dict[str, Any]:
+    """Some of a row's columns, with its times as text."""
+    values = {name: getattr(row, name) for name in names}
+    return values | {name: timestamp(values[name]) for name in names if name.endswith("_at")}
+
+
 def _verbatim(text: str | None) -> orjson.Fragment | None:
     return None if text is None else orjson.Fragment(text)
 
 
-def _record(row: Row) -> dict[str, Any]:
-    spec = orjson.loads(row.spec)
+def expiry(moment: datetime | None, now: int) -> int | None:
+    """A request's `expires_at`, in milliseconds."""
+    milliseconds = None if moment is None else int(to_milliseconds(moment))
+    if milliseconds is not None and not now < milliseconds < _LAST_MILLISECOND:
+        raise spec_error(
+            f"`expires_at` must lie ahead, and before the year 9999. It is {timestamp(now)} now.",
+            "/expires_at",
+            "invalid_expiry",
+        )
+    return milliseconds
+
+
+def reviews_of(row: Row) -> list[dict[str, Any]]:
+    """The reviews that came with an audit's row, newest first."""
+    found = orjson.loads(f"[{row.reviews or ''}]")
+    return sorted(found, key=lambda review: review["number"], reverse=True)
+
+
+def _record(row: Row, spec: dict[str, Any]) -> dict[str, Any]:
     return {
         "id": row.id,
         "status": row.status,
@@ -51,15 +76,21 @@ def _record(row: Row) -> dict[str, Any]:
 
 
 def listed_audit(row: Row) -> dict[str, Any]:
-    action = orjson.loads(row.headline or "{}").get("action")
-    return {**_record(row), "action": action, "result": _verbatim(row.headline)}
+    spec = orjson.loads(row.spec)
+    return {
+        **_record(row, spec),
+        "metric": spec["metric"],
+        "required_gain": spec["required_gain"],
+        "action": orjson.loads(row.headline or "{}").get("action"),
+        "latest_review": next(iter(reviews_of(row)), None),
+        "result": _verbatim(row.headline),
+    }
 
 
 def whole_audit(row: Row) -> bytes:
     """The audit as a reply, with its spec and result. `row` must have been read with its result."""
-    return orjson.dumps(
-        {**_record(row), "spec": _verbatim(row.spec), "result": _verbatim(row.result)}
-    )
+    whole = {"spec": _verbatim(row.spec), "result": _verbatim(row.result)}
+    return orjson.dumps(_record(row, orjson.loads(row.spec)) | whole | {"reviews": reviews_of(row)})
 
 
 def monitor(row: Row) -> dict[str, Any]:
@@ -98,6 +129,15 @@ def batch(row: Row) -> dict[str, Any]:
 def page(items: list[dict[str, Any]], fetched: list[Row], key: str = "id") -> dict[str, Any]:
     """One page of a list. Callers fetch one row more than they show, to learn if more follow."""
     return {"items": items, "next_cursor": items[-1][key] if len(fetched) > len(items) else None}
+
+
+def row_at(cursor: str | None, pattern: str, find: Callable[[str], Row | None]) -> Row | None:
+    """For a list whose cursors are ids: the last row of the page before. None on the first."""
+    if cursor is None:
+        return None
+    if row := re.fullmatch(pattern, cursor) and find(cursor):
+        return row
+    raise bad_cursor()
 
 
 def position_in(cursor: str | None) -> int:

@@ -5,18 +5,25 @@ import re
 import secrets
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
+from typing import Any
 
 from app.config.sections import NAME_PATTERN
+from app.queries import PageQuery
+from app.services import documents
 from app.services.context import Context
 from app.storage import api_keys
+from app.storage.database import now
 from app.storage.schema import Row
-from bop_audit.errors import Forbidden, Invalid, NotFound
+from bop_audit.errors import Forbidden, Invalid, NotFound, spec_error
+from bop_audit.schemas.access import KeyRequest
+
+_ID = r"[0-9a-f]{12}"
 
 
 class Role(StrEnum):
-    """Each role may do everything that the roles before it may."""
-
     READ = "read"
+    REVIEW = "review"
     WRITE = "write"
     ADMIN = "admin"
 
@@ -26,10 +33,11 @@ class Caller:
     project: str
     role: Role
     name: str | None
+    expires_at: int | None = None
 
     def require(self, role: Role) -> None:
-        ranks = list(Role)
-        if ranks.index(self.role) < ranks.index(role):
+        """Every role reads, and `admin` does all. `write` and `review` exclude each other."""
+        if role != Role.READ and self.role not in (role, Role.ADMIN):
             raise Forbidden(
                 "role_too_low",
                 f"This needs a key with the role `{role}`, and yours has `{self.role}`. "
@@ -37,13 +45,14 @@ class Caller:
             )
 
 
-def _digest(key: str) -> str:
-    # A key has 256 random bits, so a slow hash would add nothing.
-    return hashlib.sha256(key.encode()).hexdigest()
+def secret_digest(secret: str) -> str:
+    # A key or a link has 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_key(context: Context, *, project: str, role: Role) -> str:
-    if not re.fullmatch(NAME_PATTERN, project):
+def create_key(context: Context, maker: Caller, wanted: KeyRequest) -> dict[str, Any]:
+    """A new key of the maker's project, with its secret."""
+    if not re.fullmatch(NAME_PATTERN, maker.project):
         raise Invalid(
             "invalid_project",
             "A project's name starts with a letter or digit, and has up to 64 letters, digits, "
@@ -52,28 +61,72 @@ def create_key(context: Context, *, project: str, role: Role) -> str:
     key_id = secrets.token_hex(6)
     key = f"bop_{key_id}_{secrets.token_hex(32)}"
     with context.database.write() as connection:
-        api_keys.insert(connection, key_id, _digest(key), project, role.value)
-    return key
+        expires_at = documents.expiry(wanted.expires_at, now(connection)) or maker.expires_at
+        if expires_at and maker.expires_at and expires_at > maker.expires_at:
+            raise spec_error(
+                "A key cannot outlast the one that makes it. Leave `expires_at` out, or give one "
+                f"up to {documents.timestamp(maker.expires_at)}.",
+                "/expires_at",
+                "invalid_expiry",
+            )
+        row = api_keys.insert(
+            connection,
+            maker.project,
+            id=key_id,
+            hash=secret_digest(key),
+            role=wanted.role,
+            name=wanted.name,
+            created_by=maker.name,
+            expires_at=expires_at,
+        )
+    return describe(row) | {"key": key}
 
 
-def list_keys(context: Context) -> list[Row]:
+def operator_of(project: str) -> Caller:
+    """Whoever runs a command beside the database, and so needs no key."""
+    return Caller(project, Role.ADMIN, None)
+
+
+def describe(key: Row) -> dict[str, Any]:
+    return documents.columns(
+        key, "id", "project", "role", "name", "created_at", "created_by", "expires_at", "revoked_at"
+    )
+
+
+def list_keys(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
-        return api_keys.list_all(connection)
+        last = documents.row_at(query.cursor, _ID, partial(api_keys.find, connection, project))
+        rows = api_keys.newest(connection, project, limit=query.limit + 1, older_than=last)
+    return documents.page([describe(row) for row in rows[: query.limit]], rows)
 
 
-def revoke_key(context: Context, id_or_key: str) -> None:
-    found = re.fullmatch(r"(?:bop_)?([0-9a-f]{12})(?:_[0-9a-f]+)?", id_or_key)
+def revoke_key(context: Context, project: str, key_id: str) -> None:
     with context.database.write() as connection:
-        if not (found and api_keys.revoke(connection, found[1])):
-            raise NotFound("key_not_found", "No key has that id: see `bop-audit keys list`.")
+        if not (re.fullmatch(_ID, key_id) and api_keys.revoke(connection, project, key_id)):
+            raise NotFound(
+                "key_not_found", "Your project has no key with this id: see GET /v1/keys."
+            )
+
+
+def keys_in_any_project(context: Context) -> list[Row]:
+    with context.database.read() as connection:
+        return api_keys.all_in_any_project(connection)
+
+
+def revoke_in_any_project(context: Context, id_or_key: str) -> None:
+    named = re.fullmatch(rf"(?:bop_)?({_ID})(?:_[0-9a-f]+)?", id_or_key)
+    for key in keys_in_any_project(context):
+        if named and key.id == named[1]:
+            return revoke_key(context, key.project, key.id)
+    raise NotFound("key_not_found", "No key has that id: see `bop-audit keys list`.")
 
 
 def caller_with(context: Context, key: str) -> Caller | None:
     with context.database.read() as connection:
-        row = api_keys.find_unrevoked(connection, _digest(key))
-    return Caller(row.project, Role(row.role), row.id) if row else None
+        row = api_keys.find_working_in_any_project(connection, secret_digest(key))
+    return Caller(row.project, Role(row.role), row.id, row.expires_at) if row else None
 
 
 def any_key_made(context: Context) -> bool:
     with context.database.read() as connection:
-        return api_keys.any_made(connection)
+        return api_keys.any_made_in_any_project(connection)

@@ -9,6 +9,7 @@ from app.services.audits import verification as audits
 from app.services.chained import Checked, parse_entry
 from app.services.context import Context
 from app.services.monitors import verification as monitors
+from app.services.portal import reviews
 from app.storage import chain
 from app.storage.schema import Row
 
@@ -24,7 +25,7 @@ class Kind(Protocol):
 
 
 # By the name that the kind gives to `chain.append`.
-_KINDS: dict[str, Kind] = {"audit": audits, "monitor": monitors}
+_KINDS: dict[str, Kind] = {"audit": audits, "monitor": monitors, "review": reviews}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Tell each project's receivers when an audit finishes, or a monitor has news.
+"""Tell each project's receivers when an audit finishes or is reviewed, or a monitor has news.
 
 An event may be sent more than once. It keeps its id, so that a receiver can ignore a repeat.
 """
@@ -6,6 +6,7 @@ An event may be sent more than once. It keeps its id, so that a receiver can ign
 import re
 import uuid
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import orjson
@@ -22,6 +23,7 @@ from app.storage.schema import Row
 from bop_audit.errors import NotFound
 
 _LONGEST_PAUSE_SECONDS = 3600
+_ID = r"msg_[0-9a-f]{32}"
 
 
 def queue_event(
@@ -102,7 +104,7 @@ def _record_attempt(context: Context, lease: Lease, delivery: Row, answer: Answe
 
 
 def _require_delivery(connection: sa.Connection, project: str, delivery_id: str) -> Row:
-    well_formed = re.fullmatch(r"msg_[0-9a-f]{32}", delivery_id)
+    well_formed = re.fullmatch(_ID, delivery_id)
     row = deliveries.find(connection, project, delivery_id) if well_formed else None
     if row is None:
         raise NotFound(
@@ -139,14 +141,7 @@ def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[
 
 def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dict[str, Any]:
     with context.database.snapshot() as connection:
-        try:
-            last = (
-                None
-                if query.cursor is None
-                else _require_delivery(connection, project, query.cursor)
-            )
-        except NotFound:
-            raise documents.bad_cursor() from None
+        last = documents.row_at(query.cursor, _ID, partial(deliveries.find, connection, project))
         rows = deliveries.newest(
             connection,
             project,

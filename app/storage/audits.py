@@ -1,5 +1,6 @@
 """Audits, with their tallies and results."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,17 @@ import sqlalchemy as sa
 
 from app.storage.conditions import optional_filters, owned_by
 from app.storage.database import Lock, Now, hold
-from app.storage.schema import Row, audits, group_pages, results, slice_pages, tallies
+from app.storage.reviews import latest_of_each_audit
+from app.storage.schema import (
+    Row,
+    audits,
+    group_pages,
+    metadata_pairs,
+    results,
+    slice_pages,
+    tallies,
+)
+from bop_audit.schemas.review import REVIEWS_SHOWN
 
 # Every audit runs these statements, and building one costs several times more than running it.
 _HAS_ID = audits.c.id == sa.bindparam("wanted_id", type_=sa.Text)
@@ -17,11 +28,15 @@ _INSERT = audits.insert().values(status="queued", created_at=Now())
 _INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()
 _UPDATE_IN_ANY_PROJECT = audits.update().where(_HAS_ID)
 _UPDATE = _UPDATE_IN_ANY_PROJECT.where(_IN_PROJECT)
-_FINISH = _UPDATE.values(finished_at=Now()).returning(audits)
+# An audit can have no review before it has finished.
+_FINISH = _UPDATE.values(finished_at=Now()).returning(audits, sa.null().label("reviews"))
 _FIND_IN_ANY_PROJECT = audits.select().where(_HAS_ID)
 _FIND = _FIND_IN_ANY_PROJECT.where(_IN_PROJECT)
 _WITH_RESULT_IN_ANY_PROJECT = _FIND_IN_ANY_PROJECT.add_columns(results.c.result).outerjoin(results)
-_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT)
+_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT).add_columns(
+    latest_of_each_audit(REVIEWS_SHOWN)
+)
+_LISTED = sa.select(audits, latest_of_each_audit(1))
 _TALLY = sa.select(tallies.c.file).join(audits).where(_HAS_ID, _IN_PROJECT)
 
 
@@ -29,10 +44,32 @@ def _wanted(project: str, audit_id: str) -> dict[str, str]:
     return {"wanted_project": project, "wanted_id": audit_id}
 
 
-def insert(connection: sa.Connection, values: Mapping[str, Any], tally_file: bytes) -> None:
+def pair_digests(metadata: Mapping[str, str]) -> list[str]:
+    return sorted(hashlib.sha256(orjson.dumps(pair)).hexdigest() for pair in metadata.items())
+
+
+def insert(
+    connection: sa.Connection,
+    values: Mapping[str, Any],
+    tally_file: bytes | None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """Store a queued audit with its tally. The database refuses `values` without a project."""
     connection.execute(_INSERT, values)
-    connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
+    if tally_file is not None:
+        connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
+    if metadata:
+        pairs = [{"audit_id": values["id"], "digest": each} for each in pair_digests(metadata)]
+        connection.execute(metadata_pairs.insert(), pairs)
+
+
+def store_reading(
+    connection: sa.Connection, project: str, audit_id: str, input: str, tally_file: bytes | None
+) -> None:
+    """Add what was read from its source to an audit that was stored without a tally."""
+    is_found = connection.execute(_UPDATE, _wanted(project, audit_id) | {"input": input}).rowcount
+    if is_found and tally_file is not None:
+        connection.execute(_INSERT_TALLY, {"audit_id": audit_id, "file": tally_file})
 
 
 def lock_attempts(
@@ -94,6 +131,7 @@ def newest(
     verdict: str | None = None,
     created_after: int | None = None,
     created_before: int | None = None,
+    metadata: Mapping[str, str] | None = None,
     older_than: Row | None = None,
 ) -> list[Row]:
     """The project's audits, newest first. `older_than` is the last audit of the page before."""
@@ -104,7 +142,10 @@ def newest(
         audits.c.status: status,
         audits.c.verdict: verdict,
     }
-    query = audits.select().where(audits.c.project == project, *optional_filters(filters))
+    query = _LISTED.where(audits.c.project == project, *optional_filters(filters))
+    for digest in pair_digests(metadata or {}):
+        having = sa.select(metadata_pairs.c.audit_id).where(metadata_pairs.c.digest == digest)
+        query = query.where(audits.c.id.in_(having))
     if created_after is not None:
         query = query.where(audits.c.created_at > created_after)
     if created_before is not None:
@@ -114,6 +155,47 @@ def newest(
         query = query.where(sort_key < (older_than.created_at, older_than.serial))
     query = query.order_by(audits.c.created_at.desc(), audits.c.serial.desc())
     return list(connection.execute(query.limit(limit)))
+
+
+def last_attempt(
+    connection: sa.Connection, project: str, model_name: str, model_version: str, policy: str | None
+) -> Row | None:
+    """The version's latest audit under this policy. None matches only audits without a policy."""
+    query = _LISTED.where(
+        audits.c.project == project,
+        audits.c.model_name == model_name,
+        audits.c.model_version == model_version,
+        audits.c.policy == policy,
+    )
+    return connection.execute(query.order_by(audits.c.attempt.desc()).limit(1)).first()
+
+
+def has_policy(
+    connection: sa.Connection, project: str, model_name: str, model_version: str
+) -> bool:
+    """Whether the version has any audit under a policy."""
+    query = sa.select(audits.c.id).where(
+        audits.c.project == project,
+        audits.c.model_name == model_name,
+        audits.c.model_version == model_version,
+        audits.c.policy.is_not(None),
+    )
+    return connection.execute(query.limit(1)).first() is not None
+
+
+def latest_of_models(
+    connection: sa.Connection, project: str, *, limit: int, after: str | None = None
+) -> list[Row]:
+    """Each model's latest audit, with the number of its `audits`, in order of name."""
+    models = sa.select(sa.func.max(audits.c.serial).label("last"), sa.func.count().label("audits"))
+    models = models.where(audits.c.project == project, audits.c.model_name.is_not(None))
+    if after is not None:
+        models = models.where(audits.c.model_name > after)
+    page = (
+        models.group_by(audits.c.model_name).order_by(audits.c.model_name).limit(limit).subquery()
+    )
+    query = _LISTED.add_columns(page.c.audits).join(page, page.c.last == audits.c.serial)
+    return list(connection.execute(query.order_by(audits.c.model_name)))
 
 
 def tally_file(connection: sa.Connection, project: str, audit_id: str) -> bytes | None:
@@ -148,3 +230,9 @@ def set_status_in_any_project(connection: sa.Connection, audit_id: str, status: 
 def find_with_result_in_any_project(connection: sa.Connection, audit_id: str) -> Row | None:
     """For `verify`, which follows the one chain that all projects share."""
     return connection.execute(_WITH_RESULT_IN_ANY_PROJECT, {"wanted_id": audit_id}).first()
+
+
+def pair_digests_in_any_project(connection: sa.Connection, audit_id: str) -> list[str]:
+    """For `verify`: what the filters on metadata find this audit by."""
+    query = sa.select(metadata_pairs.c.digest).where(metadata_pairs.c.audit_id == audit_id)
+    return sorted(connection.scalars(query))

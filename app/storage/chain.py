@@ -11,6 +11,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.storage.database import Lock, hold
+from app.storage.jobs import OF_AN_AUDIT
 from app.storage.schema import Row, audits, chain, jobs
 
 GENESIS = "0" * 64
@@ -61,6 +62,6 @@ def unaccounted_audits_in_any_project(connection: sa.Connection) -> list[str]:
     waiting = sa.and_(
         audits.c.status.in_(["queued", "running"]),
         audits.c.verdict.is_(None),
-        sa.exists().where(jobs.c.kind == "audit", jobs.c.subject == audits.c.id),
+        sa.exists().where(jobs.c.kind.in_(OF_AN_AUDIT), jobs.c.subject == audits.c.id),
     )
     return list(connection.scalars(sa.select(audits.c.id).where(~chained, ~waiting)))

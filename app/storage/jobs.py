@@ -14,7 +14,9 @@ from app.storage.conditions import owned_by
 from app.storage.database import Now, upsert
 from app.storage.schema import Row, audits, deliveries, jobs
 
-Kind = Literal["audit", "webhook", "registry"]
+Kind = Literal["audit", "source", "webhook", "registry"]
+# An unfinished audit has one of these. Reading its source, if it has one, comes first.
+OF_AN_AUDIT: tuple[Kind, ...] = ("source", "audit")
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ _STILL_HELD = (
 )
 _POSTPONE = jobs.update().where(*_STILL_HELD).values(due_at=_MS_FROM_NOW)
 _COMPLETE = jobs.delete().where(*_STILL_HELD)
-_DEPTH = sa.select(sa.func.count(), sa.func.count().filter(_OF_PROJECT)).where(_OF_KIND)
+_UNFINISHED_AUDITS = sa.select(sa.func.count(), sa.func.count().filter(_OF_PROJECT)).where(
+    sa.or_(*(jobs.c.kind == kind for kind in OF_AN_AUDIT))
+)
 
 
 @cache
@@ -134,20 +138,18 @@ def _change_if_held(
         raise LeaseLost
 
 
-def withdraw(
-    connection: sa.Connection, project: str, kind: Literal["audit", "webhook"], subject: str
-) -> bool:
+def withdraw(connection: sa.Connection, project: str, kind: Kind, subject: str) -> bool:
     """Remove the job of a project's audit or delivery, whoever holds it. False if there is none."""
-    subjects = audits if kind == "audit" else deliveries
+    subjects = audits if kind in OF_AN_AUDIT else deliveries
     removal = jobs.delete().where(
         jobs.c.kind == kind, jobs.c.subject == subject, owned_by(project, subjects, jobs.c.subject)
     )
     return connection.execute(removal).rowcount > 0
 
 
-def depth(connection: sa.Connection, kind: Kind, project: str) -> tuple[int, int]:
-    """The number of jobs of this kind that are waiting or running: in all, and of the project."""
-    in_all, own = connection.execute(_DEPTH, {"of_kind": kind, "of_project": project}).one()
+def unfinished_audits(connection: sa.Connection, project: str) -> tuple[int, int]:
+    """The number of audits that are waiting or running: in all, and of the project."""
+    in_all, own = connection.execute(_UNFINISHED_AUDITS, {"of_project": project}).one()
     return in_all, own
 
 

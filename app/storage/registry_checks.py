@@ -63,6 +63,17 @@ def audited(connection: sa.Connection, check: Row) -> list[Row]:
     return list(connection.execute(query.order_by(checks.c.serial)))
 
 
+def of_audit(connection: sa.Connection, project: str, audit: Row) -> Row | None:
+    """The check that submitted this audit, if one did."""
+    sender, _, registry = (audit.submitted_by or "").partition(":")
+    if sender != "mlflow":
+        return None
+    query = _of_registry(project, registry).where(
+        checks.c.version == audit.model_version, checks.c.audit_id == audit.id
+    )
+    return connection.execute(query).first()
+
+
 # The operator may move a registry to another project. Its earlier checks stay with the old
 # project, and the worker must still finish them and must not repeat them.
 

@@ -98,6 +98,37 @@ group_pages, slice_pages = (
     for name in ("group_pages", "slice_pages")
 )
 
+# A digest of each pair in a spec's `metadata`, since the text itself may be too long to index.
+metadata_pairs = sa.Table(
+    "metadata_pairs",
+    metadata,
+    _audit_id(primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True, index=True),
+)
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    _audit_id(primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("document", sa.Text, nullable=False),  # the review as it is served
+)
+
+share_links = sa.Table(
+    "share_links",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    _audit_id(index=True),
+    sa.Column("hash", sa.Text, nullable=False, unique=True),
+    sa.Column("min_group_size", sa.BigInteger, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("created_by", sa.Text),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+    sa.Column("revoked_at", sa.BigInteger),
+)
+
 monitors = sa.Table(
     "monitors",
     metadata,
@@ -210,6 +241,9 @@ api_keys = sa.Table(
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("revoked_at", sa.BigInteger),
+    sa.Column("name", UserText),
+    sa.Column("created_by", sa.Text),
+    sa.Column("expires_at", sa.BigInteger),
 )
 
 deliveries = sa.Table(

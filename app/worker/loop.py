@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 
 from app.services import webhooks
-from app.services.audits import execution
+from app.services.audits import execution, fetching
 from app.services.context import Context
 from app.services.registry import checks as registry_checks
 from app.services.registry import jobs as registry_jobs
@@ -38,6 +38,9 @@ def _lanes(context: Context) -> Iterator[Lane]:
     # One project may fill the places for small and for large audits, and a thread is still free.
     audit_threads = 2 * settings.worker_threads + 1
     yield Lane("audit", audit_threads, execution.run_audit, execution.fail_audit)
+    # It runs without stores too, so that an audit whose store was removed still ends.
+    source_threads = 2 * settings.child_tasks + 1 if settings.stores else 1
+    yield Lane("source", source_threads, fetching.read_source, execution.fail_audit)
     if any(project.webhooks for project in settings.projects.values()):
         yield Lane("webhook", 4, webhooks.deliver, webhooks.record_crashes)
     if settings.mlflow:

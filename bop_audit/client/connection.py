@@ -88,11 +88,14 @@ class Connection:
 
     def items(self, path: str, filters: Mapping[str, object]) -> Iterator[dict[str, Any]]:
         """Every item of a list, fetched a page at a time."""
+        return (item for page in self.pages(path, filters) for item in page["items"])
+
+    def pages(self, path: str, filters: Mapping[str, object]) -> Iterator[dict[str, Any]]:
         query = {name: str(value) for name, value in filters.items() if value is not None}
         query["limit"] = str(_PAGE_SIZE)
         while True:
             page = parse(_Page, self.request("GET", path, params=query))
-            yield from page.items
+            yield dict(page)
             if page.next_cursor is None:
                 return
             query["cursor"] = page.next_cursor
@@ -106,6 +109,10 @@ class _Page(BaseModel):
 def segment(name: str) -> str:
     """A name as one step of a path. Even `..` or an empty one must not lead to another route."""
     return quote(name, safe="").replace(".", "%2E") or "%20"
+
+
+def audit_path(audit_id: str, *parts: str) -> str:
+    return "/".join(["/v1/audits", segment(audit_id), *parts])
 
 
 def is_address(url: str) -> bool:

@@ -11,11 +11,12 @@ from typing import Any, Literal, Self, Unpack
 
 import httpx
 
-from bop_audit.client.connection import Connection, parse, segment
+from bop_audit.client.connection import Connection, audit_path, parse, segment
 from bop_audit.client.monitors import MonitorRoutes
+from bop_audit.client.portal import PortalRoutes
 from bop_audit.client.uploads import Send, files_to_send, whole_spec
 from bop_audit.errors import Conflict, Unavailable
-from bop_audit.keywords import SpecKeywords, takes_spec_keywords
+from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
 from bop_audit.library import Tally, source_and_spec
 from bop_audit.results import Audit, with_groups
 from bop_audit.rollouts import Rollout
@@ -32,7 +33,7 @@ from bop_audit.tables.table import Progress
 _LONGEST_WAIT_SECONDS = 20
 
 
-class Client(MonitorRoutes):
+class Client(MonitorRoutes, PortalRoutes):
     """A bop-audit service.
 
     `key` is an API key; by default, the variable `BOP_API_KEY`. Each call retries passing failures
@@ -104,24 +105,43 @@ class Client(MonitorRoutes):
         parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
         get_spec = partial(whole_spec, self._connection, document)
         with files_to_send(parts, get_spec, send, limits, progress) as files:
-            deadline = self._connection.deadline()
-            reply = self._connection.request(
-                "POST",
-                "/v1/audits",
-                deadline=deadline,
-                headers={
-                    "Idempotency-Key": idempotency_key or str(uuid.uuid4()),
-                    "Prefer": _wait_until(deadline) if wait else "respond-async",
-                },
-                data={"spec": json.dumps(document)},
-                files={name: ("table", file) for name, file in files.items()},
+            named = {name: ("table", file) for name, file in files.items()}
+            return self._post(
+                wait, idempotency_key, data={"spec": json.dumps(document)}, files=named
             )
+
+    @takes_spec_keywords
+    def audit_source(
+        self,
+        url: str,
+        spec: Mapping[str, Any] | None = None,
+        *,
+        wait: bool = True,
+        idempotency_key: str | None = None,
+        **members: Unpack[SpecKeywords],
+    ) -> Audit:
+        """Like `audit`, for a table that the service reads from one of its object stores.
+
+        `url` is such as "s3://bucket/holdout.parquet". Keywords override the members of `spec`.
+        """
+        body = spec_document({**(spec or {}), **members}) | {"source": {"url": url}}
+        return self._post(wait, idempotency_key, json=body)
+
+    def _post(self, wait: bool, idempotency_key: str | None, **body: Any) -> Audit:
+        deadline = self._connection.deadline()
+        headers = {
+            "Idempotency-Key": idempotency_key or str(uuid.uuid4()),
+            "Prefer": _wait_until(deadline) if wait else "respond-async",
+        }
+        reply = self._connection.request(
+            "POST", "/v1/audits", deadline=deadline, headers=headers, **body
+        )
         audit = self._audit_in(reply)
         return self._finished(audit, deadline) if wait else audit
 
     def get(self, audit_id: str) -> Audit:
         """An audit as it stands now."""
-        return self._audit_in(self._connection.request("GET", _path(audit_id)))
+        return self._audit_in(self._connection.request("GET", audit_path(audit_id)))
 
     def wait(self, audit_id: str) -> Audit:
         """An audit, once it has a result. One that ends without a result raises `AuditError`."""
@@ -137,6 +157,7 @@ class Client(MonitorRoutes):
         verdict: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> Iterator[replies.ListedAudit]:
         """The project's audits that match, newest first, without their heavy sections."""
         filters = {
@@ -147,23 +168,24 @@ class Client(MonitorRoutes):
             "verdict": verdict,
             "created_after": created_after,
             "created_before": created_before,
+            **{f"metadata.{key}": value for key, value in (metadata or {}).items()},
         }
         items = self._connection.items("/v1/audits", filters)
         return (parse(replies.ListedAudit, item) for item in items)
 
     def groups(self, audit_id: str, *, finding: str | None = None) -> Iterator[GroupResult]:
         """Every group of an audit, or those with one finding, lowest gain first."""
-        items = self._connection.items(_path(audit_id, "groups"), {"finding": finding})
+        items = self._connection.items(audit_path(audit_id, "groups"), {"finding": finding})
         return (parse(GroupResult, item) for item in items)
 
     def slices(self, audit_id: str, *, finding: str | None = None) -> Iterator[Slice]:
         """Every slice of an audit, or those with one finding, violated ones first."""
-        items = self._connection.items(_path(audit_id, "slices"), {"finding": finding})
+        items = self._connection.items(audit_path(audit_id, "slices"), {"finding": finding})
         return (parse(Slice, item) for item in items)
 
     def rollout(self, audit_id: str) -> Rollout:
         """Who gets which model, by an audit's decision."""
-        return parse(Rollout, self._connection.request("GET", _path(audit_id, "rollout")))
+        return parse(Rollout, self._connection.request("GET", audit_path(audit_id, "rollout")))
 
     def report(
         self,
@@ -175,19 +197,21 @@ class Client(MonitorRoutes):
         """The report as the service renders it. `min_group_size` hides smaller groups."""
         part, query = ("groups.csv", {}) if format == "csv" else ("report", {"format": format})
         params = {**query, "min_group_size": min_group_size}
-        return self._connection.request("GET", _path(audit_id, part), params=params).text
+        return self._connection.request("GET", audit_path(audit_id, part), params=params).text
 
     def tally(self, audit_id: str) -> Tally:
         """An audit's stored tally, to audit again or add to others."""
-        return Tally.from_bytes(self._connection.request("GET", _path(audit_id, "tally")).content)
+        return Tally.from_bytes(
+            self._connection.request("GET", audit_path(audit_id, "tally")).content
+        )
 
     def cancel(self, audit_id: str) -> Audit:
         """Stop an audit that is queued or running."""
-        return self._audit_in(self._connection.request("POST", _path(audit_id, "cancel")))
+        return self._audit_in(self._connection.request("POST", audit_path(audit_id, "cancel")))
 
     def erase(self, audit_id: str) -> None:
         """Erase a finished audit's tally and result, leaving its record. It needs an admin key."""
-        self._connection.request("DELETE", _path(audit_id))
+        self._connection.request("DELETE", audit_path(audit_id))
 
     def policies(self) -> list[Policy]:
         """The policies that the project may use."""
@@ -221,7 +245,7 @@ class Client(MonitorRoutes):
 
     def _audit_in(self, reply: httpx.Response) -> Audit:
         audit = parse(replies.Audit, reply)
-        slices = partial(self._connection.items, _path(audit.id, "slices"), {})
+        slices = partial(self._connection.items, audit_path(audit.id, "slices"), {})
         return with_groups(audit, partial(_all_groups, self._connection, audit), slices)
 
     def _finished(self, audit: Audit, deadline: float) -> Audit:
@@ -235,7 +259,7 @@ class Client(MonitorRoutes):
             time.sleep(0.1)
             headers = {"Prefer": _wait_until(deadline)}
             reply = self._connection.request(
-                "GET", _path(audit.id), deadline=deadline, headers=headers
+                "GET", audit_path(audit.id), deadline=deadline, headers=headers
             )
             audit = self._audit_in(reply)
         if audit.result is None:
@@ -249,15 +273,11 @@ def _all_groups(connection: Connection, audit: replies.Audit) -> Iterator[dict[s
     assert audit.result is not None
     if len(audit.result.groups) == audit.result.data.groups:
         return (group.model_dump() for group in audit.result.groups)
-    return connection.items(_path(audit.id, "groups"), {})
+    return connection.items(audit_path(audit.id, "groups"), {})
 
 
 def _wait_until(deadline: float) -> str:
     return f"wait={max(int(min(_LONGEST_WAIT_SECONDS, deadline - time.monotonic())), 0)}"
-
-
-def _path(audit_id: str, *parts: str) -> str:
-    return "/".join(["/v1/audits", segment(audit_id), *parts])
 
 
 def _checks(registry: str) -> str:

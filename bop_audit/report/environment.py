@@ -1,6 +1,7 @@
 """What the templates of both forms can use."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -8,6 +9,7 @@ from bop_audit.analysis import wording
 from bop_audit.report import charts, figures
 from bop_audit.report.text import shortened
 from bop_audit.schemas.result_groups import GroupGain
+from bop_audit.schemas.review import Review
 
 
 def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> Environment:
@@ -28,6 +30,8 @@ def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> En
         counted=wording.counted,
         exact=figures.exact,
         listed=wording.listed,
+        moment=moment,
+        outcome=_outcome,
         p_value=figures.p_value,
         percent=wording.percent,
         share=figures.share,
@@ -39,6 +43,17 @@ def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> En
     templates.tests["unconfirmed"] = _is_unconfirmed
     templates.globals.update(charts=charts, Measure=figures.Measure, ABSENT=figures.ABSENT)
     return templates
+
+
+def moment(at: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at.day} {at:%B %Y, %H:%M} UTC"
+
+
+def _outcome(review: Review) -> str:
+    words = {"approve": "Approved", "reject": "Rejected", "waive": "Waived"}
+    until = f" until {moment(review.expires_at)}" if review.expires_at else ""
+    return words.get(review.decision, review.decision) + until
 
 
 def _is_unconfirmed(line: GroupGain) -> bool:

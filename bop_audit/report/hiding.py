@@ -114,7 +114,10 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         update={"expected_groups": [], "exclude_groups": [], "fallback_groups": []}
         | {"envy": None, "metadata": {}}
     )
-    return audit.model_copy(update={"result": safe, "spec": spec, "metadata": {}})
+    reviews = [review.model_copy(update={"reason": None}) for review in audit.reviews]
+    return audit.model_copy(
+        update={"result": safe, "spec": spec, "metadata": {}, "reviews": reviews}
+    )
 
 
 def _data(data: DataSummary, selection: Selection) -> DataSummary:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import datetime
 
 from bop_audit.analysis.sampling import whom_it_stands_for
 from bop_audit.errors import Conflict
@@ -34,9 +34,8 @@ class Report:
         return list(zip(measures, self.result.guards, strict=True))
 
     @property
-    def date(self) -> str:
-        moment = (self.audit.finished_at or self.audit.created_at).astimezone(UTC)
-        return f"{moment.day} {moment:%B %Y, %H:%M} UTC"
+    def date(self) -> datetime:
+        return self.audit.finished_at or self.audit.created_at
 
     @property
     def stands_for(self) -> str | None:

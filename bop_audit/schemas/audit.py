@@ -3,10 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result import DataSummary, GroupResult, Result
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_decision import Action, Slice
+from bop_audit.schemas.review import Review
 from bop_audit.schemas.spec import ModelRef, Spec
 
 Status = Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"], OPEN_ENUM]
@@ -15,11 +18,20 @@ ID_PATTERN = r"^[0-9a-f-]{36}$"
 UNFINISHED = ("queued", "running")
 
 
+class SourceObject(Section):
+    """The object in a store that a table is read from."""
+
+    url: str
+    """Its URL."""
+    etag: str | None
+    """The store's mark of the content that was read. Null until then."""
+
+
 class Input(Section):
     """What was detected in the data that was sent."""
 
     format: str
-    """The format, judged by content."""
+    """The format, judged by content. `unread` for a `source` that has not been read."""
     separator: str | None
     """The field separator of a text table."""
     encoding: str | None
@@ -30,6 +42,8 @@ class Input(Section):
     """The compression around a text file."""
     positive_label: str | None
     """The class that was taken as positive."""
+    source: SourceObject | None = None
+    """Where the table is, if it was given by reference."""
 
 
 class Failure(Section):
@@ -84,6 +98,8 @@ class Audit(AuditRecord):
     """The spec, with the policy and defaults filled in."""
     result: Result | None
     """What was found. Null unless the audit succeeded, and again once it is erased."""
+    reviews: list[Review] = Field([])
+    """Its latest 20 reviews, newest first."""
 
 
 class BenefitHeadline(Section):
@@ -125,6 +141,12 @@ class ListedAudit(AuditRecord):
 
     action: Action | None = None
     """What to do, from `result.decision`. Null without a decision."""
+    metric: str | None = None
+    """The spec's metric."""
+    required_gain: float | None = None
+    """The spec's required gain."""
+    latest_review: Review | None = None
+    """The review that counts."""
     result: Headline | None
     """The heart of the result."""
 
@@ -139,6 +161,31 @@ class AuditPage(Page):
 
     items: list[ListedAudit]
     """Newest first."""
+
+
+class AuditedModel(Section):
+    """A model that has been audited."""
+
+    name: str
+    """The model's name."""
+    audits: int
+    """Its audits, over all versions and policies."""
+    latest_audit: ListedAudit
+    """The one that was accepted last."""
+
+
+class ModelPage(Page):
+    """A page of models."""
+
+    items: list[AuditedModel]
+    """In order of name."""
+
+
+class ReviewPage(Page):
+    """A page of an audit's reviews."""
+
+    items: list[Review]
+    """Newest first. The first counts."""
 
 
 class GroupPage(Page):

@@ -10,6 +10,7 @@ from bop_audit.schemas.result_base import Section
 Event = Literal[
     "audit.succeeded",
     "audit.failed",
+    "audit.reviewed",
     "monitor.alarm",
     "monitor.verdict_changed",
     "monitor.promise_broken",

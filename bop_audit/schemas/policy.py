@@ -20,6 +20,8 @@ class PolicyRules(Section):
     """Members that a spec may set, such as `columns.label`, unless the policy fixes them."""
     require_guarantee: bool = False
     """Whether an audit is refused if its bounds would not be guaranteed."""
+    require_review: bool = False
+    """Whether the gate lets a certified audit through only once a reviewer has approved it."""
     max_audits_per_version: int | None = Field(None, gt=0)
     """How often one version of a model may be audited under this policy, and how many monitors
     it may have. Null is no limit."""

@@ -56,8 +56,8 @@ class Check(Section):
     """The version's number."""
     workspace: str = DEFAULT_WORKSPACE
     """The model's workspace."""
-    cause: Annotated[Literal["event", "sweep", "request"], OPEN_ENUM]
-    """What started it."""
+    cause: Annotated[Literal["event", "sweep", "request", "review"], OPEN_ENUM]
+    """What started it. After a review, only the alias is looked at."""
     created_at: datetime
     """When it was stored."""
     status: CheckStatus

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -14,7 +14,13 @@ from bop_audit.schemas import spec as members
 from bop_audit.schemas.metric_checks import metric_conflicts
 from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
 
+M = TypeVar("M", bound=members.Member)
 _SHOWN = 10
+_PLAINLY = {
+    "missing": "is required",
+    "extra_forbidden": "is unknown here: see /docs",
+    "model_type": "should be a JSON object",
+}
 _PARENTS: dict[str, type[members.Member]] = {
     "": Spec,
     "groups": BinnedAttribute,
@@ -46,6 +52,19 @@ def parse_spec(document: object) -> Spec:
         shown = faults[:_SHOWN]
         raise Invalid("invalid_spec", " ".join(fault.detail for fault in shown), shown)
     return spec
+
+
+def parse_members(kind: type[M], document: object, code: str = "invalid_request") -> M:
+    """Like `parse_spec`, for any other object in a request."""
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        faults = []
+        for cause in error.errors()[:_SHOWN]:
+            name = f"`{'.'.join(map(str, cause['loc']))[:200]}`" if cause["loc"] else "The body"
+            message = _PLAINLY.get(cause["type"], f"is not allowed: {cause['msg']}")
+            faults.append(Fault(f"{name} {message}.", json_pointer(cause["loc"])))
+        raise Invalid(code, " ".join(fault.detail for fault in faults), faults) from None
 
 
 def json_pointer(path: Iterable[Any]) -> str:

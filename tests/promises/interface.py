@@ -9,6 +9,8 @@ import bop_audit
 from app.cli.main import cli
 from app.config.registry import Registry
 from app.config.settings import Project, Receiver, Settings
+from app.config.store import Store
+from bop_audit.schemas.policy import PolicyRules
 
 # A rate has no interval under weights, averaged rows or clusters, which 0.1.0 could not ask for.
 _NULL_ONLY_UNDER_LATER_MEMBERS = re.compile(r"\.rates\[\]\.\w+\.(lower|upper)$")
@@ -42,7 +44,7 @@ def flags_and_settings():
         for child_name, child in getattr(command, "commands", {}).items():
             yield from walk(child, f"{name} {child_name}")
 
-    sections = (Settings, Project, Receiver, Registry)
+    sections = (Settings, Project, Receiver, Registry, Store, PolicyRules)
     settings = [
         f"{section.__name__}.{name}" for section in sections for name in section.model_fields
     ]

@@ -17,10 +17,11 @@ from app.storage.migrations import alembic_config
 from bop_audit.report.html import render_html
 from bop_audit.schemas.audit import Audit
 from tests.app.monitoring import open_monitor, send
+from tests.app.reviewing import gate, review
 from tests.promises.interface import breaking_changes, flags_and_settings
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC, with_more_columns
 from tests.promises.results import differences
-from tests.support import upload
+from tests.support import bearer, upload
 
 # These replies repeat what was asked, so they have a new form only where the request had it.
 ECHOES = (
@@ -196,5 +197,24 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     oldest = client.get("/v1/webhooks/deliveries").json()["items"][-1]
     assert oldest["attempts"][0]["error"] == "before the upgrade"
     assert [open_monitor(client).status_code, send(client, 1).status_code] == [201, 201]
+    assert review(client, plain["id"], "waive", bearer(client, "review")).status_code == 201
+    assert gate(client, model="screening", model_version="1")["code"] == "not_certified"
+    assert review(client, resumed["id"], "waive", bearer(client, "review")).status_code == 201
+    assert gate(client, model="screening", model_version="1")["code"] == "waived"
     found = verify(client.context, head=expected["head"], recompute=True)
-    assert (found.faults, found.entries, found.recomputed) == ([], 7, 3)
+    assert (found.faults, found.entries, found.recomputed) == ([], 9, 3)
+
+
+def test_the_metadata_of_a_released_audit_can_be_filtered_on(serve, database_url, tmp_path):
+    dump = (RELEASES / "0.1.0" / "database.sql").read_text()
+    restore(
+        dump.replace('"metadata":{}', '"metadata":{"team":"é"}', 1),
+        tmp_path / "audits.db",
+        database_url,
+    )
+    client, expected = (
+        serve(database_url=database_url, worker=False),
+        load(RELEASES / "0.1.0", "expected"),
+    )
+    found = client.get("/v1/audits?metadata.team=é", headers=expected["key"]).json()["items"]
+    assert [each["id"] for each in found] == [expected["plain"]["id"]]

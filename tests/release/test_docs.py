@@ -13,6 +13,7 @@ import pytest
 
 from app.config.registry import Registry
 from app.config.settings import Project, Receiver, Settings
+from app.config.store import Store
 from app.services.context import Context
 from tests.support import ROOT
 
@@ -139,7 +140,7 @@ def test_each_setting_has_a_table_row_of_its_own():
     assert sorted(rows) == sorted(Settings.model_fields)
 
 
-def test_each_setting_of_a_registry_project_or_receiver_is_a_key_in_an_example():
+def test_each_setting_of_a_registry_store_project_or_receiver_is_a_key_in_an_example():
     examples = [tomllib.loads(block) for page in PAGES for block in blocks(page, "toml")]
 
     def tables_under(name, parents):
@@ -148,6 +149,7 @@ def test_each_setting_of_a_registry_project_or_receiver_is_a_key_in_an_example()
     projects = tables_under("projects", examples)
     for section, tables in [
         (Registry, tables_under("mlflow", examples)),
+        (Store, tables_under("stores", examples)),
         (Project, projects),
         (Receiver, tables_under("webhooks", projects)),
     ]:

@@ -18,7 +18,7 @@ from app.storage.jobs import Lease
 from app.storage.schema import Row
 from bop_audit.analysis.audit import analyse
 from bop_audit.analysis.slices import SLICES_SHOWN
-from bop_audit.errors import TooLarge
+from bop_audit.errors import AuditError, TooLarge
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
@@ -69,7 +69,7 @@ def compute(
 
 def run_audit(context: Context, lease: Lease) -> None:
     started = time.monotonic()
-    audit, tally_file = _leased_audit(context, lease)
+    audit, tally_file = leased_audit(context, lease)
     if tally_file is None:
         raise LookupError("the audit has no tally")
     call = partial(compute, audit.spec, tally_file, attempt=audit.attempt)
@@ -77,26 +77,28 @@ def run_audit(context: Context, lease: Lease) -> None:
     try:
         outcome = children.attempt(context.settings, task, context.audit_room)
     except TooLarge as error:  # another try would need as much
-        failure = Failure(code=error.code, detail=error.detail)
-        outcome = Outcome("failed", error=failure.model_dump_json())
-    _commit(context, lease, audit.project, outcome, tally_file, started)
+        outcome = failure(error)
+    commit(context, lease, audit.project, outcome, tally_file, started)
 
 
 def fail_audit(context: Context, lease: Lease) -> None:
     """Give up on an audit that has crashed or killed its worker too often."""
-    failure = Failure(
-        code="attempts_exhausted",
-        detail=f"The computation broke off {context.settings.max_attempts} times, so there is no "
+    error = AuditError(
+        "attempts_exhausted",
+        f"The computation broke off {context.settings.max_attempts} times, so there is no "
         "verdict. The operator will find the cause in the worker's log, under this audit's id; "
-        "then submit its tally again.",
+        "then submit it again.",
     )
-    audit, tally_file = _leased_audit(context, lease)
-    outcome = Outcome("failed", error=failure.model_dump_json())
-    _commit(context, lease, audit.project, outcome, tally_file, time.monotonic())
+    audit, tally_file = leased_audit(context, lease)
+    commit(context, lease, audit.project, failure(error), tally_file, time.monotonic())
 
 
-def _leased_audit(context: Context, lease: Lease) -> tuple[Row, bytes | None]:
-    """The audit that a job names, and its tally file unless that was erased."""
+def failure(error: AuditError) -> Outcome:
+    return Outcome("failed", error=Failure(code=error.code, detail=error.detail).model_dump_json())
+
+
+def leased_audit(context: Context, lease: Lease) -> tuple[Row, bytes | None]:
+    """The audit that a job names, and its tally file if it has one."""
     with context.database.read() as connection:
         audit = audits.find_in_any_project(connection, lease.subject)
         if audit is None:
@@ -104,7 +106,7 @@ def _leased_audit(context: Context, lease: Lease) -> tuple[Row, bytes | None]:
         return audit, audits.tally_file(connection, audit.project, audit.id)
 
 
-def _commit(
+def commit(
     context: Context,
     lease: Lease,
     project: str,

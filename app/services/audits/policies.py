@@ -48,7 +48,7 @@ def _mistakes(policy: ConfiguredPolicy) -> Iterator[str]:
         yield error.detail
 
 
-def _allowed(settings: Settings, project: str) -> list[str]:
+def allowed_policies(settings: Settings, project: str) -> list[str]:
     required = settings.project(project).require_policy
     return required if required and isinstance(required, list) else list(settings.policies)
 
@@ -60,7 +60,7 @@ def list_policies(settings: Settings, project: str) -> PolicyList:
         return Policy(name=name, spec=policy.members, **rules)
 
     return PolicyList(
-        items=[describe(name) for name in sorted(set(_allowed(settings, project)))],
+        items=[describe(name) for name in sorted(set(allowed_policies(settings, project)))],
         required=bool(settings.project(project).require_policy),
     )
 
@@ -71,7 +71,7 @@ def bind_spec(settings: Settings, project: str, document: object) -> Spec:
         return parse_spec(document)
     name = document.get("policy")
     required = settings.project(project).require_policy
-    allowed = _allowed(settings, project)
+    allowed = allowed_policies(settings, project)
     if name is None and not required:
         return parse_spec(document)
     if name not in allowed:
@@ -90,6 +90,11 @@ def bind_spec(settings: Settings, project: str, document: object) -> Spec:
     faults += [_closed(name, policy, p) for p in closed_members.weakened_members(policy, spec)]
     _refuse(faults)
     return spec
+
+
+def unmet_members(policy: ConfiguredPolicy, spec: Spec) -> list[str]:
+    """The members in which a stored spec differs from what its policy fixes today."""
+    return [name_of(path) for path, _ in _contradictions(policy.members, spec)]
 
 
 def _refuse(faults: list[Fault]) -> None:

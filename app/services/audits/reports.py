@@ -13,6 +13,7 @@ from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.runtime import children
+from bop_audit.analysis.comparison import compare
 from bop_audit.report.html import render_html
 from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
@@ -67,6 +68,24 @@ def render_rollout(context: Context, project: str, audit_id: str) -> str:
 def _rollout(settings: Settings, project: str, audit_id: str) -> str:
     with _opened(settings, project, audit_id) as (audit, groups):
         return rollout_of(audit, groups).model_dump_json()
+
+
+def render_comparison(
+    context: Context, project: str, audit_id: str, other_id: str, start: int, limit: int
+) -> str:
+    write = partial(_comparison, context.settings, project, audit_id, other_id, start, limit)
+    task = children.Task(write, project, "Comparing these audits", _FIX)
+    return children.run(context.settings, task)
+
+
+def _comparison(
+    settings: Settings, project: str, audit_id: str, other_id: str, start: int, limit: int
+) -> str:
+    with (
+        _opened(settings, project, audit_id) as first,
+        _opened(settings, project, other_id) as second,
+    ):
+        return compare(*first, *second, start, limit).model_dump_json()
 
 
 def export_groups(

@@ -3,13 +3,14 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from app.queries import AuditQuery, GroupQuery, SliceQuery
+from app.queries import AuditQuery, GroupQuery, PageQuery, SliceQuery
 from app.services import documents, webhooks
 from app.services.audits import records
 from app.services.audits.execution import Outcome, finish
@@ -21,7 +22,7 @@ from bop_audit.errors import Conflict, NotFound
 from bop_audit.schemas.audit import ID_PATTERN, UNFINISHED
 
 
-def _require_audit(
+def require_audit(
     connection: sa.Connection, project: str, audit_id: str, *, with_result: bool = False
 ) -> Row:
     find = audits.find_with_result if with_result else audits.find
@@ -33,7 +34,7 @@ def _require_audit(
     return row
 
 
-def _erased_error() -> NotFound:
+def erased_error() -> NotFound:
     return NotFound(
         "audit_erased", "This audit's tally and result were erased. Only its record remains."
     )
@@ -41,13 +42,13 @@ def _erased_error() -> NotFound:
 
 def get_audit(context: Context, project: str, audit_id: str) -> Row:
     with context.database.read() as connection:
-        return _require_audit(connection, project, audit_id, with_result=True)
+        return require_audit(connection, project, audit_id, with_result=True)
 
 
 def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
     row = get_audit(context, project, audit_id)
     if row.erased_at is not None:
-        raise _erased_error()
+        raise erased_error()
     if row.status != "succeeded":
         waiting = row.status in UNFINISHED
         fix = "Wait for it with `Prefer: wait=60` on the audit" if waiting else "Submit it again"
@@ -55,15 +56,12 @@ def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
     return row
 
 
-def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, Any]:
+def list_audits(
+    context: Context, project: str, query: AuditQuery, metadata: Mapping[str, str]
+) -> dict[str, Any]:
     after, before = query.created_after, query.created_before
     with context.database.read() as connection:
-        try:
-            last = (
-                None if query.cursor is None else _require_audit(connection, project, query.cursor)
-            )
-        except NotFound:
-            raise documents.bad_cursor() from None
+        last = documents.row_at(query.cursor, ID_PATTERN, partial(audits.find, connection, project))
         rows = audits.newest(
             connection,
             project,
@@ -74,10 +72,30 @@ def list_audits(context: Context, project: str, query: AuditQuery) -> dict[str, 
             verdict=query.verdict,
             created_after=math.floor(documents.to_milliseconds(after)) if after else None,
             created_before=math.ceil(documents.to_milliseconds(before)) if before else None,
+            metadata=metadata,
             older_than=last,
             limit=query.limit + 1,
         )
     return documents.page([documents.listed_audit(row) for row in rows[: query.limit]], rows)
+
+
+def list_models(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
+    with context.database.read() as connection:
+        last = documents.row_at(query.cursor, ID_PATTERN, partial(audits.find, connection, project))
+        after = last.model_name if last else None
+        rows = audits.latest_of_models(connection, project, limit=query.limit + 1, after=after)
+    shown = rows[: query.limit]
+    return {
+        "items": [
+            {
+                "name": row.model_name,
+                "audits": row.audits,
+                "latest_audit": documents.listed_audit(row),
+            }
+            for row in shown
+        ],
+        "next_cursor": shown[-1].id if len(rows) > len(shown) else None,
+    }
 
 
 def _stored_groups(
@@ -93,8 +111,8 @@ def _stored_groups(
         with context.database.read() as connection:
             page = group_pages.page_with(connection, project, audit_id, finding, position, listing)
             # If the audit is erased while it is read, the list must fail and not just end early.
-            if page is None and _require_audit(connection, project, audit_id).erased_at is not None:
-                raise _erased_error()
+            if page is None and require_audit(connection, project, audit_id).erased_at is not None:
+                raise erased_error()
             return page
 
     return group_pages.unpack(next_page, [finding] if finding else group_pages.FINDINGS, start)
@@ -133,21 +151,23 @@ def _page(lines: Iterator[tuple[int, bytes]], limit: int) -> dict[str, Any]:
 
 def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
     with context.database.read() as connection:
-        _require_audit(connection, project, audit_id)
+        audit = require_audit(connection, project, audit_id)
         tally_file = audits.tally_file(connection, project, audit_id)
+    if audit.erased_at is not None:
+        raise erased_error()
     if tally_file is None:
-        raise _erased_error()
+        raise Conflict("no_tally", "This audit has no tally, since its `source` has not been read.")
     return tally_file
 
 
 def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
     with context.database.write() as connection:
-        _require_audit(connection, project, audit_id)
-        if jobs.withdraw(connection, project, "audit", audit_id):
+        require_audit(connection, project, audit_id)
+        if any(jobs.withdraw(connection, project, kind, audit_id) for kind in jobs.OF_AN_AUDIT):
             outcome = Outcome("cancelled")
             content = outcome.content_hashes(audits.tally_file(connection, project, audit_id))
             finish(context, connection, project, audit_id, outcome, content)
-        row = _require_audit(connection, project, audit_id, with_result=True)
+        row = require_audit(connection, project, audit_id, with_result=True)
     if row.status != "cancelled":
         raise Conflict(
             "already_finished",
@@ -160,7 +180,7 @@ def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
 
 def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
     with context.database.write() as connection:
-        if _require_audit(connection, caller.project, audit_id).status in UNFINISHED:
+        if require_audit(connection, caller.project, audit_id).status in UNFINISHED:
             raise Conflict("not_finished", "This audit has not finished. Cancel it, then erase it.")
         if row := audits.erase(connection, caller.project, audit_id):
             webhooks.forget_events(connection, caller.project, audit_id)

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.config.settings import Settings
-from app.services.audits import attempts, policies
+from app.services.audits import attempts, policies, stores
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime import children
@@ -19,7 +19,9 @@ from bop_audit.analysis.gains import conditions_of
 from bop_audit.analysis.methods import methods_for
 from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
+from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
+from bop_audit.schemas.spec_checks import parse_members
 from bop_audit.tables.formats.arriving import Arriving
 from bop_audit.tables.formats.json_text import parse_json, split_request
 from bop_audit.tables.joining import Parts
@@ -55,7 +57,12 @@ class Submission:
 
     spec: Spec
     input: Input
-    tally_file: bytes
+    tally_file: bytes | None  # None until a worker has read `input.source`
+    event_id: str | None = None
+
+    @property
+    def first_job(self) -> jobs.Kind:
+        return "source" if self.tally_file is None else "audit"
 
 
 @dataclass(frozen=True)
@@ -98,25 +105,36 @@ def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission
 def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
     settings = settings.model_copy(update={"temp_dir": upload.file.parent})
     if upload.spec is None:
-        document, data = split_request(upload.file.read_bytes(), settings)
-        spec, reading = _read(settings, project, document, data)
-        reading = replace(reading, encoding="utf-8")
-    else:
-        file = Arriving(upload.file, upload.end_mark) if upload.is_arriving else upload.file
-        parts = Parts(file, **upload.models)
-        spec, reading = _read(settings, project, parse_json(upload.spec, settings), parts)
+        return _tally_json(settings, project, upload.file.read_bytes())
+    spec = _bound(settings, project, parse_json(upload.spec, settings))
+    file = Arriving(upload.file, upload.end_mark) if upload.is_arriving else upload.file
+    reading = read_rows(settings, spec, Parts(file, **upload.models))
     return Submission(spec, reading.input, encode(reading.tally))
 
 
-def _read(
-    settings: Settings, project: str, document: object, source: object
-) -> tuple[Spec, Reading]:
+def _tally_json(settings: Settings, project: str, body: bytes) -> Submission:
+    document, data = split_request(body, settings)
+    beside = {name: document.pop(name) for name in Envelope.model_fields if name in document}
+    envelope = parse_members(Envelope, beside, "invalid_spec")
+    spec = _bound(settings, project, document)
+    if envelope.source:
+        stores.locate(settings, project, envelope.source.url)
+        return Submission(spec, stores.unread(envelope.source.url), None, envelope.event_id)
+    reading = replace(read_rows(settings, spec, data), encoding="utf-8")
+    return Submission(spec, reading.input, encode(reading.tally), envelope.event_id)
+
+
+def _bound(settings: Settings, project: str, document: object) -> Spec:
     spec = policies.bind_spec(settings, project, document)
     attempts.require_version(settings, spec)
+    return spec
+
+
+def read_rows(settings: Settings, spec: Spec, source: object) -> Reading:
     reading = read_table(source, spec, settings)
     if settings.policy(spec.policy).require_guarantee and not _guaranteed(reading.cleaned, spec):
         raise policies.guarantee_missing(spec)
-    return spec, reading
+    return reading
 
 
 def _guaranteed(tally: CleanTally, spec: Spec) -> bool:
@@ -142,7 +160,7 @@ def submit(
             assert first is not None  # a bound key is never removed
             return replay(first, once), True
         insert_audit(context, connection, caller, submission, audit_id)
-    context.signals.queued("audit")
+    context.signals.queued(submission.first_job)
     return audit_id, False
 
 
@@ -156,7 +174,7 @@ def insert_audit(
     """Add an audit, its tally and its job to the caller's transaction."""
     spec = submission.spec
     attempt = attempts.next_attempt(context.settings, connection, caller.project, spec)
-    in_all, own = jobs.depth(connection, "audit", caller.project)
+    in_all, own = jobs.unfinished_audits(connection, caller.project)
     if own and in_all >= context.settings.max_queued_jobs:  # others cannot shut a project out
         raise Unavailable(
             "queue_full",
@@ -175,8 +193,8 @@ def insert_audit(
         "spec": spec.model_dump_json(),
         "input": submission.input.model_dump_json(),
     }
-    audits.insert(connection, values, submission.tally_file)
-    jobs.enqueue(connection, "audit", audit_id, caller.project)
+    audits.insert(connection, values, submission.tally_file, spec.metadata)
+    jobs.enqueue(connection, submission.first_job, audit_id, caller.project)
 
 
 def reserve_key(context: Context, project: str, key: str) -> Row | None:
@@ -206,7 +224,7 @@ def replay(first: Row, once: IdempotencyKey) -> str:
     if first.fingerprint != once.fingerprint:
         raise Invalid(
             "idempotency_key_reused",
-            "This Idempotency-Key was used with another spec or other data. Use a new key for a "
-            "new audit.",
+            "This Idempotency-Key or `event_id` was used with another spec or other data. Use a "
+            "new one for a new audit.",
         )
     return str(first.audit_id)

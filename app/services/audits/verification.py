@@ -35,6 +35,10 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
         faults.append("its record was edited.")
     if entry.get("attempt", row.attempt) != row.attempt:
         faults.append("its attempt was renumbered.")
+    if not faults and audits.pair_digests(
+        orjson.loads(row.spec)["metadata"]
+    ) != audits.pair_digests_in_any_project(connection, row.id):
+        faults.append("the index of its metadata was edited.")
     tally_file = audits.tally_file(connection, row.project, row.id)
     pages = group_pages.all_pages(connection, row.project, row.id)
     slices = group_pages.all_pages(connection, row.project, row.id, "slices")

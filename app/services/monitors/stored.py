@@ -1,6 +1,7 @@
 """Find, list, close and erase a project's monitors."""
 
 import re
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -71,10 +72,8 @@ def get_kept(context: Context, project: str, name: str) -> Row:
 
 def list_monitors(context: Context, project: str, query: MonitorQuery) -> dict[str, Any]:
     with context.database.read() as connection:
-        try:
-            last = None if query.cursor is None else require(connection, project, query.cursor)
-        except NotFound:
-            raise documents.bad_cursor() from None
+        find = partial(monitors.find, connection, project)
+        last = documents.row_at(query.cursor, _NAME.pattern, find)
         rows = monitors.newest(
             connection,
             project,

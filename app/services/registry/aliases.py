@@ -1,4 +1,4 @@
-"""Keep the registry's alias on a certified version.
+"""Keep the registry's alias on a certified version that the gate lets through.
 
 `advance` and `withdraw` return what stood in their way, in words for the tag `error`.
 """
@@ -15,6 +15,7 @@ from app.integrations.mlflow_http import Refused, RefusedForGood
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
+from app.services.portal import gate
 from app.services.registry import baselines
 from app.storage import registry_checks
 from app.storage.schema import Row
@@ -27,13 +28,34 @@ def audit_of(context: Context, check: Row) -> Audit:
     return Audit.model_validate_json(documents.whole_audit(row))
 
 
-def _is_certified(audit: Audit) -> bool:
-    return audit.result is not None and audit.result.verdict == "certified"
+def _has_earned_it(context: Context, audit: Audit) -> bool:
+    """A waiver does not count, since nothing would take the alias back when it ran out."""
+    return gate.for_audit(context, audit.project, audit.id).code in ("certified", "approved")
 
 
-def advance(registry: Registry, client: httpx.Client, version: Version, audit: Audit) -> str | None:
+def follow_review(
+    context: Context, registry: Registry, client: httpx.Client, check: Row, version: Version
+) -> str | None:
+    """Give or take the alias, by the version's latest audit and its latest review."""
+    own = _latest_audited(context, check).get(check.version)
+    if own is None or own.version_created_at != version.created_at:
+        return None
+    return withdraw(context, registry, client, check) or advance(
+        context, registry, client, version, audit_of(context, own)
+    )
+
+
+def _latest_audited(context: Context, check: Row) -> dict[str, Row]:
+    """For each version of the check's model, the last check that led to an audit."""
+    with context.database.read() as connection:
+        return {other.version: other for other in registry_checks.audited(connection, check)}
+
+
+def advance(
+    context: Context, registry: Registry, client: httpx.Client, version: Version, audit: Audit
+) -> str | None:
     """Give a certified version the alias, unless a newer one has it."""
-    if not (registry.alias and _is_certified(audit)):
+    if not (registry.alias and _has_earned_it(context, audit)):
         return None
     holder = mlflow_client.alias_holder(client, version.name, registry.alias)
     if int(holder or 0) >= int(version.number):
@@ -54,14 +76,13 @@ def advance(registry: Registry, client: httpx.Client, version: Version, audit: A
 
 
 def withdraw(context: Context, registry: Registry, client: httpx.Client, check: Row) -> str | None:
-    """Take the alias from the check's version, if its latest audit is no certificate."""
+    """Take the alias from the check's version, if its latest audit no longer earns it."""
     alias = registry.alias
     if not alias or mlflow_client.alias_holder(client, check.model, alias) != check.version:
         return None
-    with context.database.read() as connection:
-        latest = {other.version: other for other in registry_checks.audited(connection, check)}
+    latest = _latest_audited(context, check)
     own = latest.pop(check.version, None)
-    if own is None or _is_certified(audit_of(context, own)):
+    if own is None or _has_earned_it(context, audit_of(context, own)):
         return None
     try:
         mlflow_client.delete_alias(client, check.model, alias)
@@ -72,7 +93,7 @@ def withdraw(context: Context, registry: Registry, client: httpx.Client, check: 
         heir = next(_certified_versions(context, registry, client, latest.values()), None)
         if heir is None:
             return (
-                f"This version is no longer certified, but still has the alias `{alias}`: remove "
+                f"This version no longer passes, but still has the alias `{alias}`: remove "
                 f"it by hand. {error.detail}"
             )
         mlflow_client.set_alias(client, heir, alias)
@@ -86,7 +107,7 @@ def _certified_versions(
     for other in sorted(checks, key=lambda check: int(check.version), reverse=True):
         with suppress(NotFound):
             audit = audit_of(context, other)
-            if _is_certified(audit) and registry.policy in (None, audit.policy):
+            if _has_earned_it(context, audit) and registry.policy in (None, audit.policy):
                 version = mlflow_client.get_version(client, other.model, other.version)
                 if version.created_at == other.version_created_at:
                     yield version

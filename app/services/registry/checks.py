@@ -1,10 +1,11 @@
-"""The three ways in which a registry's version comes to be checked: event, sweep and request."""
+"""How a registry's version comes to be checked: by an event, a sweep, a request or a review."""
 
 import hashlib
 import re
 import time
 import uuid
 from collections.abc import Mapping
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -72,24 +73,45 @@ def _add_check(
 ) -> Row | None:
     """Queue a check of a version. Returns None if this cause and id have added one before."""
     registry = context.settings.mlflow[name]
-    workspace = _workspace(registry, wanted.workspace)
+    version = _workspace(registry, wanted.workspace), wanted.model, wanted.model_version
     with context.database.write() as connection:
-        check = registry_checks.insert(
-            connection,
-            registry.project,
-            id=str(uuid.uuid4()),
-            registry=name,
-            cause=cause,
-            cause_id=hashlib.sha256(cause_id).hexdigest(),
-            workspace=workspace,
-            model=wanted.model,
-            version=wanted.model_version,
-        )
-        if check:
-            # All versions of a model share one job, so that two never race to move its alias.
-            jobs.enqueue(connection, "registry", orjson.dumps([name, wanted.model]).decode())
+        check = _queue(connection, registry.project, name, version, cause, cause_id)
     context.signals.queued("registry")
     return check
+
+
+def _queue(
+    connection: sa.Connection,
+    project: str,
+    name: str,
+    version: tuple[str, str, str],
+    cause: str,
+    cause_id: bytes,
+) -> Row | None:
+    workspace, model, number = version
+    check = registry_checks.insert(
+        connection,
+        project,
+        id=str(uuid.uuid4()),
+        registry=name,
+        cause=cause,
+        cause_id=hashlib.sha256(cause_id).hexdigest(),
+        workspace=workspace,
+        model=model,
+        version=number,
+    )
+    if check:
+        # All versions of a model share one job, so that two never race to move its alias.
+        jobs.enqueue(connection, "registry", orjson.dumps([name, model]).decode(), project)
+    return check
+
+
+def follow_review(context: Context, connection: sa.Connection, audit: Row, review_id: str) -> None:
+    """If the audit came from a registry, have its alias looked at in the light of the review."""
+    check = registry_checks.of_audit(connection, audit.project, audit)
+    if check and (registry := context.settings.mlflow.get(check.registry)) and registry.alias:
+        version = check.workspace, check.model, check.version
+        _queue(connection, audit.project, check.registry, version, "review", review_id.encode())
 
 
 def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
@@ -189,9 +211,8 @@ def get_check(context: Context, project: str, name: str, check_id: str) -> dict[
 def list_checks(context: Context, project: str, name: str, query: CheckQuery) -> dict[str, Any]:
     _require_registry(context, project, name)
     with context.database.read() as connection:
-        last = None if query.cursor is None else _find(connection, project, name, query.cursor)
-        if query.cursor is not None and last is None:
-            raise documents.bad_cursor()
+        find = partial(registry_checks.find, connection, project, name)
+        last = documents.row_at(query.cursor, ID_PATTERN, find)
         rows = registry_checks.newest(
             connection,
             project,

@@ -10,6 +10,7 @@ from app.config.settings import Settings
 from app.integrations import mlflow_artifacts
 from app.integrations.mlflow_artifacts import Listing, Place
 from app.integrations.mlflow_client import Version
+from app.services.runtime.stopping import raise_if_stopped
 from bop_audit.errors import Invalid, too_large
 from bop_audit.tables.faults import quote
 from bop_audit.tables.formats.json_text import parse_json
@@ -67,7 +68,8 @@ def download(settings: Settings, client: httpx.Client, version: Version, to: Pat
     ):
         if found.sizes[name] > limit:
             raise too_large(f"{place.path}/{name}", limit)
-        if mlflow_artifacts.download(client, place, name, target, limit) != found.sizes[name]:
+        size = mlflow_artifacts.download(client, place, name, target, limit, raise_if_stopped)
+        if size != found.sizes[name]:
             return None
     # A half-uploaded CSV file reads without error, so check that no file has grown meanwhile.
     if _contents(client, place).sizes != found.sizes:

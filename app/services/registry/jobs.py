@@ -89,6 +89,8 @@ def _fail_all(context: Context, lease: Lease, detail: str) -> None:
 
 def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
     _save(context, lease, check, "failed", detail=detail)
+    if check.cause == "review":
+        return  # the version's tags are about its audit, which stands
     try:
         registry = context.settings.mlflow[check.registry]
         with mlflow_http.connect(registry, check.workspace) as client:
@@ -110,7 +112,13 @@ class _Steps:
         step = {"queued": self._begin, "waiting": self._fetch, "auditing": self._publish}
         try:
             version = mlflow_client.get_version(self.client, check.model, check.version)
-            if self._is_redundant(check, version):
+            if check.cause == "review":
+                self._save(check, check.status)  # raises if the lease is lost
+                problem = aliases.follow_review(
+                    self.context, self.registry, self.client, check, version
+                )
+                self._save(check, "failed" if problem else "succeeded", detail=problem)
+            elif self._is_redundant(check, version):
                 self._save(check, "skipped", detail="Another check covers this version.")
             else:
                 step[check.status](check, version)
@@ -215,7 +223,9 @@ class _Steps:
         report = tags.upload_report(self.context, self.client, version, audit)
         self._save(check, "auditing")
         tags.write_answer(self.client, version, audit, report)
-        problem = problem or aliases.advance(self.registry, self.client, version, audit)
+        problem = problem or aliases.advance(
+            self.context, self.registry, self.client, version, audit
+        )
         status = "failed" if problem else "succeeded"
         tags.finish(self.client, version, status, problem)
         self._save(check, status, detail=problem)

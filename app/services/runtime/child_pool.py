@@ -25,6 +25,13 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Polars must never move rows to a folder of its own, where a killed child would leave them.
     "POLARS_OOC_MEMORY_BUDGET_MB": str(2**30),
+    # Each batch of rows frees megabytes that the next one needs. Without these, glibc and Polars'
+    # allocator hand them back to the kernel at once, and fetching them again takes a quarter of
+    # the time.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:5000,oversize_threshold:0",
 }
 
 

@@ -27,6 +27,7 @@ from bop_audit.schemas.input_limits import InputLimits
 _MODULES_WITH_TASKS = (
     "app.services.audits.submission",
     "app.services.audits.execution",
+    "app.services.audits.fetching",
     "app.services.audits.reports",
     "app.services.monitors.batches",
     "app.services.monitors.reports",

@@ -30,7 +30,7 @@ class _Key:
         self.name = name
 
 
-def parse_json(text: bytes, limits: InputLimits) -> Any:
+def parse_json(text: bytes, limits: InputLimits, what: str = "spec") -> Any:
     if len(text) > limits.max_spec_bytes:
         raise _spec_too_large(limits)
     try:
@@ -39,12 +39,12 @@ def parse_json(text: bytes, limits: InputLimits) -> Any:
         value = msgspec.json.decode(text)
         refuse_repeated_keys(text)
     except MALFORMED as error:
-        raise _unparsable("spec", error) from None
+        raise _unparsable(what, error) from None
     return value
 
 
 def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], object]:
-    """The spec's members, and the `data` member still unparsed, for `read_data`."""
+    """The other members, and `data` still unparsed. It is None only beside a `source`."""
     if len(body) > limits.max_document_bytes:
         raise too_large("The JSON body", limits.max_document_bytes)
     body = body.removeprefix(codecs.BOM_UTF8)
@@ -60,10 +60,14 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
         spec = parse_json(msgspec.json.encode(members), limits)
     except MALFORMED as error:
         raise _unparsable("body", error) from None
+    if spec.get("source") is not None:
+        if data is not None and bytes(data) != b"null":
+            raise spec_error("Give either `data` or `source`, not both.", "/source")
+        return spec, None
     if data is None:
         raise spec_error(
-            "`data` is required: give an object of columns or a list of records, or upload a "
-            "file as multipart/form-data.",
+            "`data` is required: give an object of columns or a list of records. Or name a "
+            "`source`, or upload a file as multipart/form-data.",
             "/data",
         )
     return spec, data

@@ -45,7 +45,7 @@ def test_a_request_may_leave_its_groups_to_a_policy_and_a_reply_always_has_them(
     models = document["components"]["schemas"]
     in_reply = models["Audit"]["properties"]["spec"]["$ref"].split("/")[-1]
     required = [models[name]["required"] for name in ("Spec", "JsonSubmission", in_reply)]
-    assert required == [[], ["data"], ["groups"]]
+    assert required == [[], [], ["groups"]]
 
 
 def test_the_examples_run(client, document):

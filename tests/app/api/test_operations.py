@@ -68,7 +68,7 @@ def test_the_service_rides_out_a_database_restart():
         before = post(client).json()
         for key in (scraper, revoked):
             assert "bop_database_up 1.0" in client.get("/metrics", headers=key).text
-        keys.revoke_key(client.context, revoked["Authorization"].split()[1])
+        keys.revoke_in_any_project(client.context, revoked["Authorization"].split()[1])
         assert client.get("/metrics", headers=revoked).status_code == 401
         own.stop()
         metrics = client.get("/metrics").text

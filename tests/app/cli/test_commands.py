@@ -2,34 +2,15 @@ import json
 import os
 import pty
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.cli.main import main
 from app.worker.loop import Worker
 from tests.support import COMMAND, ROOT, bearer, enqueue, eventually, run, upload
 
 EXAMPLE = ROOT / "examples" / "screening.csv"
 AUDIT = ["audit", EXAMPLE, "--groups", "sex,age"]
-
-
-@pytest.fixture
-def command(monkeypatch, capfd, tmp_path):
-    """The entry point in this process, which spares each test the imports."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        capfd.readouterr()
-        monkeypatch.setattr(sys, "argv", ["bop-audit", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        out, err = capfd.readouterr()
-        code = ending.value.code
-        return (1, out, code) if isinstance(code, str) else (code or 0, out, err)
-
-    return call
 
 
 @pytest.mark.parametrize(

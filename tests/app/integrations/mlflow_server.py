@@ -118,12 +118,12 @@ class Registry:
     def run(self):
         return self.mlflow.start_run(experiment_id=self.experiments[self.current])
 
-    def service(self, rules=None, worker=True, **changes):
+    def service(self, rules=None, worker=True, database="audits", **changes):
         main = {"url": self.url, "webhook_secret": SECRET, "policy": "gate", "alias": "passed"}
         main |= {"username": "manager", "password": PASSWORD}
         return running_service(
             worker,
-            database_url=f"sqlite:///{self.folder}/audits.db",
+            database_url=f"sqlite:///{self.folder}/{database}.db",
             port=self.port,
             policies={"gate": {"required_gain": -0.01, **(rules or {})}},
             mlflow={"main": {**main, "sweep_seconds": 0, **changes}},

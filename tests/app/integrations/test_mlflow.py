@@ -9,8 +9,10 @@ import pytest
 
 from app.services.registry.jobs import advance_checks
 from app.services.runtime import leases
+from app.services.verification import verify
 from tests.app.integrations.mlflow_server import BASE, SECRET, Registry, mlflow_server
-from tests.support import eventually, running_service
+from tests.app.reviewing import gate, in_seconds, review
+from tests.support import bearer, eventually, running_service
 
 pytestmark = pytest.mark.full
 HARMED = {"hurt": (20, 200)}
@@ -346,6 +348,71 @@ def test_a_challenger_is_compared_with_the_champions_own_predictions(registry):
         registry.tags_when(best, "succeeded", verdict="certified", baseline_version="1")
         registry.tags_when(good, "succeeded", verdict="violated", baseline_version="3")
     assert registry.alias("duel") == "3"
+
+
+def test_a_release_from_the_registry_through_the_review_board(registry, browser):
+    with registry.service(STRICT, database="release", baseline="@champion") as service:
+        service.headers.update(bearer(service, "admin"))
+        board, pipeline = (
+            {
+                "Authorization": f"Bearer {service.post('/v1/keys', json={'role': role}).json()['key']}"
+            }
+            for role in ("review", "read")
+        )
+        registry.tags_when(registry.register("loan", predictions(registry, 320)), "invalid")
+        registry.client.set_registered_model_alias("loan", "champion", "1")
+        challenger = registry.register("loan", predictions(registry, 260))
+        tags = registry.tags_when(challenger, "succeeded", verdict="violated", baseline_version="1")
+
+        def answer():
+            return gate(service, pipeline, model="loan", model_version=2, policy="gate")
+
+        assert (answer()["allowed"], answer()["audit_id"]) == (False, tags["audit_id"])
+
+        audit = f"/v1/audits/{tags['audit_id']}"
+        with browser.new_page() as page:
+            assert page.goto(f"{service.base_url}{audit}/report").status == 401
+            assert page.goto(service.post(f"{audit}/links").json()["url"]).status == 200
+            assert page.title() == "Audit of loan: violated"
+
+            terms = {"reviewer": "<b>Board</b>", "expires_at": in_seconds(6)}
+            assert review(service, tags["audit_id"], "waive", board, **terms).status_code == 201
+            assert answer()["allowed"]
+            page.reload()
+            assert "by <b>Board</b>" in page.locator("#reviews").inner_text()
+        eventually(lambda: not answer()["allowed"])
+        assert (answer()["code"], registry.alias("loan")) == ("waiver_expired", None)
+
+        assert verify(service.context, recompute=True).faults == []
+        with service.context.database.write() as connection:
+            connection.exec_driver_sql(
+                "UPDATE reviews SET document = json_set(document, '$.expires_at', '2999-01-01')"
+            )
+        assert answer()["allowed"]
+        [fault] = verify(service.context).faults
+        assert "the review was edited" in fault
+
+
+def test_the_alias_and_the_gate_follow_reviews_and_later_checks(registry):
+    def answer():
+        return gate(service, model="signed", model_version=1, policy="gate")["code"]
+
+    with registry.service({"require_review": True}) as service:
+        version = registry.register("signed", registry.files())
+        audit_id = registry.tags_when(version, "succeeded", verdict="certified")["audit_id"]
+        assert (answer(), registry.alias("signed")) == ("review_required", None)
+        for decision, alias in (("approve", "1"), ("reject", None), ("approve", "1")):
+            review(service, audit_id, decision)
+            eventually(lambda alias=alias: registry.alias("signed") == alias)
+        assert (answer(), registry.tags(version)["audit_id"]) == ("approved", audit_id)
+
+    with registry.service(upload_wait_seconds=3) as service:
+        registry.client.delete_registered_model("signed")
+        successor = registry.register("signed")
+        registry.tags_when(successor, "pending")
+        assert answer() == "unfinished"
+        registry.tags_when(successor, "no_data")
+        eventually(lambda: answer() == "version_replaced")
 
 
 def test_a_version_chooses_its_baseline_only_where_the_operator_lets_it(registry):

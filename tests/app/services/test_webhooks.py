@@ -1,10 +1,7 @@
 import itertools
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import orjson
 import pytest
-from standardwebhooks import Webhook
 
 from app.services.audits import execution
 from app.services.runtime import leases
@@ -12,41 +9,8 @@ from app.storage import schema
 from app.worker.loop import Worker
 from bop_audit.schemas.audit import ListedAudit
 from bop_audit.schemas.delivery import DeliveryPage
+from tests.app.receivers import HANG
 from tests.support import enqueue, eventually, post, process
-
-SECRET = "whsec_c2VjcmV0LWZvci10ZXN0cy1vbmx5LTAxMjM0NTY3ODk="
-HANG = None
-
-
-@pytest.fixture
-def receiver():
-    """Verifies each call, and answers from `answers` and then with 204."""
-    released = threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["content-length"]))
-            event = Webhook(SECRET).verify(body, dict(self.headers))
-            server.calls.append((self.headers["webhook-id"], event, self.path))
-            if (status := next(server.answers, 204)) is HANG:
-                released.wait(60)
-                return
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.send_header("Retry-After", server.retry_after)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.calls, server.answers, server.retry_after = [], iter([]), "soon"
-        hook = {"url": f"http://127.0.0.1:{server.server_port}/hook", "secret": SECRET}
-        server.projects = {"default": {"webhooks": {"portal": hook}}}
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        released.set()
-        server.shutdown()
 
 
 def delivery_with(client, status):

@@ -6,7 +6,18 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from app.storage import audits, deliveries, group_pages, jobs, monitors, registry_checks, schema
+from app.storage import (
+    api_keys,
+    audits,
+    deliveries,
+    group_pages,
+    jobs,
+    monitors,
+    registry_checks,
+    reviews,
+    schema,
+    share_links,
+)
 from tests.support import opened
 
 PAGES = group_pages.pack([("certified", b"{}")])
@@ -22,6 +33,17 @@ def add_rows(connection, project):
     jobs.enqueue(connection, "audit", f"{project}-queued")
     audits.finish(connection, project, audit, "{}", status="succeeded", verdict="certified")
     group_pages.insert(connection, audit, PAGES)
+    reviews.insert(connection, audit, 1, f"{project}-review", "{}")
+    share_links.insert(
+        connection,
+        created_at=1,
+        expires_at=2,
+        id=f"{project}-link",
+        audit_id=audit,
+        hash=project,
+        min_group_size=0,
+    )
+    api_keys.insert(connection, project, id=f"{project}-key", hash=project, role="read")
 
     event = {"audit_id": audit, "receiver": "portal", "event": "audit.succeeded", "payload": "{}"}
     deliveries.insert(connection, project, {**event, "id": delivery}, 60)
@@ -67,6 +89,10 @@ def test_a_row_is_found_only_by_its_own_project(connection):
         (audits.tally_file, "ours-audit"),
         (group_pages.page_with, "ours-audit", "certified", 0),
         (group_pages.all_pages, "ours-audit"),
+        (partial(reviews.newest, limit=1), "ours-audit"),
+        (partial(share_links.newest, limit=1), "ours-audit"),
+        (share_links.find, "ours-audit", "ours-link"),
+        (api_keys.find, "ours-key"),
         (monitors.find, "ours"),
         (monitors.batch_with_id, "ours-monitor", "b"),
         (monitors.batch_with_content, "ours-monitor", "b"),
@@ -85,6 +111,9 @@ def test_a_row_is_found_only_by_its_own_project(connection):
 def test_a_row_is_changed_only_by_its_own_project(connection):
     for change, arguments, values in [
         (audits.set_record_hash, ["ours-audit", "abc"], {}),
+        (audits.store_reading, ["ours-audit", "[]", None], {}),
+        (share_links.revoke, ["ours-audit", "ours-link"], {}),
+        (api_keys.revoke, ["ours-key"], {}),
         (jobs.withdraw, ["audit", "ours-queued"], {}),
         (jobs.withdraw, ["webhook", "ours-delivery"], {}),
         (deliveries.update, ["ours-delivery"], {"status": "failed"}),
@@ -126,6 +155,8 @@ def test_lists_hold_one_project_with_or_without_filters(connection):
         (audits.newest, [], {"policy": "release", "status": "queued"}, ["ours-queued"]),
         (audits.newest, [], {"verdict": "certified"}, ["ours-audit"]),
         (audits.newest, [], {"model_name": ""}, []),
+        (audits.latest_of_models, [], {}, ["ours-queued"]),
+        (api_keys.newest, [], {}, ["ours-key"]),
         (deliveries.newest, [], {}, ["ours-delivery"]),
         (deliveries.newest, [], {"status": "pending"}, ["ours-delivery"]),
         (deliveries.newest, [], {"audit_id": "theirs-audit"}, []),
@@ -160,7 +191,10 @@ def test_the_worker_and_verify_reach_every_project(connection):
     assert sorted(ids(of_version)) == both
 
 
-@pytest.mark.parametrize("module", [audits, deliveries, group_pages, monitors, registry_checks])
+@pytest.mark.parametrize(
+    "module",
+    [api_keys, audits, deliveries, group_pages, monitors, registry_checks, reviews, share_links],
+)
 def test_each_query_requires_a_project_or_says_that_it_does_not(module):
     unscoped = []
     for name, function in inspect.getmembers(module, inspect.isfunction):

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from tests.bop_audit.report.cases import CASES
@@ -32,20 +30,6 @@ LAYOUT_FAULTS = """() => {
   return faults;
 }"""
 A4_TEXT_WIDTH = 680
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "install Chromium, and put it on PATH"
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=quiet) as browser,
-    ):
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -112,5 +96,5 @@ def test_an_audit_can_be_submitted_from_the_docs_with_no_internet(page):
     operation.locator(".live-responses-table").get_by_text('"certified"').first.wait_for()
 
     page.goto(f"{sent.value.headers['location']}/report")
-    assert page.locator(".answer").inner_text() == "Yes: every audited group benefits."
+    assert page.locator("#verdict .answer").inner_text() == "Yes: every audited group benefits."
     assert page.faults == []

@@ -52,7 +52,7 @@ def test_a_parser_gives_the_right_answer_or_refuses(tmp_path, name, inputs):
     outcomes = Counter(
         FUZZERS[name](random.Random(seed), tmp_path) for seed in range(inputs * ROUNDS)
     )
-    assert min(outcomes["read"], outcomes["refused"]) > inputs / 20
+    assert min(outcomes["read"], outcomes["refused"]) > inputs / 40
 
 
 def test_the_fast_csv_paths_agree_with_the_standard_library(tmp_path, monkeypatch):

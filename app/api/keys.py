@@ -1,0 +1,46 @@
+"""Routes with which an admin makes, lists and revokes its own project's keys."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from app.api.auth import Admin, Service
+from app.api.bodies import members_in
+from app.api.openapi import json_body
+from app.api.problems import documented
+from app.api.replies import json_reply
+from app.queries import PageQuery
+from app.services import keys
+from bop_audit.schemas.access import KeyPage, KeyRequest, NewKey
+
+router = APIRouter(prefix="/v1/keys", tags=["Keys"], responses=documented(401, 403, 422, 503))
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=NewKey,
+    responses=documented(400, 413),
+    openapi_extra=json_body(KeyRequest),
+)
+async def create_key(request: Request, context: Service, caller: Admin) -> Response:
+    """Make a key, whose secret is shown this once. From the first key on, every call needs one."""
+    wanted = await members_in(request, context.settings, KeyRequest)
+    return json_reply(await to_thread.run_sync(keys.create_key, context, caller, wanted), 201)
+
+
+@router.get("", response_model=KeyPage)
+def list_keys(context: Service, caller: Admin, query: Annotated[PageQuery, Query()]) -> Response:
+    """Your project's keys, newest first, without their secrets."""
+    return json_reply(keys.list_keys(context, caller.project, query))
+
+
+@router.delete("/{id}", status_code=204, responses=documented(404))
+def revoke_key(
+    context: Service,
+    caller: Admin,
+    key_id: Annotated[str, Path(alias="id", description="The key's id.")],
+) -> None:
+    """Revoke a key and its links, with effect from their next use. Keys that it made stay."""
+    keys.revoke_key(context, caller.project, key_id)

@@ -1,0 +1,97 @@
+"""Commands for a review board and its pipelines. Each calls a server, with BOP_API_KEY."""
+
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from app.cli.auditing import check_url, client_of
+from app.cli.terminal import inert, print_comparison
+from bop_audit.schemas.access import DEFAULT_LINK_SECONDS
+from bop_audit.schemas.review import ReviewDecision
+
+commands = typer.Typer()
+_NOT_ALLOWED = 3
+Url = Annotated[str, Option(help="The server, which is called with BOP_API_KEY.")]
+AuditId = Annotated[str, Argument(help="The audit's id.")]
+Format = Annotated[Literal["text", "json"], Option("--format", help="What to print.")]
+Timeout = Annotated[float, Option(min=0, help="Seconds to keep trying.")]
+
+
+@commands.command()
+def gate(
+    url: Url,
+    model: Annotated[str, Option(help="The model's name.")],
+    model_version: Annotated[str, Option(help="Its version.")],
+    policy: Annotated[str | None, Option(help="The policy that the audit must have had.")] = None,
+    output: Format = "text",
+    timeout: Timeout = 60,
+) -> None:
+    """Ask whether a version may be released. Exits 0 only if so; 1 error, 2 usage, 3 no."""
+    check_url(url)
+    with client_of(url, timeout) as client:
+        answer = client.gate(model, model_version, policy=policy)
+    if output == "json":
+        typer.echo(answer.model_dump_json(indent=2).encode())
+    else:
+        typer.echo(f"{'Allowed' if answer.allowed else 'Not allowed'}. {inert(answer.reason)}")
+        if answer.audit_id:
+            typer.echo(f"Audit {answer.audit_id}")
+    raise typer.Exit(0 if answer.allowed else _NOT_ALLOWED)
+
+
+@commands.command()
+def review(
+    audit_id: AuditId,
+    decision: Annotated[ReviewDecision, Argument(help="What was decided.")],
+    url: Url,
+    reviewer: Annotated[str, Option(help="Who decided.")],
+    reason: Annotated[str | None, Option(help="Why. A waiver needs one.")] = None,
+    expires_at: Annotated[
+        str | None, Option(help="When it runs out, such as 2027-03-31. A waiver needs one.")
+    ] = None,
+    timeout: Timeout = 60,
+) -> None:
+    """Approve, reject or waive an audit."""
+    check_url(url)
+    with client_of(url, timeout) as client:
+        stored = client.review(
+            audit_id, decision, reviewer=reviewer, reason=reason, expires_at=expires_at
+        )
+    typer.echo(f"Stored as review {stored.number:,} of this audit.")
+
+
+@commands.command()
+def share(
+    audit_id: AuditId,
+    url: Url,
+    expires_in: Annotated[
+        int, Option(help="Seconds for which it works: 30 days at most.")
+    ] = DEFAULT_LINK_SECONDS,
+    min_group_size: Annotated[int, Option(min=0, help="Hide smaller groups.")] = 0,
+    timeout: Timeout = 60,
+) -> None:
+    """Print a link that opens an audit's report without a key."""
+    check_url(url)
+    with client_of(url, timeout) as client:
+        link = client.share(audit_id, expires_in=expires_in, min_group_size=min_group_size)
+    typer.echo(f"The link {link.id} works until {link.expires_at:%Y-%m-%d %H:%M} UTC.", err=True)
+    typer.echo(link.url)
+
+
+@commands.command()
+def compare(
+    audit_id: AuditId,
+    other_id: Annotated[str, Argument(help="The other audit's id.")],
+    url: Url,
+    output: Format = "text",
+    timeout: Timeout = 900,
+) -> None:
+    """Show two audits side by side, changed findings first."""
+    check_url(url)
+    with client_of(url, timeout) as client:
+        comparison = client.compare(audit_id, other_id)
+    if output == "json":
+        typer.echo(comparison.model_dump_json(indent=2).encode())
+    else:
+        print_comparison(comparison)

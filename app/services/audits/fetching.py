@@ -1,0 +1,95 @@
+"""Run the job that reads an audit's source, and then hands the audit on to be computed."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from app.config.settings import Settings
+from app.config.store import Store
+from app.integrations import object_stores
+from app.services.audits import execution, stores
+from app.services.audits.submission import SEND_LESS, read_rows
+from app.services.context import Context
+from app.services.runtime import children
+from app.services.runtime.logs import log
+from app.services.runtime.scratch import scratch_folder
+from app.storage import audits, jobs
+from app.storage.database import now
+from app.storage.jobs import Lease
+from app.storage.schema import Row
+from bop_audit.errors import AuditError, Unavailable
+from bop_audit.schemas.audit import Input, SourceObject
+from bop_audit.schemas.spec import Spec
+from bop_audit.tables.joining import Parts
+from bop_audit.tally.file import encode
+
+_LONGEST_PAUSE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _Read:
+    input: Input
+    tally_file: bytes | None = None
+    refusal: AuditError | None = None
+
+
+def read_source(context: Context, lease: Lease) -> None:
+    started, settings = time.monotonic(), context.settings
+    audit, _ = execution.leased_audit(context, lease)
+    source = Input.model_validate_json(audit.input).source
+    assert source is not None
+    try:
+        store, path = stores.locate(settings, audit.project, source.url)  # settings may change
+        with scratch_folder(settings) as folder:
+            call = partial(_read, settings, store, path, audit.spec, folder)
+            task = children.Task(call, audit.project, "Reading this table", SEND_LESS)
+            read = children.run(settings, task)
+    except children.Killed:
+        raise  # it counts as a try, since the table may be what exhausts the machine
+    except AuditError as error:
+        if isinstance(error, Unavailable) and _postponed(context, lease, audit, store, error):
+            return
+        read = _Read(stores.unread(source.url), refusal=error)
+    with context.database.write() as connection:
+        jobs.renew(connection, lease, settings.lease_seconds)
+        audits.store_reading(
+            connection, audit.project, audit.id, read.input.model_dump_json(), read.tally_file
+        )
+        if read.refusal is None:
+            jobs.complete(connection, lease)
+            jobs.enqueue(connection, "audit", audit.id, audit.project)
+    if read.refusal:
+        execution.commit(
+            context, lease, audit.project, execution.failure(read.refusal), None, started
+        )
+    else:
+        context.signals.queued("audit")
+
+
+def _read(settings: Settings, store: Store, path: str, spec: str, folder: Path) -> _Read:
+    settings, url = settings.model_copy(update={"temp_dir": folder}), store.url + path
+    etag = object_stores.download(settings, store, path, folder / "file")
+    try:
+        reading = read_rows(settings, Spec.model_validate_json(spec), Parts(folder / "file"))
+    except Unavailable:
+        raise
+    except AuditError as error:
+        return _Read(stores.unread(url, etag), refusal=error)
+    source = SourceObject(url=url, etag=etag)
+    return _Read(reading.input.model_copy(update={"source": source}), encode(reading.tally))
+
+
+def _postponed(
+    context: Context, lease: Lease, audit: Row, store: Store, error: Unavailable
+) -> bool:
+    """Leave the job for later, unless the outage has lasted too long."""
+    log.warning("source_delayed", exc_info=error)
+    with context.database.write() as connection:
+        waited = (now(connection) - audit.created_at) / 1000
+        # After a long wait in the queue, one failure is not yet enough.
+        if waited > store.give_up_seconds and lease.attempt > 1:
+            return False
+        pause = min(max(waited / 2, context.settings.poll_seconds), _LONGEST_PAUSE_SECONDS)
+        jobs.release(connection, lease, pause, tries=lease.tries - 1)
+    return True

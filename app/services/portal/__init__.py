@@ -1,0 +1,1 @@
+"""What a review board needs beside audits: reviews, the gate, and links to reports."""

@@ -1,0 +1,76 @@
+"""Links that open one audit's report without a key."""
+
+import math
+import re
+import secrets
+import uuid
+from functools import partial
+from typing import Any
+
+from app.queries import PageQuery
+from app.services import documents
+from app.services.audits import stored
+from app.services.context import Context
+from app.services.keys import Caller, secret_digest
+from app.storage import share_links
+from app.storage.database import now
+from app.storage.schema import Row
+from bop_audit.errors import NotFound
+from bop_audit.schemas.access import LinkRequest
+from bop_audit.schemas.audit import ID_PATTERN
+
+
+def create_link(
+    context: Context, caller: Caller, audit_id: str, wanted: LinkRequest, prefix: str
+) -> dict[str, Any]:
+    """A new link, whose `url` is `prefix` and then its token."""
+    stored.get_succeeded(context, caller.project, audit_id)
+    token = secrets.token_hex(32)
+    with context.database.write() as connection:
+        link = share_links.insert(
+            connection,
+            id=str(uuid.uuid4()),
+            audit_id=audit_id,
+            hash=secret_digest(token),
+            min_group_size=wanted.min_group_size,
+            created_by=caller.name,
+            created_at=(at := now(connection)),
+            expires_at=min(at + 1000 * wanted.expires_in, caller.expires_at or math.inf),
+        )
+    return _describe(link) | {"url": prefix + token}
+
+
+def _describe(link: Row) -> dict[str, Any]:
+    return documents.columns(
+        link, "id", "min_group_size", "created_at", "created_by", "expires_at", "revoked_at"
+    )
+
+
+def list_links(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:
+    with context.database.read() as connection:
+        stored.require_audit(connection, project, audit_id)
+        find = partial(share_links.find, connection, project, audit_id)
+        last = documents.row_at(query.cursor, ID_PATTERN, find)
+        rows = share_links.newest(
+            connection, project, audit_id, limit=query.limit + 1, older_than=last
+        )
+    return documents.page([_describe(row) for row in rows[: query.limit]], rows)
+
+
+def revoke_link(context: Context, project: str, audit_id: str, link_id: str) -> None:
+    with context.database.write() as connection:
+        stored.require_audit(connection, project, audit_id)
+        well_formed = re.fullmatch(ID_PATTERN, link_id)
+        if not (well_formed and share_links.revoke(connection, project, audit_id, link_id)):
+            raise NotFound("link_not_found", "This audit has no link with this id: see its list.")
+
+
+def link_with(context: Context, token: str) -> Row:
+    with context.database.read() as connection:
+        link = share_links.find_working_in_any_project(connection, secret_digest(token))
+    if link is None:
+        raise NotFound(
+            "link_not_found",
+            "This link is cut short, has expired or was revoked. Ask its sender for a new one.",
+        )
+    return link

@@ -1,0 +1,138 @@
+"""Record reviews in the hash chain, list them, and check them against it."""
+
+import uuid
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from app.queries import PageQuery
+from app.services import documents, webhooks
+from app.services.audits import stored
+from app.services.chained import Checked, digest, parse_entry
+from app.services.context import Context
+from app.services.keys import Caller
+from app.services.registry import checks
+from app.storage import chain, reviews
+from app.storage.database import Lock, hold, now
+from app.storage.schema import Row
+from bop_audit.errors import Conflict, Forbidden, spec_error
+from bop_audit.schemas.audit import UNFINISHED
+from bop_audit.schemas.review import ReviewRequest
+
+
+def add_review(
+    context: Context, caller: Caller, audit_id: str, wanted: ReviewRequest
+) -> dict[str, Any]:
+    with context.database.write() as connection:
+        hold(connection, Lock.CHAIN)  # so that reviews are numbered in the order of the chain
+        audit = stored.require_audit(connection, caller.project, audit_id)
+        _check_reviewer(audit, caller)
+        _check_members(wanted)
+        _check_fit(audit, wanted)
+        earlier, at = reviews.newest(connection, caller.project, audit_id, limit=1), now(connection)
+        review: dict[str, Any] = {
+            "id": str(uuid.uuid4()),
+            "audit_id": audit_id,
+            "number": earlier[0].number + 1 if earlier else 1,
+            "decision": wanted.decision,
+            "reviewer": wanted.reviewer,
+            "reason": wanted.reason,
+            "expires_at": documents.timestamp(documents.expiry(wanted.expires_at, at)),
+            "created_at": documents.timestamp(at),
+            "submitted_by": caller.name,
+        }
+        review["record_hash"] = chain.append(connection, "review", review["id"], _facts(review))
+        reviews.insert(connection, audit_id, review["number"], review["id"], _text(review))
+        model = orjson.loads(audit.spec)["model"]
+        about = review | {"project": audit.project, "model": model, "policy": audit.policy}
+        event_count = webhooks.queue_event(
+            context, connection, caller.project, "audit.reviewed", at, about, audit_id=audit_id
+        )
+        checks.follow_review(context, connection, audit, review["id"])
+    for _ in range(event_count):
+        context.signals.queued("webhook")
+    return review
+
+
+def _check_reviewer(audit: Row, caller: Caller) -> None:
+    if caller.name is not None and caller.name == audit.submitted_by:
+        raise Forbidden(
+            "own_audit",
+            "This key submitted the audit, so it cannot review it. Use another, with the role "
+            "`review` or `admin`.",
+        )
+
+
+def _check_members(wanted: ReviewRequest) -> None:
+    if not wanted.reviewer.strip():
+        pointer, detail = "/reviewer", "`reviewer` is blank: say who decided."
+    elif wanted.decision == "waive" and not (wanted.reason or "").strip():
+        pointer, detail = "/reason", "A waiver needs a `reason`: say why the model may go out."
+    elif wanted.decision == "waive" and wanted.expires_at is None:
+        pointer, detail = (
+            "/expires_at",
+            "A waiver needs `expires_at`, such as 2027-03-31T00:00:00Z.",
+        )
+    elif wanted.decision == "reject" and wanted.expires_at is not None:
+        pointer = "/expires_at"
+        detail = "A rejection stands until a later review: leave `expires_at` out."
+    else:
+        return
+    raise spec_error(detail, pointer, "invalid_request")
+
+
+def _check_fit(audit: Row, wanted: ReviewRequest) -> None:
+    if audit.erased_at is not None:
+        raise stored.erased_error()
+    if audit.status in UNFINISHED:
+        raise Conflict("not_finished", "This audit has not finished. Review it once it has.")
+    is_certified = audit.verdict == "certified"
+    if wanted.decision == "approve" and not is_certified:
+        raise Conflict(
+            "not_certified",
+            "Only a certified audit can be approved. To let this one through for a time, `waive` "
+            "it, with a `reason` and `expires_at`.",
+        )
+    if wanted.decision == "waive" and is_certified:
+        raise Conflict("nothing_to_waive", "This audit is certified: `approve` it instead.")
+
+
+def list_reviews(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:
+    with context.database.read() as connection:
+        stored.require_audit(connection, project, audit_id)
+        below = documents.position_in(query.cursor)
+        rows = reviews.newest(connection, project, audit_id, limit=query.limit + 1, below=below)
+    shown = rows[: query.limit]
+    return {
+        "items": [orjson.Fragment(row.document) for row in shown],
+        "next_cursor": str(shown[-1].number) if len(rows) > len(shown) else None,
+    }
+
+
+def _text(review: dict[str, Any]) -> str:
+    return orjson.dumps(review).decode()
+
+
+def _facts(review: dict[str, Any]) -> dict[str, Any]:
+    """What the chain says about a review. Stored chains rely on this exact form."""
+    content = {name: value for name, value in review.items() if name != "record_hash"}
+    return {"version": 1, "event": "reviewed", "record": digest([orjson.dumps(content)])}
+
+
+def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
+    row = reviews.find_in_any_project(connection, link.subject_id)
+    if row is None:
+        return Checked(["the review was deleted."])
+    review = parse_entry(row.document)
+    as_stored = {"audit_id": row.audit_id, "number": row.number, "record_hash": link.hash}
+    is_chained = _facts(review)["record"] == parse_entry(link.entry).get("record")
+    is_whole = is_chained and _text(review | as_stored) == row.document
+    return Checked([] if is_whole else ["the review was edited."])
+
+
+def unaccounted(connection: sa.Connection) -> list[str]:
+    return [
+        f"Review {review_id} has no chain entry."
+        for review_id in reviews.unchained_in_any_project(connection)
+    ]

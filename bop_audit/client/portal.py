@@ -1,0 +1,94 @@
+"""The client's methods for reviews, the gate, links, comparisons and keys."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from bop_audit.client.connection import Connection, Reply, audit_path, parse, segment
+from bop_audit.schemas.access import DEFAULT_LINK_SECONDS, Key, Link, NewKey, NewLink, RoleName
+from bop_audit.schemas.audit import AuditedModel
+from bop_audit.schemas.comparison import Comparison
+from bop_audit.schemas.review import Gate, Review, ReviewDecision
+
+
+class PortalRoutes:
+    _connection: Connection
+
+    def review(
+        self,
+        audit_id: str,
+        decision: ReviewDecision,
+        *,
+        reviewer: str,
+        reason: str | None = None,
+        expires_at: datetime | str | None = None,
+    ) -> Review:
+        """Approve, reject or waive an audit. A waiver needs a `reason` and `expires_at`.
+
+        A moment without a zone is in UTC.
+        """
+        return self._create(
+            Review,
+            audit_path(audit_id, "reviews"),
+            decision=decision,
+            reviewer=reviewer,
+            reason=reason,
+            expires_at=expires_at,
+        )
+
+    def reviews(self, audit_id: str) -> Iterator[Review]:
+        """An audit's reviews, newest first."""
+        return self._each(Review, audit_path(audit_id, "reviews"))
+
+    def gate(self, model: str, model_version: str | int, *, policy: str | None = None) -> Gate:
+        """Whether a version may be released now: read `allowed`."""
+        query = {"model": model, "model_version": model_version}
+        query |= {} if policy is None else {"policy": policy}
+        return parse(Gate, self._connection.request("GET", "/v1/gate", params=query))
+
+    def models(self) -> Iterator[AuditedModel]:
+        """The project's models, each with its latest audit."""
+        return self._each(AuditedModel, "/v1/models")
+
+    def compare(self, audit_id: str, other_id: str) -> Comparison:
+        """Two audits side by side, with all their groups in `items`, changed findings first."""
+        path = audit_path(audit_id, "compare", segment(other_id))
+        first, *rest = (parse(Comparison, page) for page in self._connection.pages(path, {}))
+        items = [item for page in (first, *rest) for item in page.items]
+        return first.model_copy(update={"items": items, "next_cursor": None})
+
+    def share(
+        self, audit_id: str, *, expires_in: int = DEFAULT_LINK_SECONDS, min_group_size: int = 0
+    ) -> NewLink:
+        """Make a link whose `url` opens the report without a key, for `expires_in` seconds."""
+        path = audit_path(audit_id, "links")
+        return self._create(NewLink, path, expires_in=expires_in, min_group_size=min_group_size)
+
+    def links(self, audit_id: str) -> Iterator[Link]:
+        """An audit's links, newest first, without their addresses."""
+        return self._each(Link, audit_path(audit_id, "links"))
+
+    def revoke_link(self, audit_id: str, link_id: str) -> None:
+        self._connection.request("DELETE", audit_path(audit_id, "links", segment(link_id)))
+
+    def create_key(
+        self, role: RoleName, *, name: str | None = None, expires_at: datetime | str | None = None
+    ) -> NewKey:
+        """Make a key of this project. Its secret is in `key`, this once. It needs an admin key."""
+        return self._create(NewKey, "/v1/keys", role=role, name=name, expires_at=expires_at)
+
+    def keys(self) -> Iterator[Key]:
+        """The project's keys, newest first. It needs an admin key."""
+        return self._each(Key, "/v1/keys")
+
+    def revoke_key(self, key_id: str) -> None:
+        self._connection.request("DELETE", f"/v1/keys/{segment(key_id)}")
+
+    def _create(self, kind: type[Reply], path: str, **members: Any) -> Reply:
+        body = to_jsonable_python(members)
+        return parse(kind, self._connection.request("POST", path, repeatable=False, json=body))
+
+    def _each(self, kind: type[Reply], path: str) -> Iterator[Reply]:
+        return (parse(kind, item) for item in self._connection.items(path, {}))
