@@ -19,6 +19,7 @@ from tests.postgres import Postgres, find_programs
 from tests.support import http_client, opened, upload
 
 CLIENTS = 8
+TARGETS = {"SQLite": 75, "PostgreSQL": 50}
 
 
 @contextmanager
@@ -59,8 +60,8 @@ def small_audits(folder: Path, quick: bool) -> Iterator[Line]:
                 f"{10 * tenth:,} audits of 1,000 rows, {CLIENTS} clients, {name}",
                 f"{rate:.0f} a second, {failed} failed; {early:.0f} MB after a tenth, "
                 f"{late:.0f} MB at the end",
-                "50 a second",
-                rate >= 50 and failed == 0 and late < 1.2 * early,
+                f"{TARGETS[name]} a second",
+                rate >= TARGETS[name] and failed == 0 and late < 1.2 * early,
             )
 
 

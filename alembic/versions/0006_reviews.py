@@ -42,7 +42,10 @@ def _index_metadata() -> None:
         sa.Column("audit_id", sa.Text(), sa.ForeignKey("audits.id"), primary_key=True),
         sa.Column("digest", sa.Text(), primary_key=True, index=True),
     )
-    page = sa.text("SELECT serial, id, spec FROM audits WHERE serial > :last ORDER BY 1 LIMIT 200")
+    page = sa.text(
+        "SELECT serial, id, spec FROM audits WHERE serial > :last AND spec LIKE :with_metadata "
+        "ORDER BY serial LIMIT 200"
+    ).bindparams(with_metadata='%"metadata":{"%')
     last = 0
     while audits := op.get_bind().execute(page, {"last": last}).all():
         rows = [

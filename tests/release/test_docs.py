@@ -27,6 +27,7 @@ def blocks(page, language):
 def shell(script, client, folder):
     script = script.replace("127.0.0.1:8000", client.base_url.netloc.decode())
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env["COLUMNS"] = "100"
     done = subprocess.run(
         ["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
     )

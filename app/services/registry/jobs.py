@@ -20,6 +20,7 @@ from app.services.keys import Caller, Role
 from app.services.registry import aliases, tags
 from app.services.registry.files import FOLDER
 from app.services.registry.submission import fetch_submission
+from app.services.runtime import leases
 from app.services.runtime.logs import log
 from app.storage import jobs, registry_checks
 from app.storage.jobs import Lease
@@ -88,16 +89,20 @@ def _fail_all(context: Context, lease: Lease, detail: str) -> None:
 
 
 def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
+    if check.cause != "review":  # then the version's tags are about its audit, which stands
+        leases.check(context, lease)
+        _tag_failure(context, check, detail)
     _save(context, lease, check, "failed", detail=detail)
-    if check.cause == "review":
-        return  # the version's tags are about its audit, which stands
+
+
+def _tag_failure(context: Context, check: Row, detail: str) -> None:
     try:
         registry = context.settings.mlflow[check.registry]
         with mlflow_http.connect(registry, check.workspace) as client:
             version = mlflow_client.get_version(client, check.model, check.version)
             tags.mark(client, version, "failed", detail)
             aliases.withdraw(context, registry, client, check)
-    except Exception as error:  # the check has failed already, and must not be retried
+    except Exception as error:  # the check fails anyway, and must not be retried
         log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
 
 

@@ -128,6 +128,7 @@ def test_metrics_can_be_narrowed_to_some_projects(serve):
     assert [client.get("/metrics", headers=key).status_code for key in keys] == [200, 403]
 
 
+@pytest.mark.full
 def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     url = f"sqlite:///{tmp_path}/db"
     policies = json.dumps({"loose": {}, "tight": {"strict": True, "groups": ["g"]}})

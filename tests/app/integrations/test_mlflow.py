@@ -353,12 +353,8 @@ def test_a_challenger_is_compared_with_the_champions_own_predictions(registry):
 def test_a_release_from_the_registry_through_the_review_board(registry, browser):
     with registry.service(STRICT, database="release", baseline="@champion") as service:
         service.headers.update(bearer(service, "admin"))
-        board, pipeline = (
-            {
-                "Authorization": f"Bearer {service.post('/v1/keys', json={'role': role}).json()['key']}"
-            }
-            for role in ("review", "read")
-        )
+        made = [service.post("/v1/keys", json={"role": role}) for role in ("review", "read")]
+        board, pipeline = ({"Authorization": f"Bearer {reply.json()['key']}"} for reply in made)
         registry.tags_when(registry.register("loan", predictions(registry, 320)), "invalid")
         registry.client.set_registered_model_alias("loan", "champion", "1")
         challenger = registry.register("loan", predictions(registry, 260))

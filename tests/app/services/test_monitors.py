@@ -11,7 +11,6 @@ from app.services.verification import verify
 from app.storage import schema
 from benchmarks.monitors import kills
 from tests.app.monitoring import BAD, GOOD, PROMISED, losses, open_monitor, outcome, send
-from tests.app.services.test_webhooks import receiver  # noqa: F401
 from tests.bop_audit.monitors.watching import counts
 from tests.support import eventually, post
 
@@ -51,7 +50,7 @@ def test_a_step_that_fails_or_meets_a_closing_leaves_nothing(serve, monkeypatch)
     assert (found.faults, found.entries, found.recomputed) == ([], 3, 1)
 
 
-def test_alarms_verdicts_and_broken_promises_are_announced(serve, receiver):  # noqa: F811
+def test_alarms_verdicts_and_broken_promises_are_announced(serve, receiver):
     client = serve(projects=receiver.projects)
     open_monitor(client)
     for batch, harm in enumerate([GOOD, GOOD, BAD, BAD], 1):

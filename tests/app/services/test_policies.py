@@ -123,6 +123,7 @@ def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
         "strict": True,
         "open": ["columns.count"],
         "require_guarantee": True,
+        "require_review": True,
         "max_audits_per_version": 2,
     }
     client = serve(policies={"p": {**rules, "groups": ["g"]}})

@@ -73,13 +73,10 @@ def test_the_gate_heeds_only_audits_under_the_policy_that_it_is_asked_about(serv
 
 @pytest.mark.parametrize("change", [{"required_gain": 0.01}, {"require_guarantee": True}])
 def test_a_certificate_does_not_outlive_the_terms_of_its_policy(serve, tmp_path, change):
-    url, policy = f"sqlite:///{tmp_path}/db", {"bounds": "asymptotic", "metric": "brier"}
+    url, policy = f"sqlite:///{tmp_path}/db", {"metric": "absolute_error", "required_gain": -0.5}
     before = serve(database_url=url, policies={"p": policy})
-    scores = [
-        line | {role: 0.1 + 0.8 * line[role] for role in ("generic", "personalized")}
-        for line in counts()["data"]
-    ]
-    review(before, audited(before, policy="p", data=scores), "approve")
+    lines = [line for line in counts()["data"] for _ in range(line["n"])]
+    review(before, audited(before, policy="p", data=lines, columns={}), "approve")
     assert answer(before, policy="p") == (True, "approved")
     after = serve(database_url=url, policies={"p": policy | change}, worker=False)
     assert answer(after, policy="p") == (False, "policy_changed")

@@ -221,6 +221,7 @@ def test_processes_start_together_and_stop_cleanly_on_sigterm(database_url):
         assert [child.wait(60) for child in (worker, api, migration)] == [0, 0, 0]
 
 
+@pytest.mark.full
 def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
     tmp_path, monkeypatch
 ):

@@ -11,7 +11,7 @@ def unequal_sizes(rng, groups):
     return np.append(400, np.geomspace(60, 3000, groups - 1).round()).astype(int)
 
 
-@pytest.mark.parametrize("groups", [1, 8, 256])
+@pytest.mark.parametrize("groups", [1, 8, pytest.param(256, marks=pytest.mark.full)])
 @pytest.mark.parametrize(("required", "disagreement"), [(0.0, 0.2), (-0.02, 0.03), (0.02, 0.3)])
 def test_wrong_verdicts_stay_within_five_per_cent_at_the_boundary(groups, required, disagreement):
     rng = np.random.default_rng(groups)
