@@ -8,7 +8,8 @@ has no room for are kept the same way, as groups of a coarser kind.
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -32,23 +33,37 @@ class Page(NamedTuple):
 
 def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Page]:
     """Split findings with their JSON into pages, from `start` on. Each line keeps its position."""
-    compressor = zstandard.ZstdCompressor(level=1)
-    pages: list[Page] = []
+    pages = _plain_pages(groups, start)
+    first = list(islice(pages, 8))
+    if len(first) < 8:  # starting a thread would slow a small audit down
+        return [*map(_compressed, first)]
+    # Compressing takes nearly as long as writing the JSON, and needs no interpreter lock.
+    packed: list[Future[Page]] = []
+    with ThreadPoolExecutor(1) as thread:
+        for page in chain(first, pages):
+            packed.append(thread.submit(_compressed, page))
+            if len(packed) > 16:
+                packed[-16].result()  # so that plain pages never pile up
+    return [page.result() for page in packed]
+
+
+def _plain_pages(groups: Iterable[tuple[str | None, bytes]], start: int) -> Iterator[Page]:
     open_pages: dict[str, list[bytes]] = defaultdict(list)
 
-    def close_page(finding: str) -> None:
+    def closed(finding: str) -> Page:
         lines = open_pages.pop(finding)
-        last = int(lines[-1].partition(b" ")[0])
-        pages.append(Page(finding, last, compressor.compress(b"\n".join(lines))))
+        return Page(finding, int(lines[-1].partition(b" ")[0]), b"\n".join(lines))
 
     for position, (found, group) in islice(enumerate(groups), start, None):
         finding = found or _NO_FINDING
         open_pages[finding].append(b"%d %b" % (position, group))
         if len(open_pages[finding]) == PAGE_SIZE:
-            close_page(finding)
-    for finding in list(open_pages):
-        close_page(finding)
-    return pages
+            yield closed(finding)
+    yield from map(closed, list(open_pages))
+
+
+def _compressed(page: Page) -> Page:
+    return page._replace(lines=zstandard.compress(page.lines, level=1))
 
 
 def unpack(

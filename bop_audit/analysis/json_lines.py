@@ -6,6 +6,7 @@ time of such an audit, so the figures are written in bulk and set into one templ
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ Record = dict[str, Any]
 # value that differs between records, it has an array or a list with an entry for each. A figure
 # that is not finite becomes null.
 Form = Mapping[str, Any]
+_GAP = b"\0"  # JSON never holds it
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,10 @@ class Where:
 def lines(form: Form) -> list[bytes]:
     """The JSON of each record. Some value of the form must be an array or a list."""
     columns: list[list[bytes]] = []
-    template = _template(form, columns)
-    return [template % values for values in zip(*columns, strict=True)]
+    first, *between = map(repeat, _template(form, columns).split(_GAP))
+    assert len({*map(len, columns)}) == 1
+    pieces = chain.from_iterable(zip(columns, between, strict=True))
+    return [*map(b"".join, zip(first, *pieces, strict=False))]
 
 
 def records(form: Form) -> list[Record]:
@@ -52,10 +56,10 @@ def _template(part: Any, columns: list[list[bytes]]) -> bytes:
     elif isinstance(part, tuple):
         return b"[%b]" % b",".join(_template(item, columns) for item in part)
     elif not isinstance(part, Where):
-        return orjson.dumps(part).replace(b"%", b"%%")
+        return orjson.dumps(part)
     elif part.present.all():
         return _template(part.part, columns)
     else:
         pairs = zip(lines(part.part), part.present.tolist(), strict=True)
         columns.append([line if is_present else b"null" for line, is_present in pairs])
-    return b"%b"
+    return _GAP

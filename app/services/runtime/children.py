@@ -7,6 +7,7 @@ again when its turn comes. So a task must be safe to run twice.
 
 import pickle
 import signal
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,15 +90,18 @@ def attempt(settings: Settings, task: Task[T], room: Room, *, known_large: bool 
 
 def _run_in_child(settings: Settings, task: Task[T], when_large: Callable[[], None]) -> T:
     message = pickle.dumps((task.call, settings.child_memory_bytes))
-    child, reusable = pool.take(), False
+    child, is_idle, reusable = pool.take(), False, False
     try:
         kind, content = _watch(child, message, settings, task, when_large)
-        reusable = kind in ("value", "error") and child.memory_bytes() < _WORTH_KEEPING_BYTES
+        is_idle = kind in ("value", "error")
+        reusable = is_idle and child.memory_bytes() < _WORTH_KEEPING_BYTES
     except (EOFError, OSError, psutil.NoSuchProcess):
         raise _cause_of_death(child.end(), settings, task) from None
     finally:
         if reusable:
             pool.keep(child)
+        elif is_idle:  # the kernel takes a while to free its memory, and nobody need wait for that
+            threading.Thread(target=child.end).start()
         else:
             child.end()
     if kind == "out_of_memory":
