@@ -14,12 +14,13 @@ from app.services.runtime import leases
 from app.services.verification import verify
 from bop_audit.version import __version__
 from tests.promises.interface import flags_and_settings
+from tests.promises.second_project import record_second_project
 from tests.support import ROOT, bearer, running_service, upload
 
 RELEASES = Path(__file__).with_name("releases")
 EXAMPLE = (ROOT / "examples" / "screening.csv").read_bytes()
 SPEC = {"groups": ["sex", "age"], "model": {"name": "screening", "version": "1"}}
-# Its tally holds every kind of table that a tally file can.
+# Its tally holds every kind of table that a tally file of version 1 can.
 RICH_SPEC = {
     "groups": ["sex"],
     "metric": "squared_error",
@@ -55,9 +56,13 @@ def record(folder, scratch):
         expected = {"key": key, "rich": client.get(rich).json()}
         expected["rich"]["result"]["tradeoff"].pop("thresholds")
         client.delete(rich)
+        expected["second"] = record_second_project(client, folder)
+        client.headers.update(key)
         client.post(f"{submit(EXAMPLE, SPEC, run=False)}/cancel")
         expected |= {"queued": submit(EXAMPLE, SPEC, run=False), "plain": client.get(plain).json()}
-        expected |= {"head": verify(client.context).head, "names": flags_and_settings()}
+        found = verify(client.context, recompute=True)
+        expected |= {"head": found.head, "chain": [found.entries, found.recomputed]}
+        expected["names"] = flags_and_settings()
         (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
         document = client.get("/openapi.json").json()
         (folder / "openapi.json").write_text(json.dumps(document, indent=1) + "\n")

@@ -28,6 +28,7 @@ ECHOES = (
     "application/json.spec.threshold: the type object is new",
     "/v1/limits/plan 200 application/json.disagreement: the type null is new",
 )
+LATER_RELEASES = sorted(folder for folder in RELEASES.iterdir() if folder.name != "0.1.0")
 
 
 @pytest.fixture(params=sorted(folder.name for folder in RELEASES.iterdir()))
@@ -192,7 +193,8 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     resumed = client.get(expected["queued"], headers={"Prefer": "wait=60"}).json()
     assert list(differences(plain["result"], resumed["result"])) == []
     found = verify(client.context, head=expected["head"], recompute=True)
-    assert (found.faults, found.entries, found.recomputed) == ([], 5, 2)
+    entries, recomputed = expected.get("chain", (4, 1))  # 0.1.0 did not record its counts
+    assert (found.faults, found.entries, found.recomputed) == ([], entries + 1, recomputed + 1)
 
     oldest = client.get("/v1/webhooks/deliveries").json()["items"][-1]
     assert oldest["attempts"][0]["error"] == "before the upgrade"
@@ -202,7 +204,24 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     assert review(client, resumed["id"], "waive", bearer(client, "review")).status_code == 201
     assert gate(client, model="screening", model_version="1")["code"] == "waived"
     found = verify(client.context, head=expected["head"], recompute=True)
-    assert (found.faults, found.entries, found.recomputed) == ([], 9, 3)
+    assert (found.faults, found.entries, found.recomputed) == ([], entries + 5, recomputed + 2)
+
+
+@pytest.mark.parametrize("release", LATER_RELEASES, ids=lambda folder: folder.name)
+def test_released_reviews_monitors_and_samples_open_whole(serve, release, database_url, tmp_path):
+    expected = load(release, "expected")["second"]
+    restore((release / "database.sql").read_text(), tmp_path / "audits.db", database_url)
+    client = serve(database_url=database_url)
+    client.headers.update(expected["key"])
+
+    for path, reply in expected["replies"].items():
+        assert list(differences(reply, client.get(path).json(), path)) == []
+    assert send(client, 3).status_code == 201
+    for name, audit in expected["audits"].items():
+        assert list(differences(audit, client.get(f"/v1/audits/{audit['id']}").json())) == []
+        again = upload(client, (release / f"{name}.tally").read_bytes(), **audit["spec"]).json()
+        assert list(differences(audit["result"], again["result"])) == []
+    assert verify(client.context, recompute=True).faults == []
 
 
 def test_the_metadata_of_a_released_audit_can_be_filtered_on(serve, database_url, tmp_path):

@@ -15,6 +15,7 @@ from app.storage.schema import Row
 from bop_audit.schemas.audit import UNFINISHED
 from bop_audit.schemas.review import Gate, GateCode, Review
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.faults import listing
 
 _OPEN: tuple[GateCode, ...] = ("certified", "approved", "waived")
 # They quote no reviewer's name or reason, so that a pipeline can print them as they are.
@@ -35,15 +36,16 @@ _REASONS: dict[GateCode, str] = {
 
 def for_version(context: Context, project: str, query: GateQuery) -> Gate:
     allowed = sorted(set(allowed_policies(context.settings, project)))
+    choices = f"This project's policies are: {listing(allowed) or 'none'}."
     version = project, query.model, query.model_version
     with context.database.snapshot() as connection:
         if query.policy is None:
             # A caller that forgot the policy must not be answered on the author's own terms.
             required = context.settings.project(project).require_policy
             if required or audits.has_policy(connection, *version):
-                return _closed("policy_required", f"Name the audit's `policy`: one of {allowed}.")
+                return _closed("policy_required", f"Name the audit's `policy`. {choices}")
         elif query.policy not in allowed:
-            return _closed("policy_not_allowed", f"This project's policies are {allowed}.")
+            return _closed("policy_not_allowed", f"There is no such policy. {choices}")
         audit = audits.last_attempt(connection, *version, query.policy)
         if audit is None:
             under = " under this policy" if query.policy else ""
