@@ -94,8 +94,8 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         with self._write_lock, self.read() as connection, connection.begin():
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            kind = "IMMEDIATE" if self.is_sqlite else "ISOLATION LEVEL READ COMMITTED"
+            connection.exec_driver_sql(f"BEGIN {kind}")
             yield connection
 
     @contextmanager
@@ -105,7 +105,7 @@ class Database:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             else:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
 
@@ -131,7 +131,9 @@ def _create_engine(text: str, pool: Mapping[str, int]) -> sa.Engine:
         # Without the encoding, a SQL_ASCII database would answer in bytes.
         arguments = {"client_encoding": "utf8", "connect_timeout": 5}
         arguments["tcp_user_timeout"] = _WAIT_SECONDS * 1000
-        options = {"isolation_level": "READ COMMITTED", "pool_pre_ping": True}
+        # `write` and `snapshot` begin their own transactions. One around each read would cost two
+        # round trips, and its rollback would make psycopg forget all prepared statements.
+        options = {"isolation_level": "AUTOCOMMIT", "pool_pre_ping": True}
         prepare = _prepare_postgresql
     try:
         engine = sa.create_engine(
@@ -162,4 +164,3 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 def _prepare_postgresql(connection: Any, _: object) -> None:
     # A frozen process must not keep the chain's lock, and with it every other worker, for ever.
     connection.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'")
-    connection.commit()
