@@ -54,6 +54,11 @@ class Service:
         )
         return sum(sizes) / 1e6
 
+    def largest_mebibytes(self) -> float:
+        """Of its largest process, measured as for the limit on a child's memory."""
+        sizes = self._of_each(psutil.Process.memory_info)
+        return max(memory.rss - getattr(memory, "shared", 0) for memory in sizes) / 2**20
+
     def cpu_seconds(self) -> float:
         """Of all its processes, living or ended."""
         return sum(sum(times[:4]) for times in self._of_each(psutil.Process.cpu_times))
@@ -64,12 +69,13 @@ class Service:
                 yield read(member)
 
     @contextmanager
-    def weighed(self) -> Iterator[list[float]]:
-        samples, done = [self.megabytes()], threading.Event()
+    def weighed(self, scale: Callable[[], float] | None = None) -> Iterator[list[float]]:
+        weigh = scale or self.megabytes
+        samples, done = [weigh()], threading.Event()
 
         def sample() -> None:
             while not done.wait(0.1):
-                samples.append(self.megabytes())
+                samples.append(weigh())
 
         sampler = threading.Thread(target=sample)
         sampler.start()

@@ -69,7 +69,7 @@ def real_tables(folder: Path, quick: bool) -> Iterator[Line]:
             path = synthetic.write(folder, kind, rows, scores=True)
             upload = partial(service.upload, path, {"groups": groups, **members})
             (ours, audit), (floor, gains) = race(
-                3 if quick else 5, upload, partial(mean_brier_gains, path, groups)
+                3 if quick else 9, upload, partial(mean_brier_gains, path, groups)
             )
             with service.weighed() as samples:  # apart, since weighing takes time
                 upload()
@@ -95,7 +95,7 @@ def against_the_floor(folder: Path, quick: bool) -> Iterator[Line]:
         for kind, groups, most in cases[:2] if quick else cases:
             path = synthetic.write(folder, kind, rows, groups)
             (ours, audit), (floor, counted) = race(
-                3 if quick else 5,
+                3 if quick else 9,
                 partial(service.upload, path, synthetic.spec(groups)),
                 partial(count_rows, path),
             )
@@ -160,7 +160,7 @@ def ten_times_the_rows(folder: Path, quick: bool) -> Iterator[Line]:
             seconds.append(took)
             peaks.append(max(samples))
         path.unlink()
-        yield _growth(f"{rows:,} rows of classes, {kind}", seconds, peaks)
+        yield _growth(f"{rows:,} rows of classes, {kind}", seconds, peaks, 1000)
 
 
 def ten_times_the_groups(folder: Path, quick: bool) -> Iterator[Line]:
@@ -177,16 +177,16 @@ def ten_times_the_groups(folder: Path, quick: bool) -> Iterator[Line]:
         check(audit["result"]["data"]["groups"] == groups, "the number of groups")
         seconds.append(took)
         peaks.append(max(samples))
-    yield _growth(f"{groups:,} groups of 50 rows, Brier", seconds, peaks)
+    yield _growth(f"{groups:,} groups of 50 rows, Brier", seconds, peaks, 1500)
 
 
-def _growth(work: str, seconds: list[float], peaks: list[float]) -> Line:
+def _growth(work: str, seconds: list[float], peaks: list[float], megabytes: int) -> Line:
     return Line(
         work,
         f"{seconds[1]:.1f} s and {peaks[1]:.0f} MB; at a tenth of that, {seconds[0]:.2f} s and "
         f"{peaks[0]:.0f} MB",
-        "11x; 1.5 GB",
-        seconds[1] <= 11 * seconds[0] and peaks[1] < 1500,
+        f"11x; {megabytes / 1000:g} GB",
+        seconds[1] <= 11 * seconds[0] and peaks[1] < megabytes,
     )
 
 

@@ -9,7 +9,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import large_tables, load, peers
+from benchmarks import large_tables, load, near_limits, peers
 
 SECTIONS = {
     "real": large_tables.real_tables,
@@ -20,6 +20,7 @@ SECTIONS = {
     "people": large_tables.averaged_people,
     "earth": large_tables.whole_earth,
     "json": large_tables.json_columns,
+    "limits": near_limits.near_the_limits,
     "small": load.small_audits,
     "reads": load.reads_under_load,
 }

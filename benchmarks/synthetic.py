@@ -1,5 +1,6 @@
 """Seeded synthetic tables with text attributes."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,7 @@ def write(folder: Path, kind: str, rows: int, groups: int = 16, *, scores: bool 
         getattr(whole, f"sink_{kind}")(path)
         for part in parts:
             part.unlink()
+        os.sync()  # or the first runs would share the machine with the kernel's writing of it
     return path
 
 

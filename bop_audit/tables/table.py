@@ -76,7 +76,7 @@ def slices(
 def in_threads(
     pieces: Iterator[tuple[Piece, float]], work: Callable[[Piece], Answer]
 ) -> Iterator[tuple[Piece, float, Answer]]:
-    """Work on two pieces at once while the next is read. Each comes with the share read so far."""
+    """Work on up to two pieces at once, in order. Each comes with the share read so far."""
     pending: deque[tuple[Piece, float, Future[Answer]]] = deque()
     with ThreadPoolExecutor(2) as pool:
         for piece, done in pieces:
@@ -84,7 +84,7 @@ def in_threads(
                 yield piece, done, work(piece)
                 continue
             pending.append((piece, done, pool.submit(work, piece)))
-            if len(pending) > 2:
+            if len(pending) > 1:
                 oldest, share, answer = pending.popleft()
                 yield oldest, share, answer.result()
         while pending:

@@ -14,7 +14,7 @@ from bop_audit.tables.counting.sums import Lines, Summer
 from bop_audit.tables.size_limits import check_counted
 from bop_audit.tables.values import coded, evaluated, with_point
 from bop_audit.tally.coded import Coded
-from bop_audit.tally.raw import Tally, assemble, number_groups
+from bop_audit.tally.raw import Tally, number_groups
 from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import COARSE_STEPS, FINE_STEPS, GAIN_BITS, Shape
 
@@ -22,7 +22,8 @@ from bop_audit.tally.shape import COARSE_STEPS, FINE_STEPS, GAIN_BITS, Shape
 def count_batch(
     rows: pl.DataFrame, shape: Shape, marks: DecimalMarks, limits: InputLimits
 ) -> Tally:
-    return assemble(shape, *count_rows(rows, shape, marks, limits))
+    """Its cells are in no order yet, and may repeat. They are merged once, for all batches."""
+    return Tally(shape, *count_rows(rows, shape, marks, limits))
 
 
 def count_rows(

@@ -16,7 +16,7 @@ from bop_audit.tables.counting.subjects import Subjects, ids_of
 from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
 from bop_audit.tables.size_limits import check_size, check_values
 from bop_audit.tables.table import Progress, Table, height_of, in_threads, keys_only
-from bop_audit.tally.raw import Tally, combine
+from bop_audit.tally.raw import Tally, assemble, combine
 from bop_audit.tally.shape import Shape
 
 _LEAST_MERGED = 2_000_000  # cells
@@ -74,7 +74,7 @@ def reduce_table(
         empty = pl.DataFrame(schema=dict.fromkeys(shape.columns, pl.String))
         rows = parse_rows(empty, 0, shape, marks, limits.max_rows)
         parts = [count_batch(rows, counted, marks, limits)]
-    tally = combine(parts)
+    tally = combine(parts) if parts[1:] else assemble(counted, parts[0].groups, parts[0].sections)
     check_size(tally, limits)
     return replace(tally, notices=(*table.notices, *notices))
 

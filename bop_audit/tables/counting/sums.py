@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csc_array
 
 from bop_audit.arrays import Counts, Floats, count_by, sum_by
 from bop_audit.metrics.catalogue import METRICS
@@ -12,6 +13,8 @@ from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.tables.counting.numbers import LARGEST
 from bop_audit.tables.values import evaluated
 from bop_audit.tally.shape import KeptLoss, SectionPlan, Shape
+
+_MANY_ROWS = 2**16
 
 
 @dataclass
@@ -39,6 +42,10 @@ class Lines:
         if self.shape.averaging:
             return self.number("share")
         return None if self.count is None else self.number("count")
+
+    @cached_property
+    def ones_and_positions(self) -> tuple[Floats, Counts]:
+        return np.ones(self.rows.height), np.arange(self.rows.height + 1)
 
     def losses(self, loss: KeptLoss) -> tuple[Floats, Floats, Floats]:
         """Each row's loss under the baseline and the personalized model, and its gain."""
@@ -132,7 +139,14 @@ class Summer:
         return sums | self._ends(gain)
 
     def _total(self, values: Floats, factor: Floats | None = None) -> Floats:
-        return sum_by(self.cell, _times(values, factor), self.cells)
+        if len(values) < _MANY_ROWS:
+            return sum_by(self.cell, _times(values, factor), self.cells)
+        # A matrix that holds each row's factor in its cell's line multiplies and adds in one
+        # pass, where NumPy makes three.
+        ones, columns = self.lines.ones_and_positions
+        entries = ones if factor is None else factor
+        matrix = csc_array((entries, self.cell, columns), (self.cells, len(values)))
+        return np.asarray(matrix @ values)
 
     def _ends(self, values: Floats) -> dict[str, Floats]:
         return {

@@ -11,7 +11,7 @@ import pytest
 from bop_audit.errors import Invalid
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
-from bop_audit.tables.counting import subjects
+from bop_audit.tables.counting import subjects, sums
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import HEADER, as_csv, outcomes, read
 
@@ -55,6 +55,18 @@ def assert_moments(moments, rows, baseline, loss):
         found = moments.baseline_risk, moments.risk, moments.gain, moments.sample.squares
         assert moments.rows[at] == len(pairs)
         assert [column[at] for column in found] == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("columns", [{}, {"weight": "other"}])
+def test_large_batches_add_up_like_small_ones(tmp_path, monkeypatch, columns):
+    table = as_csv(scored((0, 1)), WIDE)
+    spec = {"metric": "brier", "calibration": True, "columns": columns}
+    small = read(tmp_path, table, **spec).tally
+    monkeypatch.setattr(sums, "_MANY_ROWS", 1)
+    large = read(tmp_path, table, **spec).tally
+    for name, cells in small.sections.items():
+        for kind, values in cells.sums.items():
+            assert large.sections[name].sums[kind] == pytest.approx(values, rel=1e-12, abs=1e-20)
 
 
 @pytest.mark.parametrize("metric", LOSSES)
