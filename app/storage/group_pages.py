@@ -8,7 +8,6 @@ has no room for are kept the same way, as groups of a coarser kind.
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +16,7 @@ import zstandard
 
 from app.storage.conditions import owned_by
 from app.storage.schema import audits, group_pages, slice_pages
+from bop_audit.threads import in_threads
 
 Listing = Literal["groups", "slices"]
 _TABLES = {"groups": group_pages, "slices": slice_pages}
@@ -38,13 +38,8 @@ def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Pag
     if len(first) < 8:  # starting a thread would slow a small audit down
         return [*map(_compressed, first)]
     # Compressing takes nearly as long as writing the JSON, and needs no interpreter lock.
-    packed: list[Future[Page]] = []
-    with ThreadPoolExecutor(1) as thread:
-        for page in chain(first, pages):
-            packed.append(thread.submit(_compressed, page))
-            if len(packed) > 16:
-                packed[-16].result()  # so that plain pages never pile up
-    return [page.result() for page in packed]
+    unmeasured = ((page, 0.0) for page in chain(first, pages))
+    return [packed for _, _, packed in in_threads(unmeasured, _compressed)]
 
 
 def _plain_pages(groups: Iterable[tuple[str | None, bytes]], start: int) -> Iterator[Page]:

@@ -1,11 +1,9 @@
 """What the reader of every format hands on."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import polars as pl
 
@@ -13,8 +11,6 @@ from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
 
 Progress = Callable[[float], None]  # is told the share of the table read so far
-Piece = TypeVar("Piece")
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -71,22 +67,3 @@ def slices(
         # The last has no end, so that rows beyond the stated number are noticed.
         rows = frame.slice(start, step if start + step < height else None)
         yield Batch(rows, min(1, (start + step) / height), min(step, height - start))
-
-
-def in_threads(
-    pieces: Iterator[tuple[Piece, float]], work: Callable[[Piece], Answer]
-) -> Iterator[tuple[Piece, float, Answer]]:
-    """Work on up to two pieces at once, in order. Each comes with the share read so far."""
-    pending: deque[tuple[Piece, float, Future[Answer]]] = deque()
-    with ThreadPoolExecutor(2) as pool:
-        for piece, done in pieces:
-            if done == 1 and not pending:  # starting a thread would slow a small table down
-                yield piece, done, work(piece)
-                continue
-            pending.append((piece, done, pool.submit(work, piece)))
-            if len(pending) > 1:
-                oldest, share, answer = pending.popleft()
-                yield oldest, share, answer.result()
-        while pending:
-            oldest, share, answer = pending.popleft()
-            yield oldest, share, answer.result()

@@ -15,9 +15,10 @@ from bop_audit.tables.counting.rows import parse_rows
 from bop_audit.tables.counting.subjects import Subjects, ids_of
 from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
 from bop_audit.tables.size_limits import check_size, check_values
-from bop_audit.tables.table import Progress, Table, height_of, in_threads, keys_only
+from bop_audit.tables.table import Progress, Table, height_of, keys_only
 from bop_audit.tally.raw import Tally, assemble, combine
 from bop_audit.tally.shape import Shape
+from bop_audit.threads import in_threads
 
 _LEAST_MERGED = 2_000_000  # cells
 

@@ -33,8 +33,9 @@ from bop_audit.tables.formats.header import (
 )
 from bop_audit.tables.formats.text import LONGEST_LINE, Text
 from bop_audit.tables.formats.totals import refuse_totals
-from bop_audit.tables.table import Batch, Table, height_of, in_threads
+from bop_audit.tables.table import Batch, Table, height_of
 from bop_audit.tally.shape import Shape
+from bop_audit.threads import in_threads
 
 _TAIL_BYTES = 2**16
 _SMALL = 2**18  # below this, Python is quicker than Polars' cost per call
