@@ -21,6 +21,7 @@ from bop_audit.tables.reading import count_table, read_table, tally_in
 from bop_audit.tables.table import Progress
 from bop_audit.tally import raw
 from bop_audit.tally.file import decode, encode
+from bop_audit.tally.matching import spec_members
 from bop_audit.version import __version__
 
 
@@ -41,7 +42,7 @@ class Tally:
     @property
     def spec(self) -> dict[str, Any]:
         """The spec members that shaped it. An audit of it takes them as given."""
-        return self._counted.shape.members()
+        return spec_members(self._counted.shape)
 
     def __add__(self, other: "Tally") -> "Tally":
         if not isinstance(other, Tally):
@@ -155,7 +156,7 @@ def source_and_spec(
     sources = (tables.file, tables.generic, tables.personalized)
     parts, document = Parts(*(_source(table, limits) for table in sources)), spec_document(keywords)
     if isinstance(parts.file, raw.Tally):
-        document = parts.file.shape.members() | document
+        document = spec_members(parts.file.shape) | document
     return parts, document
 
 

@@ -9,6 +9,7 @@ from typer import Option
 from app.config.settings import Settings
 from bop_audit.errors import AuditError
 from bop_audit.schemas.spec import MetricName
+from bop_audit.tally.matching import spec_members
 
 SpecFile = Annotated[Path | None, Option("--spec", help="A JSON file with the spec.")]
 Groups = Annotated[str | None, Option(help="Attribute columns, with commas between them.")]
@@ -66,7 +67,7 @@ def spec_document(
         {role: flags.pop(role, None) for role in ("weight", "subject", "cluster", "stratum")}
     )
     tally = tally_in(table, settings) if table else None
-    document = (tally.shape.members() if tally else {}) | written | _given(flags)
+    document = (spec_members(tally.shape) if tally else {}) | written | _given(flags)
     if columns and isinstance(named := document.get("columns", {}), dict):
         document["columns"] = named | columns
     if "groups" not in document and "policy" not in document:

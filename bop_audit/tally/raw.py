@@ -10,8 +10,9 @@ from bop_audit.arrays import Counts, distinct
 from bop_audit.errors import data_error
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import Coded, concatenate
+from bop_audit.tally.matching import mismatch, require_enough
 from bop_audit.tally.sections import Cells, stack
-from bop_audit.tally.shape import Attribute, Shape, mismatch, require_enough
+from bop_audit.tally.shape import Attribute, Shape
 
 MAX_ROWS = 2**53
 # The codes of the notices which say that an averaged person's rows lie in two groups, or differ

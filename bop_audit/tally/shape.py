@@ -3,13 +3,9 @@
 A column is known by its role: `group0`, `label`, `generic`, `personalized`, `envy0` and so on.
 """
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
-
-import orjson
-
-from bop_audit.errors import Invalid, spec_error
+from typing import Literal
 
 # Which class is positive is settled only when a tally is cleaned. So each row's losses are kept
 # for every way in which its label could be read: as 0, as 1, or as the number that it spells.
@@ -44,7 +40,7 @@ MAX_CLUSTERS = 10_000
 PERSON_IN_A_GROUP, WHOLE_PERSON = range(2)
 # What the section `main` keeps about each column of numbers, so that slips can be noticed.
 MOMENTS = ("sum", "squares", "lowest", "highest")
-_DESIGN_ROLES = ("weight", "stratum", "cluster")
+DESIGN_ROLES = ("weight", "stratum", "cluster")
 
 
 @dataclass(frozen=True)
@@ -206,7 +202,7 @@ class Shape:
             "label": self.label,
             **{role: self.models[role] for role in self.audited_roles},
             **{role: getattr(self, role) for role in ("score", "split", "count", "subject")},
-            **{role: getattr(self, role) for role in _DESIGN_ROLES},
+            **{role: getattr(self, role) for role in DESIGN_ROLES},
             **self.models,
         }
         return {role: column for role, column in named.items() if column is not None}
@@ -332,90 +328,3 @@ class Shape:
         if self.weight is not None:
             sizes |= {"weighs": 2, "weight_bin": 2**WEIGHT_BITS}
         return sizes
-
-    def members(self) -> dict[str, Any]:
-        """The shape in the words of a spec."""
-        roles = ("label", "generic", "personalized", "count", "subject")
-        attributes = [
-            {"column": item.column, "bins": list(item.bins)} if item.bins else item.column
-            for item in self.attributes
-        ]
-        members: dict[str, Any] = {
-            "groups": attributes[: self.grouping],
-            "columns": {role: self.columns.get(role) for role in roles}
-            | {role: self.columns[role] for role in _DESIGN_ROLES if role in self.columns},
-        }
-        if self.explored:
-            members["explore"] = attributes[self.grouping :]
-        if self.averaging:
-            members |= orjson.loads(self.averaging.members)
-        if self.without:
-            members["without"] = {a: self.models[role] for a, role in self.without_roles.items()}
-        if self.threshold is not None:
-            members["threshold"] = _for_each_model(self.threshold)
-        if self.metric is not None:
-            members["metric"] = self.metric
-        if self.metric is not None and self.score_ranges != ScoreRanges():
-            members["score_range"] = _for_each_model(self.score_ranges)
-        if self.calibration:
-            members["calibration"] = True
-        if self.envy:
-            members["envy"] = {"columns": self.envy}
-        if self.score is not None:
-            members["tradeoff"] = {"score": self.score}
-            if self.split is not None:
-                members["tradeoff"]["split"] = {"column": self.split, "fit": self.fit}
-        return members
-
-
-def _for_each_model(pair: Thresholds | ScoreRanges) -> Any:
-    plain = orjson.loads(orjson.dumps(asdict(pair)))
-    return plain["generic"] if pair.generic == pair.personalized else plain
-
-
-def require_enough(made: Shape, asked: Shape) -> None:
-    """Refuse a spec that a tally was not made for.
-
-    It may leave out guards, `calibration` and `without`, and some attributes or bin edges.
-    """
-    before, now = replace(made, fit=asked.fit).members(), asked.members()
-    for members, shape in ((before, made), (now, asked)):
-        members.pop("score_range", None)
-        if asked.ranked and made.ranked:
-            members["score_range"] = _for_each_model(shape.score_ranges)
-    for name in ("calibration", "without", "explore"):
-        if name not in now:
-            before.pop(name, None)
-    if all(made.finer(attribute) is not None for attribute in asked.attributes):
-        before |= {name: now[name] for name in ("groups", "explore") if name in now}
-    for name in before | now:
-        if before.get(name) != now.get(name):
-            first, second = (orjson.dumps(m.get(name)).decode()[:500] for m in (before, now))
-            fix = "Keep that member as it was"
-            if name in ("groups", "explore"):
-                fix = "Use only its attributes and its bin edges"
-            raise mismatch(
-                f"The tally was made with `{name}` as {first}, and cannot be used with {second}. "
-                f"{fix}",
-                name,
-            )
-    kept = made.sections
-    questions = made.averaging.questions if made.averaging else ()
-    if (
-        made.labels_may_be_amounts != asked.labels_may_be_amounts
-        or (asked.averaging and not set(asked.averaging.questions) <= set(questions))
-        or not all(
-            name in kept and set(plan.keys) <= set(kept[name].keys)
-            for name, plan in asked.sections.items()
-        )
-    ):
-        raise mismatch(
-            "The tally was made without a metric or a threshold that one of the `guards` needs. "
-            "Leave that guard out",
-            "guards",
-        )
-
-
-def mismatch(cause_and_fix: str, member: str) -> Invalid:
-    detail = f"{cause_and_fix}, or tally the rows again with the new spec."
-    return spec_error(detail, f"/{member}", "tally_mismatch")

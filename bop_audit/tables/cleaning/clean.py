@@ -21,9 +21,10 @@ from bop_audit.tables.size_limits import widest_attribute
 from bop_audit.tables.values import value_text
 from bop_audit.tally.cleaned import CleanTally, Misreport, Notice, Sampling, ScoreCounts, Slicing
 from bop_audit.tally.comparison import Comparison, Design
+from bop_audit.tally.matching import mismatch
 from bop_audit.tally.raw import PEOPLE_SPAN, Tally
 from bop_audit.tally.sections import Cells
-from bop_audit.tally.shape import IN_UNIT_RANGE, mismatch
+from bop_audit.tally.shape import IN_UNIT_RANGE
 
 
 def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:

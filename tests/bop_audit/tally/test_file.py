@@ -12,6 +12,7 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.reading import count_table, load_tally, tally_in
 from bop_audit.tally.file import MAGIC, decode, encode
+from bop_audit.tally.matching import spec_members
 from bop_audit.tally.raw import add
 from tests.bop_audit.analysis.test_samples import visits
 from tests.bop_audit.tables.tables import (
@@ -70,7 +71,9 @@ def test_a_tally_names_the_members_that_open_it(tmp_path, spec):
     data = gzip.compress(encode(reading.tally))
     (tmp_path / "tally").write_bytes(data)
     again = read(
-        tmp_path, data, **{**spec, **tally_in(tmp_path / "tally", InputLimits()).shape.members()}
+        tmp_path,
+        data,
+        **{**spec, **spec_members(tally_in(tmp_path / "tally", InputLimits()).shape)},
     )
     assert flat(again.cleaned) == flat(reading.cleaned)
 
