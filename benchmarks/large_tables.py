@@ -167,9 +167,7 @@ def ten_times_the_groups(folder: Path, quick: bool) -> Iterator[Line]:
     """Each group has 50 rows with scores."""
     seconds, peaks, path = [], [], folder / "groups.parquet"
     for groups in (200, 2000) if quick else (5000, 50_000):
-        synthetic.scored_table(50 * groups).with_columns(
-            g=pl.int_range(pl.len()) % groups
-        ).write_parquet(path)
+        synthetic.in_many_groups(50 * groups, groups).write_parquet(path)
         with started(folder) as service, service.weighed() as samples:
             [(took, audit)] = race(
                 1, partial(service.upload, path, {"groups": ["g"], "metric": "brier"})

@@ -64,8 +64,7 @@ def _most_groups(path: Path) -> Members:
 
 
 def _scores_in_many_groups(path: Path) -> Members:
-    rows = synthetic.scored_table(5_000_000)
-    rows.with_columns(g=pl.int_range(pl.len()) % 50_000).write_parquet(path)
+    synthetic.in_many_groups(5_000_000, 50_000).write_parquet(path)
     return {"metric": "brier"}
 
 

@@ -56,6 +56,11 @@ def scored_table(rows: int, groups: int = 16, seed: int = 0) -> pl.DataFrame:
     )
 
 
+def in_many_groups(rows: int, groups: int) -> pl.DataFrame:
+    """Rows with scores, dealt in turn to the groups of the column `g`."""
+    return scored_table(rows).with_columns(g=pl.int_range(pl.len()) % groups)
+
+
 def write(folder: Path, kind: str, rows: int, groups: int = 16, *, scores: bool = False) -> Path:
     """A CSV or Parquet file, made in parts so that its size is not bound by memory."""
     path, make = folder / f"{rows}-{groups}-{scores}.{kind}", scored_table if scores else table

@@ -44,7 +44,11 @@ def record(folder, scratch):
         client.headers.update(key := bearer(client, "admin"))
 
         def submit(table, spec, run=True, **headers):
-            audit = upload(client, table, {"Prefer": "wait=0", **headers}, **spec).json()
+            audit = (
+                upload(client, table, {"Prefer": "wait=0", **headers}, **spec)
+                .raise_for_status()
+                .json()
+            )
             if run:
                 execution.run_audit(client.context, leases.claim(client.context, "audit"))
             return f"/v1/audits/{audit['id']}"
@@ -56,7 +60,7 @@ def record(folder, scratch):
         expected = {"key": key, "rich": client.get(rich).json()}
         expected["rich"]["result"]["tradeoff"].pop("thresholds")
         client.delete(rich)
-        expected["second"] = record_second_project(client, folder)
+        expected["second"] = record_second_project(client, submit, folder)
         client.headers.update(key)
         client.post(f"{submit(EXAMPLE, SPEC, run=False)}/cancel")
         expected |= {"queued": submit(EXAMPLE, SPEC, run=False), "plain": client.get(plain).json()}

@@ -3,11 +3,9 @@
 import numpy as np
 import polars as pl
 
-from app.services.audits import execution
-from app.services.runtime import leases
 from tests.app.monitoring import open_monitor, send
 from tests.app.reviewing import review
-from tests.support import bearer, upload
+from tests.support import bearer
 
 # Between them, their tallies hold every kind of section.
 SPECS = {
@@ -50,16 +48,14 @@ def synthetic_table(rows=300):
     return pl.DataFrame(columns | scores).write_csv().encode()
 
 
-def record_second_project(client, folder):
+def record_second_project(client, submit, folder):
     """Gives its key, its audits by the name of their tally file, and other replies by path."""
     key = bearer(client, "admin", "second")
     client.headers.update(key)
     audits = {}
     for name, members in SPECS.items():
         spec = {"groups": ["sex"], "model": {"name": name, "version": "1"}, **members}
-        reply = upload(client, synthetic_table(), {"Prefer": "wait=0"}, metadata={"é": "1"}, **spec)
-        audits[name] = f"/v1/audits/{reply.raise_for_status().json()['id']}"
-        execution.run_audit(client.context, leases.claim(client.context, "audit"))
+        audits[name] = submit(synthetic_table(), spec | {"metadata": {"é": "1"}})
         (folder / f"{name}.tally").write_bytes(client.get(f"{audits[name]}/tally").content)
 
     reviewed = audits["visits"]
