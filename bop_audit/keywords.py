@@ -61,6 +61,8 @@ class SpecKeywords(TypedDict, total=False):
     """Groups left out, on the record: `[{"sex": "unknown"}]`."""
     fallback_groups: Sequence[Mapping[str, Value | None]]
     """Groups that keep the generic model in a mixed release, chosen on other rows."""
+    chosen_in_advance: Sequence[Literal["exclude_groups", "fallback_groups"]]
+    """Your promise that these lists were fixed before anybody saw results on these rows."""
     explore: str | Sequence[str | Members]
     """Further columns that form slices, but not groups. A number needs bins, as in `groups`."""
     without: Mapping[str, str]

@@ -266,6 +266,10 @@ class Spec(Member):
     fallback_groups: list[GroupValues] = []
     """Groups that keep the generic model in a mixed release. They gain 0 and are not judged.
     They match like `exclude_groups`, and must be chosen on other rows."""
+    chosen_in_advance: list[Annotated[Literal["exclude_groups", "fallback_groups"], OPEN_ENUM]] = []
+    """Your promise that these lists were fixed before anybody saw results on these rows. Otherwise
+    the other groups' bounds allow for the worst having been picked. A policy that fixes a list
+    sets this."""
     explore: list[Attribute] = Field([], max_length=16)
     """Further columns that form slices, but not groups."""
     without: dict[str, str] = Field({}, max_length=16)
