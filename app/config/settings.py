@@ -1,7 +1,6 @@
 """The operator's settings: `BOP_` variables, over the TOML file that `BOP_CONFIG` names."""
 
 import os
-import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,11 +8,8 @@ from typing import Any, Literal, Self
 from pydantic import (
     Field,
     HttpUrl,
-    PositiveFloat,
-    PositiveInt,
     SecretStr,
     ValidationError,
-    field_validator,
     model_validator,
 )
 from pydantic_settings import (
@@ -23,29 +19,13 @@ from pydantic_settings import (
     SettingsError,
 )
 
+from app.config.receiver import Receiver
 from app.config.registry import Registry
+from app.config.runtime import RuntimeSettings
 from app.config.sections import Name, Section
 from app.config.store import Store
 from bop_audit.errors import Invalid
-from bop_audit.schemas.input_limits import MIB, InputLimits
 from bop_audit.schemas.policy import PolicyRules
-
-
-class Receiver(Section):
-    url: HttpUrl
-    secret: SecretStr
-
-    @field_validator("secret")
-    @classmethod
-    def _is_a_key(cls, secret: SecretStr) -> SecretStr:
-        encoded = secret.get_secret_value().removeprefix("whsec_")
-        if not re.fullmatch(r"(?:[A-Za-z0-9+/]{4}){4,}(?:[A-Za-z0-9+/]{2,3}={0,2})?", encoded):
-            raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
-        return secret
-
-    @property
-    def secret_bytes(self) -> int:
-        return len(self.secret.get_secret_value().removeprefix("whsec_").rstrip("=")) * 3 // 4
 
 
 class Project(Section):
@@ -66,7 +46,7 @@ class ConfiguredPolicy(PolicyRules):
         return members
 
 
-class Settings(BaseSettings, InputLimits):
+class Settings(BaseSettings, RuntimeSettings):
     model_config = SettingsConfigDict(
         env_prefix="BOP_", env_nested_delimiter="__", extra="forbid", frozen=True
     )
@@ -77,22 +57,6 @@ class Settings(BaseSettings, InputLimits):
     root_path: str = Field("", pattern=r"^(/[A-Za-z0-9_.~-]+)*$")
     public_url: HttpUrl | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    max_concurrent_uploads: PositiveInt = 32
-    upload_idle_seconds: PositiveFloat = 60
-    min_upload_bytes_per_second: PositiveInt = 8192
-    child_tasks: PositiveInt = 2
-    child_memory_bytes: int = Field(2048 * MIB, ge=256 * MIB)  # an idle child has about 100 MiB
-    child_seconds: PositiveFloat = 1800
-    small_work_seconds: PositiveFloat = 0.5
-    max_queued_jobs: PositiveInt = 1000
-    worker_threads: PositiveInt = 2
-    poll_seconds: PositiveFloat = 0.2
-    lease_seconds: PositiveFloat = 20
-    max_attempts: PositiveInt = 5
-    shutdown_seconds: PositiveFloat = 20
-    webhook_timeout_seconds: PositiveFloat = 15
-    webhook_retry_seconds: PositiveFloat = 5
-    webhook_give_up_seconds: PositiveFloat = 24 * 3600
     metrics_projects: list[Name] | None = None
     policies: dict[Name, ConfiguredPolicy] = {}
     projects: dict[Name, Project] = {}

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 from standardwebhooks import Webhook
 
-from app.config.settings import Receiver
+from app.config.receiver import Receiver
 from bop_audit.version import __version__
 
 
