@@ -104,6 +104,7 @@ class Bins:
     mean: Floats
     spread: Floats  # the standard deviation inside the bin
     weight: Floats | None = None  # of each row in the bin, where its group's heaviest row has 1
+    heaviest: Floats | None = None  # what that row weighs in each group
 
     @staticmethod
     def merged(

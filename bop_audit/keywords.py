@@ -43,6 +43,10 @@ class SpecKeywords(TypedDict, total=False):
     """For `auc`: the lowest and highest possible score, or such a pair for each model."""
     max_difference: float | None
     """Your promise that the two losses on one person never differ by more. It guarantees bounds."""
+    value_range: Sequence[float] | None
+    """Your promise of the lowest and highest label or prediction: `[0, 20]`. It guarantees too."""
+    max_weight: float | None
+    """Your promise of the largest weight in the population. It guarantees weighted bounds."""
     bounds: Literal["conservative", "asymptotic"]
     """`asymptotic` asks for the textbook bounds, which have no guarantee."""
     calibration: bool
@@ -60,7 +64,7 @@ class SpecKeywords(TypedDict, total=False):
     exclude_groups: Sequence[Mapping[str, Value | None]]
     """Groups left out, on the record: `[{"sex": "unknown"}]`."""
     fallback_groups: Sequence[Mapping[str, Value | None]]
-    """Groups that keep the generic model in a mixed release, chosen on other rows."""
+    """Groups that keep the generic model in a mixed release."""
     chosen_in_advance: Sequence[Literal["exclude_groups", "fallback_groups"]]
     """Your promise that these lists were fixed before anybody saw results on these rows."""
     explore: str | Sequence[str | Members]

@@ -34,17 +34,20 @@ def attributes_section(
 
     def assess(seen: Observed) -> gains.Assessment:
         """Lower bounds share the level among all tests, and upper ones among the attributes."""
-        method = methods_for(seen, condition)[0]
+        method = methods_for(seen, condition, main.judged_rows)[0]
         return gains.assess(condition, method, level=main.level / tests, family=attributes / tests)
 
     entries = []
     for attribute, comparison in slicing.without.items():
         overall = assess(condition.observe(comparison.everyone))
         helps, values = bool(overall.certified[0]), []
+        # An attribute whose values could not be tested may yet matter greatly to a few people.
+        is_small = False
         if attribute in by_value:
             cuts, seen = by_value[attribute]
             found = assess(seen)
             helps |= bool(found.certified.any())
+            is_small = bool(overall.violated[0] and found.violated[seen.rows > 0].all())
             best = np.argsort(-found.lower, kind="stable")
             values = [
                 ValueGain(
@@ -56,9 +59,6 @@ def attributes_section(
             ]
         finding: Worth = "undecided"
         if worthwhile is not None and not main.doubted:
-            # An attribute whose values could not be tested may yet matter to a few people.
-            untested = attribute in slicing.values and attribute not in by_value
-            is_small = overall.violated[0] and not untested
             finding = "worth_asking" if helps else "negligible" if is_small else finding
         entries.append(
             AttributeWorth(

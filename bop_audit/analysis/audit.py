@@ -1,7 +1,7 @@
 """A whole audit: a cleaned tally and a spec in, a result and its groups out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import orjson
@@ -27,6 +27,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.stats.bounds import error_level
 from bop_audit.stats.sample_limits import MAX_COUNT
 from bop_audit.tally.cleaned import CleanTally
+from bop_audit.version import METHOD_VERSION
 
 GROUPS_SHOWN = 100
 _BLOCK = 1024
@@ -63,9 +64,10 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     parity, rates = parity_section(tally, spec, level)
     tradeoff, tradeoff_notices = tradeoff_section(tally, spec)
 
-    released = decision = slices = slice_table = attributes = None
-    if main is not None and tally.method_version >= 2:
-        released = released_groups(tally, assessments)
+    released = np.zeros(len(tally.groups), dtype=bool)
+    decision = slices = slice_table = attributes = None
+    if main is not None:
+        released = released_groups(tally, spec, assessments)
         decision = decision_section(tally, spec, assessments, released)
         slices, slice_table = slices_section(tally, spec, main)
         attributes = attributes_section(tally, main, decision.worthwhile_gain)
@@ -86,8 +88,9 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         ],
         decision=decision,
         data=_data(tally),
-        bop=main and benefit.benefit_section(tally, spec, main, [shown[i] for i in blocking]),
-        guards=[benefit.guard_section(tally, spec, guard) for guard in assessments[1:]],
+        bop=main
+        and benefit.benefit_section(tally, spec, main, released, [shown[i] for i in blocking]),
+        guards=[benefit.guard_section(tally, spec, guard, released) for guard in assessments[1:]],
         groups=[shown[i] for i in first],
         slices=slices,
         slices_reason=PEOPLE_SPAN if tally.slicing and tally.slicing.people_span else None,
@@ -99,7 +102,7 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         tradeoff=tradeoff,
         calibration=calibration_section(tally, spec, level, order),
         warnings=[],
-        method_version=tally.method_version,
+        method_version=METHOD_VERSION,
     )
 
     # The words come last, since they speak of the figures above.
@@ -121,9 +124,7 @@ def _compare(
         return None, []
     if len(spec.models) < 2:
         return spec.condition.observe(tally.models), []
-    conditions = gains.conditions_of(tally, spec)
-    assessments = gains.assess_together(tally.models, conditions, level, tally.judged)
-    assessments = [replace(each, doubted=gains.is_doubted(tally, spec)) for each in assessments]
+    assessments = gains.assess_together(tally, spec, level)
     return assessments[0].observed, assessments
 
 

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from bop_audit.analysis import calculators
+from bop_audit.analysis.break_even import break_even_difference
 from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.gains import Assessment, assess, count_findings
+from bop_audit.analysis.gains import Assessment, count_findings, reassess
 from bop_audit.analysis.groups import gain_form
 from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
 from bop_audit.analysis.row_methods import AucDirichlet, Dirichlet, Method
 from bop_audit.analysis.sampling import not_independent
 from bop_audit.analysis.survey_methods import for_independent_rows
+from bop_audit.arrays import Flags
 from bop_audit.metrics.observations import Disagreements
 from bop_audit.schemas.result_benefit import (
     Benefit,
@@ -34,7 +36,11 @@ AUDIT_MSE = 0.0025
 
 
 def benefit_section(
-    tally: CleanTally, spec: Spec, assessment: Assessment, blocking: list[GroupResult]
+    tally: CleanTally,
+    spec: Spec,
+    assessment: Assessment,
+    released: Flags,
+    blocking: list[GroupResult],
 ) -> Benefit:
     seen = assessment.observed
     return Benefit(
@@ -43,20 +49,22 @@ def benefit_section(
         effective_rows=seen.weights and float(effective_rows(*np.sum(seen.weights, axis=1))),
         generic_risk=figure(seen.overall("baseline_risk")),
         personalized_risk=figure(seen.overall("risk")),
-        confirmed_count=int(assessment.confirmed.sum()),
+        confirmed_count=int(released.sum()),
         blocking_groups=blocking,
         tests=_decisions(tally, spec, assessment),
     )
 
 
-def guard_section(tally: CleanTally, spec: Spec, assessment: Assessment) -> GuardResult:
+def guard_section(
+    tally: CleanTally, spec: Spec, assessment: Assessment, released: Flags
+) -> GuardResult:
     shown = assessment.blocking[:BLOCKING_SHOWN]
     return GuardResult.model_validate(
         {
             **_smallest_gain(tally, spec, assessment),
             "metric": assessment.metric.name,
             "blocking_groups": records(
-                gain_form(tally, spec, assessment.observed, assessment, shown)
+                gain_form(tally, spec, assessment.observed, assessment, released, shown)
             ),
         }
     )
@@ -95,7 +103,9 @@ def limits_section(spec: Spec, assessment: Assessment) -> Limits | None:
 
 def how_bounded(method: Method) -> dict[str, Any]:
     inner = for_independent_rows(method)
-    reach = inner.reach if isinstance(inner, Dirichlet | AucDirichlet) else None
+    reach = inner.loss_bound if isinstance(inner, Dirichlet | AucDirichlet) else None
+    if isinstance(inner, Dirichlet) and inner.lacking and not inner.loss_bound_is_known:
+        reach = None  # too few rows to estimate it
     return {"method": method.name, "guaranteed": method.guaranteed, "reach": reach}
 
 
@@ -114,6 +124,8 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
         "overall_gain": figure(seen.overall("gain")),
         **{name: figure(seen.overall(name)) for name in seen.extra},
         **how_bounded(assessment.method),
+        "break_even_difference": break_even_difference(assessment),
+        "covered_cluster_share": assessment.covered_cluster_share,
         "worst_group": worst,
         "least_certain_group": (
             named(tally, spec, assessment.least_certain) if tally.groups else None
@@ -126,17 +138,16 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
 def _decisions(tally: CleanTally, spec: Spec, assessment: Assessment) -> Decisions:
     judged = assessment.judged
     gains = assessment.observed.gain[judged]
-    condition, level = assessment.condition, assessment.level
-    others = methods_for(assessment.observed, condition)[1:]
+    others = methods_for(assessment.observed, assessment.condition, assessment.judged_rows)[1:]
+    correction = assessment.level / assessment.lower_levels[judged]
     tests = {
         each.method.name: PairedTest(
             rejects_null=each.verdict == "certified",
-            p_value=figure(each.p_value[judged].max()) if len(gains) else None,
+            p_value=figure(np.minimum(each.p_value[judged] * correction, 1).max())
+            if len(gains)
+            else None,
         )
-        for each in [
-            assessment,
-            *(assess(condition, m, level=level, family=1, judged=judged) for m in others),
-        ]
+        for each in [assessment, *(reassess(assessment, method) for method in others)]
     }
     left_out = (
         not_independent(tally) if assessment.metric.is_rate and "melded" not in tests else None

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bop_audit.analysis import gains
+from bop_audit.analysis import break_even, gains, obstacle_words, unseen
 from bop_audit.analysis.row_methods import AucDirichlet, DeLong, Dirichlet, Student
 from bop_audit.analysis.survey_methods import Clustered, SurveyT, for_independent_rows
-from bop_audit.analysis.wording import UP, number
+from bop_audit.analysis.wording import DOWN, UP, number, percent, share_of
 from bop_audit.metrics.observations import Placements
 from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result import Result
@@ -21,7 +21,17 @@ def bound_notices(
     tally: CleanTally, spec: Spec, result: Result, assessments: list[gains.Assessment]
 ) -> Iterator[Notice]:
     for assessment in assessments:
-        yield from _about_the_method(assessment)
+        if assessment.bounded.any():
+            yield from _about_the_method(assessment)
+    if assessments and (picked := gains.left_out_mass(tally, spec)):
+        share = picked / (picked + tally.mass[tally.judged].sum())
+        yield Notice(
+            "groups_left_out",
+            f"Groups with {share_of(share)} of the people were left out. The other groups' lower "
+            "bounds are wider for that, since leaving out those that look worst would otherwise "
+            "certify the luckiest. A list that was fixed before anybody saw results on these rows "
+            "can be named in `chosen_in_advance`.",
+        )
     if result.envy is not None and not result.envy.guaranteed and result.guaranteed is not False:
         yield Notice(
             "approximate_bounds",
@@ -29,7 +39,10 @@ def bound_notices(
             "finding there can be likelier than the confidence says.",
         )
     if result.verdict == "inconclusive" and not result.open_doubts:
-        yield from map(_about_the_reach, gains.blocked_only_by_reach(assessments))
+        assert result.bop is not None
+        for assessment, section in zip(assessments, [result.bop, *result.guards], strict=True):
+            if assessment.verdict != "certified":
+                yield from _missing_promise(assessment, section.break_even_difference)
     threshold = spec.condition.threshold
     if spec.condition.metric is ERROR and threshold and tally.scores_are_probabilities:
         cuts = (threshold.of(model) for model in spec.models)
@@ -45,31 +58,29 @@ def bound_notices(
 
 def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
     method, words = for_independent_rows(assessment.method), assessment.metric.words
+    condition = assessment.condition
     if isinstance(assessment.method, Clustered):
         yield Notice(
             "approximate_bounds",
-            f"Bounds on {words} are not guaranteed. They allow for how much the sampled clusters "
-            "differ, but not for a kind of cluster that the sample has missed. They can be far "
-            "too narrow if a group's rows lie in few clusters, or mostly in a few large ones.",
+            f"Bounds on {words} are not guaranteed. They cover harm that falls on at least "
+            f"{percent(assessment.covered_cluster_share or 0, 2, UP)} of clusters. Rarer harm could "
+            "have gone unseen.",
         )
-    if assessment.observed.weights is not None and not assessment.condition.asymptotic:
+    is_weighted = assessment.observed.weights is not None and not condition.asymptotic
+    if is_weighted and condition.max_weight is None:
         yield Notice(
             "approximate_bounds",
-            f"Bounds on {words} are not guaranteed. They allow for one unseen person with the "
-            "largest weight in the group, but not for a heavier one.",
+            f"Bounds on {words} are not guaranteed. They allow for one unseen person who weighs "
+            f"{unseen.WEIGHT_FACTOR} times as much as the heaviest rows, but not for a heavier one. "
+            f"If you know it, add {obstacle_words.MAX_WEIGHT}.",
         )
-    if isinstance(method, Student) and not assessment.condition.asymptotic:
-        yield Notice(
-            "tally_without_histogram",
-            "Some of these rows come from a tally file of version 1, which has no histogram of "
-            "gains. So the bounds are Student's. Tally the rows again for conservative bounds.",
-        )
-    if isinstance(method, Dirichlet) and not method.reach_is_known:
+    if isinstance(method, Dirichlet) and not method.loss_bound_is_known:
         yield Notice(
             "approximate_bounds",
-            f"Bounds on {words} are not guaranteed. They allow for a person who loses as much as "
-            f"any gain or loss in these rows, {number(method.reach, 3)}, but not for one who loses "
-            "more. If you know a limit in advance, give it as `max_difference`.",
+            f"Bounds on {words} are not guaranteed. They allow for one unseen person who loses "
+            f"{number(method.loss_bound, 3)}, which is {unseen.LOSS_FACTOR} times the largest change "
+            "in these rows, but not for one who loses more. For a guarantee, add "
+            f"{obstacle_words.value_range(condition)}.",
         )
     elif isinstance(method, AucDirichlet):
         yield Notice(
@@ -97,14 +108,29 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
             )
 
 
-def _about_the_reach(assessment: gains.Assessment) -> Notice:
-    method, other = for_independent_rows(assessment.method), assessment.metric.without_reach
-    assert isinstance(method, Dirichlet)
-    choice = f", or audit `{other}` without one, which gives up the guarantee" if other else ""
-    return Notice(
-        "reach_blocks_certificate",
-        f"Only the guarantee blocks a certificate on {assessment.metric.words}: its bounds allow "
-        f"for one unseen person who loses {number(method.reach, 3)}, and nobody here gains or "
-        f"loses more than {number(method.gains.largest, 3, UP)}. For the next sample, promise a "
-        f"smaller `max_difference` in advance{choice}.",
-    )
+def _missing_promise(assessment: gains.Assessment, largest: float | None) -> Iterator[Notice]:
+    """The promise that would give a certificate. `largest` is the break-even difference."""
+    method, words = for_independent_rows(assessment.method), assessment.metric.words
+    in_advance = "Take it from how the values arise, and not from these rows."
+    if largest is not None and isinstance(method, Dirichlet):
+        by_range = ""
+        if assessment.metric.bound_from_range:
+            by_range = f", or add {obstacle_words.value_range(assessment.condition)}"
+        yield Notice(
+            "reach_blocks_certificate",
+            f"The gain in {words} would be certified if nobody can lose more than "
+            f"{number(largest, 3, DOWN)}. The largest change seen is "
+            f"{number(method.gains.largest, 3, UP)}. If you know such a limit, give it as "
+            f"`max_difference`{by_range}. {in_advance}",
+        )
+    elif assessment.condition.max_weight is None and not assessment.condition.asymptotic:
+        for both in (False, True):
+            if break_even.passes_with_max_weight(assessment, and_max_difference=both):
+                also = ", and a limit on losses as `max_difference`" * both
+                yield Notice(
+                    "weight_blocks_certificate",
+                    f"The gain in {words} would be certified if nobody can weigh"
+                    f"{' or lose' * both} more than the people in these rows do. If you know that, "
+                    f"add {obstacle_words.MAX_WEIGHT}{also}. {in_advance}",
+                )
+                return

@@ -6,7 +6,7 @@ from bop_audit.analysis import gains
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.methods import methods_for
-from bop_audit.arrays import Flags
+from bop_audit.arrays import Flags, Indices
 from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas.result_decision import Action, BoundedGain, Decision, Shortfall
 from bop_audit.schemas.spec import Spec
@@ -14,16 +14,17 @@ from bop_audit.stats import holm
 from bop_audit.tally.cleaned import CleanTally
 
 WORTHWHILE_SHARE = 0.01
-SHORTFALLS_SHOWN = 10
+GROUPS_NAMED = 10
 
 
-def released_groups(tally: CleanTally, assessments: list[Assessment]) -> Flags:
+def released_groups(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> Flags:
     main = assessments[0]
     if main.doubted:
         return np.zeros(len(tally.groups), dtype=bool)
     if gains.joint_verdict(assessments) == "certified":
         return tally.judged
-    return holm.weighted_rejections(main.joint_p_value, tally.mass * tally.judged, main.level)
+    weights, left_out = tally.mass * tally.judged, gains.left_out_mass(tally, spec)
+    return holm.rejections(main.joint_p_value, weights, main.level, untested=left_out)
 
 
 def decision_section(
@@ -33,27 +34,30 @@ def decision_section(
     seen, condition = main.observed, main.condition
     assert tally.models is not None
     everyone = seen.pooled or condition.observe(tally.models.everyone)
-    overall = gains.assess(
-        condition, methods_for(everyone, condition)[0], level=main.level, family=1
-    )
+    method = methods_for(everyone, condition, main.judged_rows)[0]
+    overall = gains.assess(condition, method, level=main.level, family=1)
     worthwhile = spec.worthwhile_gain
     if worthwhile is None:
         worthwhile = WORTHWHILE_SHARE * abs(everyone.baseline_risk[0])
     negligible = bool(overall.upper[0] < worthwhile)
 
     action: Action = "collect_more"
+    undecided: Indices = np.array([], dtype=np.intp)
     if main.doubted:
         action = "check_input"
     elif released.any() and released.all():
         action = "release"
     elif released.any():
         action = "release_in_part"
-    elif verdict == "violated" or negligible:
+    elif verdict == "violated":
         action = "keep_generic"
+    elif negligible:
+        undecided = _may_gain(main, worthwhile)
+        action = "collect_more" if len(undecided) else "keep_generic"
     # The AUC of a mixture of two models' scores does not follow from the groups' own.
     adds_up = condition.metric.inputs is not Inputs.RANKS and seen.rows.any()
     gained = (seen.mass * seen.gain)[released].sum()
-    is_hopeful = action == "keep_generic" and main.bounded.any()
+    is_hopeful = action == "keep_generic" and not np.isnan(main.upper).all()
     return Decision(
         action=action,
         overall=bounded_gain(overall, 0),
@@ -67,8 +71,19 @@ def decision_section(
         fallback_groups=int((~tally.judged).sum()),
         fallback_rows=int(tally.rows[~tally.judged].sum()),
         most_hopeful=named(tally, spec, int(np.nanargmax(main.upper))) if is_hopeful else None,
+        undecided_count=len(undecided),
+        undecided_groups=[named(tally, spec, at) for at in undecided[:GROUPS_NAMED].tolist()],
         shortfalls=[] if main.doubted else _shortfalls(tally, spec, assessments),
     )
+
+
+def _may_gain(main: Assessment, worthwhile: float) -> Indices:
+    """The groups for which a worthwhile gain is not ruled out, the highest gain first.
+
+    One claim about all groups needs no correction, so each upper bound is at the full level.
+    """
+    at = np.flatnonzero(main.judged & ~(gains.reassess(main, main.method).upper < worthwhile))
+    return at[np.argsort(-main.observed.gain[at], kind="stable")]
 
 
 def bounded_gain(assessment: Assessment, at: int) -> BoundedGain:
@@ -93,5 +108,5 @@ def _shortfalls(tally: CleanTally, spec: Spec, assessments: list[Assessment]) ->
             rows=int(rows[group]),
             rows_needed=max(round(rows[group] * growth[group]), int(rows[group]) + 1),
         )
-        for group in at[np.argsort(growth[at], kind="stable")[:SHORTFALLS_SHOWN]].tolist()
+        for group in at[np.argsort(growth[at], kind="stable")[:GROUPS_NAMED]].tolist()
     ]

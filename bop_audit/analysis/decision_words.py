@@ -61,6 +61,8 @@ def lead(spec: Spec, result: Result, hoped_gain: float | None) -> str:
         "Collect more rows, for a new audit or in a monitor, and keep the generic model until "
         "then: no group is confirmed"
     )
+    if decision.undecided_count:
+        return f"{sentence}, and {_buys_little(decision, metric)}, but {_undecided(decision)}"
     if decision.shortfalls:
         first = decision.shortfalls[0]
         sentence += (
@@ -68,6 +70,13 @@ def lead(spec: Spec, result: Result, hoped_gain: float | None) -> str:
             f"{about(first.rows_needed)} {metric.rows.value[1]} and has {first.rows:,}"
         )
     return sentence
+
+
+def _undecided(decision: Decision) -> str:
+    names = [group_name(group) for group in decision.undecided_groups[:3]]
+    if others := (decision.undecided_count or 0) - len(names):
+        names.append(counted(others, "other group"))
+    return f"a worthwhile gain is not ruled out for {listed(names)}"
 
 
 def _buys_little(decision: Decision, metric: Metric) -> str:
@@ -91,7 +100,7 @@ def cautions(spec: Spec, result: Result) -> Iterator[str]:
         yield (
             f"{people(decision.fallback_rows or 0)} in "
             f"{counted(decision.fallback_groups, 'fallback group')} keep the generic model and "
-            "were not judged, which is sound only if those groups were chosen on other rows"
+            "were not judged"
         )
     for finding, words in (
         ("worth_asking", "worth asking for"),

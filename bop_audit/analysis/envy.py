@@ -10,7 +10,7 @@ from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.groups import assessed_form
 from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
-from bop_audit.analysis.row_methods import Obstacle
+from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.metrics.observations import Observed, RealGains
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
 from bop_audit.schemas.spec import Spec
@@ -27,10 +27,13 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
     # By true group and column. Reporting one's own group is no misreport.
     is_pair = np.arange(len(tally.groups))[:, None] != reported
     # `max_difference` is a promise about the generic model, not about these columns.
-    own = gains.conditions_of(tally, spec)[0]
-    condition = replace(own, required_gain=0.0 - spec.envy.tolerance, max_difference=None)
+    condition = replace(
+        spec.condition, required_gain=0.0 - spec.envy.tolerance, max_difference=None
+    )
     seen = [condition.observe(column.comparison) for column in tally.misreports]
-    methods = [methods_for(each, condition)[0] for each in _with_one_reach(seen)]
+    methods = [
+        methods_for(each, condition, int(each.rows.sum()))[0] for each in _with_one_loss_bound(seen)
+    ]
     obstacles = np.column_stack([method.obstacles() for method in methods])[is_pair]
     family = int((obstacles == Obstacle.NONE).sum())
     columns = [gains.assess(condition, method, level=level, family=family) for method in methods]
@@ -67,8 +70,8 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
     )
 
 
-def _with_one_reach(columns: list[Observed]) -> list[Observed]:
-    """A reach that is read off the rows is the largest gain or loss in any column."""
+def _with_one_loss_bound(columns: list[Observed]) -> list[Observed]:
+    """A loss bound that is estimated rests on the largest gain or loss in any column."""
     samples = [each.sample for each in columns if isinstance(each.sample, RealGains)]
     if not samples:
         return columns

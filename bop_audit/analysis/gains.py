@@ -1,32 +1,32 @@
 """Each group's gain on one metric, and the bounds, findings and verdict that follow."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bop_audit.analysis.methods import methods_for
-from bop_audit.analysis.row_methods import AucMethod, Dirichlet, Method, Obstacle
-from bop_audit.analysis.survey_methods import Clustered, for_independent_rows
-from bop_audit.arrays import Counts, Flags, Floats, Indices
+from bop_audit.analysis.obstacles import Obstacle
+from bop_audit.analysis.row_methods import AucMethod, Method
+from bop_audit.analysis.survey_methods import Clustered
+from bop_audit.arrays import Counts, Flags, Floats, Indices, ratio
 from bop_audit.metrics.definition import Condition, Metric
 from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_base import Verdict
 from bop_audit.schemas.result_benefit import FindingCounts
 from bop_audit.schemas.spec import Spec
-from bop_audit.stats import holm, melded, planner
+from bop_audit.stats import clusters, melded, planner
 from bop_audit.tally.cleaned import CleanTally
-from bop_audit.tally.comparison import Comparison
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """Observed gains held against a required gain. A figure that does not exist is NaN."""
+    """Observed gains held against a required gain. A value that does not exist is NaN."""
 
     condition: Condition
     method: Method
     level: float
+    lower_levels: Floats  # of each lower bound: `level`, or less if groups were left out
     obstacle: Counts
     lower: Floats
     upper: Floats
@@ -67,8 +67,15 @@ class Assessment:
         return self.upper < self.required
 
     @cached_property
-    def confirmed(self) -> Flags:
-        return holm.rejections(self.joint_p_value, self.level) & (not self.doubted)
+    def judged_rows(self) -> int:
+        return int(self.observed.rows[self.judged].sum())
+
+    @property
+    def covered_cluster_share(self) -> float | None:
+        if not (isinstance(self.method, Clustered) and self.bounded.any()):
+            return None
+        fewest = self.method.clusters.effective[self.bounded].min()
+        return clusters.covered_share(fewest, self.level)
 
     @cached_property
     def blocking(self) -> Indices:
@@ -109,7 +116,8 @@ class Assessment:
         at = np.flatnonzero(self.bounded & ~self.certified & (seen.gain > self.required))
         if not len(at):
             return needed
-        needed[at] = self.method.rows_needed(at, required=self.required, level=self.level)
+        level = self.lower_levels[at]
+        needed[at] = self.method.rows_needed(at, required=self.required, level=level)
         # The present size has just fallen short, at these very rates.
         needed = np.maximum(needed, seen.rows + 1)
         return np.where(needed > planner.MAX_ROWS, np.nan, needed)
@@ -140,13 +148,6 @@ def is_doubted(tally: CleanTally, spec: Spec) -> bool:
     return any(doubt.code not in spec.accept_doubts for doubt in tally.doubts)
 
 
-def conditions_of(tally: CleanTally, spec: Spec) -> list[Condition]:
-    """Method version 1 had only the textbook bounds for real-valued losses."""
-    if tally.method_version == 1:
-        return [replace(condition, asymptotic=True) for condition in spec.conditions]
-    return spec.conditions
-
-
 def assess(
     condition: Condition,
     method: Method,
@@ -154,34 +155,62 @@ def assess(
     level: float,
     family: float,
     judged: Flags | bool = True,
+    lower_levels: Floats | None = None,
 ) -> Assessment:
     """`family` counts the bounded groups that could each fail the model, these among them."""
     obstacle = np.where(judged, method.obstacles(), Obstacle.FALLBACK)
+    levels = np.full(len(obstacle), level) if lower_levels is None else lower_levels
     at = np.flatnonzero(obstacle == Obstacle.NONE)
     found = method.bounds(
-        at, required=condition.required_gain, level=level, upper_level=level / (family or 1)
+        at, required=condition.required_gain, level=levels[at], upper_level=level / (family or 1)
     )
     lower, upper, p_value = np.full((3, len(obstacle)), np.nan)
     lower[at], upper[at], p_value[at] = found.lower, found.upper, found.p_value
-    return Assessment(condition, method, level, obstacle, lower, upper, p_value, p_value)
+    if isinstance(method, Clustered):  # this cause comes first, since no promise would help
+        obstacle = np.where(method.too_few(levels) & judged, Obstacle.FEW_CLUSTERS, obstacle)
+    return Assessment(condition, method, level, levels, obstacle, lower, upper, p_value, p_value)
 
 
-def assess_together(
-    comparison: Comparison,
-    conditions: Sequence[Condition],
-    level: float,
-    judged: Flags | bool = True,
-) -> list[Assessment]:
+def reassess(found: Assessment, method: Method) -> Assessment:
+    """The same lower bounds by another method. Its upper bounds are not corrected."""
+    return assess(
+        found.condition,
+        method,
+        level=found.level,
+        family=1,
+        judged=found.judged,
+        lower_levels=found.lower_levels,
+    )
+
+
+def assess_together(tally: CleanTally, spec: Spec, level: float) -> list[Assessment]:
     """Assess a metric and its guards, which share one chance of a false `violated`."""
-    methods = [methods_for(condition.observe(comparison), condition)[0] for condition in conditions]
+    assert tally.models is not None
+    judged, methods = tally.judged, []
+    for condition in spec.conditions:
+        seen = condition.observe(tally.models)
+        methods.append(methods_for(seen, condition, int(seen.rows[judged].sum()))[0])
     family = sum(int(((method.obstacles() == Obstacle.NONE) & judged).sum()) for method in methods)
+    # Whoever leaves out the groups that look worst has picked the luckiest. This is the last step
+    # of Hochberg's procedure, weighted by size, which allows for that.
+    picked = left_out_mass(tally, spec)
+    levels = level * np.where(tally.mass > 0, ratio(tally.mass, tally.mass + picked), 1)
     each = [
-        assess(condition, method, level=level, family=family, judged=judged)
-        for condition, method in zip(conditions, methods, strict=True)
+        assess(condition, method, level=level, family=family, judged=judged, lower_levels=levels)
+        for condition, method in zip(spec.conditions, methods, strict=True)
     ]
     # A rollout group by group must not reach a group that fails a guard.
     joint = np.max([assessment.p_value for assessment in each], axis=0)
-    return [replace(assessment, joint_p_value=joint) for assessment in each]
+    return [replace(found, joint_p_value=joint, doubted=is_doubted(tally, spec)) for found in each]
+
+
+def left_out_mass(tally: CleanTally, spec: Spec) -> float:
+    """The people in groups that may have been left out for their results on these rows."""
+    masses = {
+        "exclude_groups": tally.mass_excluded,
+        "fallback_groups": float(tally.mass[~tally.judged].sum()),
+    }
+    return sum(mass for name, mass in masses.items() if name not in spec.chosen_in_advance)
 
 
 def joint_verdict(assessments: list[Assessment]) -> Verdict:
@@ -189,24 +218,6 @@ def joint_verdict(assessments: list[Assessment]) -> Verdict:
     if "violated" in verdicts:
         return "violated"
     return "certified" if verdicts == {"certified"} else "inconclusive"
-
-
-def blocked_only_by_reach(assessments: list[Assessment]) -> list[Assessment]:
-    """The conditions that block a certificate, if each would pass with its reach from the rows."""
-    blocking = [each for each in assessments if each.verdict != "certified"]
-    for each in blocking:
-        method = for_independent_rows(each.method)
-        if not (isinstance(method, Dirichlet) and 0 < method.gains.largest < method.reach):
-            return []
-        if not (each.all_bounded and each.smallest()[0] > each.required):
-            return []
-        from_rows: Method = replace(method, reach=method.gains.largest, reach_is_known=False)
-        if isinstance(each.method, Clustered):
-            from_rows = replace(each.method, independent=from_rows)
-        again = assess(each.condition, from_rows, level=each.level, family=1, judged=each.judged)
-        if again.verdict != "certified":
-            return []
-    return blocking
 
 
 def harmed(seen: Observed, rate: Condition, level: float) -> Indices:
@@ -217,7 +228,7 @@ def harmed(seen: Observed, rate: Condition, level: float) -> Indices:
         at = np.flatnonzero(hurt > helped)
         at = at[melded.mcnemar(hurt[at].astype(float), helped[at].astype(float)) < level / family]
     else:
-        method = methods_for(seen, rate)[0]
+        method = methods_for(seen, rate, int(seen.rows.sum()))[0]
         found = assess(rate, method, level=level, family=family, judged=seen.gain < 0)
         at = np.flatnonzero(found.violated)
     return at[np.argsort(seen.gain[at], kind="stable")]

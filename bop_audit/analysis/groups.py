@@ -9,7 +9,8 @@ from bop_audit.analysis.calibration import totals_form
 from bop_audit.analysis.figures import figures
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.json_lines import Form, Where
-from bop_audit.analysis.row_methods import OBSTACLES
+from bop_audit.analysis.obstacle_words import CAUSES, reason
+from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.arrays import Flags, Floats, Indices
 from bop_audit.metrics.observations import Disagreements, Observed
 from bop_audit.schemas.result_base import ModelRole
@@ -19,7 +20,7 @@ from bop_audit.stats.entropy import Decomposition
 from bop_audit.stats.parity import RATES
 from bop_audit.tally.cleaned import CleanTally
 
-_REASONS = {code: f"No bounds, because {text}." for code, text in OBSTACLES.items()}
+_NO_UPPER = f"No upper bound, because {CAUSES[Obstacle.FEW_CLUSTERS]}."
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class GroupTable:
     entropy: dict[ModelRole, Decomposition]
     rates: dict[ModelRole, Floats]
     calibration: dict[ModelRole, Floats]
-    released: Flags | None  # the groups that may get the personalized model
+    released: Flags  # the groups that may get the personalized model
 
     def order(self) -> Indices:
         """Lowest gain first, then groups without rows; ties stay in the order of their values."""
@@ -44,9 +45,9 @@ class GroupTable:
 
     def form(self, at: Indices) -> Form:
         """The members of `GroupResult`, for the groups at these positions."""
-        form = gain_form(self.tally, self.spec, self.observed, self.assessment, at)
+        form = gain_form(self.tally, self.spec, self.observed, self.assessment, self.released, at)
         rollout = None
-        if self.released is not None:
+        if self.assessment is not None:
             rollout = [("generic", "personalized")[each] for each in self.released[at].tolist()]
         entropy = tuple(
             {
@@ -71,7 +72,12 @@ class GroupTable:
 
 
 def gain_form(
-    tally: CleanTally, spec: Spec, seen: Observed | None, assessment: Assessment | None, at: Indices
+    tally: CleanTally,
+    spec: Spec,
+    seen: Observed | None,
+    assessment: Assessment | None,
+    released: Flags,
+    at: Indices,
 ) -> Form:
     """The members of `GroupGain`."""
     attributes = spec.attributes
@@ -95,10 +101,21 @@ def gain_form(
             form["standard_error"] = assessment.standard_error[at]
         if (survey := assessment.observed.survey) is not None:
             form["degrees_of_freedom"] = survey.degrees_of_freedom[at]
-        form["benefit_confirmed"] = assessment.confirmed[at]
+            form["effective_clusters"] = survey.clusters and survey.clusters.effective[at]
+        form["benefit_confirmed"] = released[at]
         form["rows_needed"] = [rows and int(rows) for rows in figures(assessment.rows_needed[at])]
-        form["reason"] = [_REASONS.get(code) for code in assessment.obstacle[at].tolist()]
+        form["reason"] = _reasons(assessment, at)
     return form
+
+
+def _reasons(assessment: Assessment, at: Indices) -> list[str | None]:
+    codes = assessment.obstacle[at].tolist()
+    words = {code: reason(Obstacle(code), assessment.condition) for code in set(codes)}
+    lacks_upper = np.isnan(assessment.upper[at]).tolist()
+    return [
+        words[code] or (_NO_UPPER if lacks else None)
+        for code, lacks in zip(codes, lacks_upper, strict=True)
+    ]
 
 
 def assessed_form(assessment: Assessment, at: Indices) -> Form:

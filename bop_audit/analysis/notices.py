@@ -9,7 +9,8 @@ from bop_audit.analysis import gains
 from bop_audit.analysis.bound_notices import bound_notices
 from bop_audit.analysis.figures import named
 from bop_audit.analysis.inequality import confusion_of
-from bop_audit.analysis.row_methods import OBSTACLES, Obstacle
+from bop_audit.analysis.obstacle_words import CAUSES, remedy
+from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.analysis.sampling import not_independent
 from bop_audit.analysis.wording import amount, counted, group_name, number, people, percent
 from bop_audit.metrics.definition import Metric
@@ -91,9 +92,9 @@ def _about_coverage(
             yield Notice(
                 "empty_groups" if code == Obstacle.NO_ROWS else "groups_without_bounds",
                 f"A group has no bounds on {assessment.metric.words}, and blocks a certificate, if "
-                f"{OBSTACLES[code]}. That holds for {counted(len(at), 'group')}, starting "
-                f"with {group_name(named(tally, spec, at[0]))}. Add rows, use coarser groups, or "
-                "leave groups out on the record with `exclude_groups`.",
+                f"{CAUSES[code]}. That holds for {counted(len(at), 'group')}, starting "
+                f"with {group_name(named(tally, spec, at[0]))}. To get bounds, "
+                f"{remedy(code, assessment.condition)}.",
             )
 
 
@@ -105,14 +106,14 @@ def _about_the_question(
     if spec.envy is not None:
         marks.append(("An envy tolerance", spec.condition.metric, spec.envy.tolerance))
     for name, metric, value in marks:
-        if metric.reach == 1 and abs(value) > 0.1:
+        if metric.loss_bound == 1 and abs(value) > 0.1:
             yield Notice(
                 "large_tolerated_loss",
                 f"{name} of {number(value)} lets a group lose up to {amount(abs(value), metric)} "
                 f"of {metric.words}. Was per cent meant? For "
                 f"{amount(abs(value) / 100, metric)}, write {number(value / 100)}.",
             )
-    confusion = confusion_of(tally, spec) if assessments and tally.method_version >= 2 else None
+    confusion = confusion_of(tally, spec) if assessments else None
     if confusion is not None and confusion.sum(axis=(0, 2, 3)).all():
         by_classes = confusion.sum(axis=(0, 1))
         if np.count_nonzero(by_classes) == 1 and by_classes.trace():

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from bop_audit.analysis import unseen
 from bop_audit.analysis.calculators import check_count, require_parameter
 from bop_audit.analysis.wording import amount, number, people, percent
 from bop_audit.arrays import Bins
@@ -99,7 +100,7 @@ def _rows_for_a_loss(
     groups: int,
     gain: float,
     sd: float,
-    reach: float | None,
+    loss_bound: float | None,
     required: float,
     level: float,
     miss: float,
@@ -111,19 +112,21 @@ def _rows_for_a_loss(
     size = math.hypot(gain, sd)
     bins = Bins(1, np.array([0]), np.ones(1), np.array([gain]), np.array([sd]))
 
-    def needed(reach: float) -> float:
-        marks = {"required": required, "level": level, "miss": miss}
-        return max(float(dirichlet_planner.rows_needed(bins, reach, **marks)[0]), 1)
+    def needed(loss_bound: float) -> float:
+        rows = dirichlet_planner.rows_needed(
+            bins, loss_bound, required=required, level=level, miss=miss
+        )
+        return max(float(rows[0]), 1)
 
-    if reach is not None:
+    if loss_bound is not None:
         allowed = f"at least {size:.6g}, since no smaller gains have this mean and `sd`"
-        holds = max(size * (1 - 1e-12), 1e-30) <= reach <= 1e30
-        require_parameter(holds, "max_difference", allowed, reach)
-        return needed(reach)
+        holds = max(size * (1 - 1e-12), 1e-30) <= loss_bound <= 1e30
+        require_parameter(holds, "max_difference", allowed, loss_bound)
+        return needed(loss_bound)
     require_parameter(size >= 1e-30, "sd", "above 0, unless `max_difference` is given", sd)
-    # The reach will be the largest gain in the audit, which for normal gains grows with its size.
-    rows = float(paired_t.MIN_ROWS)
+    # The bound will be a multiple of the largest gain, which for normal gains grows with the rows.
+    rows = least = float(max(paired_t.MIN_ROWS, math.ceil(unseen.MIN_AUDIT_ROWS / groups)))
     for _ in range(3):
         largest = abs(gain) - sd * special.ndtri(0.25 / (min(rows, planner.MAX_ROWS) * groups))
-        rows = max(needed(largest), paired_t.MIN_ROWS)
+        rows = max(needed(unseen.LOSS_FACTOR * largest), least)
     return rows

@@ -1,12 +1,12 @@
 """The ways to bound gains if rows are independent. Each takes one form of observations."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import ClassVar, Protocol
 
 import numpy as np
 
-from bop_audit.arrays import Amounts, Bins, Counts, Flags, Floats, Indices, distinct
+from bop_audit.analysis.obstacles import Obstacle, first_obstacle, too_small
+from bop_audit.arrays import Bins, Counts, Floats, Indices, distinct
 from bop_audit.metrics.observations import (
     Disagreements,
     Observed,
@@ -18,36 +18,6 @@ from bop_audit.stats import auc, dirichlet, dirichlet_planner, melded, paired_t,
 from bop_audit.stats.bounds import Bounds
 
 POWER = 0.8
-
-
-class Obstacle(IntEnum):
-    """Why a group has no bounds."""
-
-    NONE = 0
-    NO_ROWS = 1
-    FEW_ROWS = 2
-    RARE_CLASS = 3
-    NO_VARIANCE = 4
-    OVERFLOW = 5
-    ONE_CLASS = 6
-    NO_REACH = 7
-    NO_FREEDOM = 8
-    FALLBACK = 9
-
-
-OBSTACLES = {
-    Obstacle.NO_ROWS: "it has no row that the metric uses",
-    Obstacle.FEW_ROWS: f"it has fewer than {paired_t.MIN_ROWS} rows",
-    Obstacle.RARE_CLASS: (
-        f"it has fewer than {paired_t.MIN_ROWS_OF_A_CLASS} rows of one of the two classes"
-    ),
-    Obstacle.NO_VARIANCE: "the difference between the two losses is the same on every row",
-    Obstacle.OVERFLOW: "its losses are too large to compute with",
-    Obstacle.ONE_CLASS: "it has no row of one of the two classes",
-    Obstacle.NO_REACH: "the two losses are the same on every row of the audit",
-    Obstacle.NO_FREEDOM: "its rows lie in only one cluster, or in only one of each stratum",
-    Obstacle.FALLBACK: "it keeps the generic model, and so is not judged",
-}
 
 
 class Method(Protocol):
@@ -65,24 +35,11 @@ class Method(Protocol):
     def obstacles(self) -> Counts:
         """An `Obstacle` for each group."""
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
-        """Bounds for the groups at these positions, none of which has an obstacle."""
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
+        """Bounds for the groups at these positions, each with its own lower level."""
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
         """The size at which each of these groups would pass with a chance of `POWER`."""
-
-
-def too_small(rows: Counts, rarer_label_rows: Amounts | None) -> dict[Obstacle, Flags]:
-    """Without a guarantee, a small sample can look precise only for having missed large losses."""
-    rarer = rows if rarer_label_rows is None else rarer_label_rows
-    return {
-        Obstacle.FEW_ROWS: rows < paired_t.MIN_ROWS,
-        Obstacle.RARE_CLASS: rarer < paired_t.MIN_ROWS_OF_A_CLASS,
-    }
-
-
-def first_obstacle(rows: Counts, found: dict[Obstacle, Flags]) -> Counts:
-    return np.select([rows == 0, *found.values()], [Obstacle.NO_ROWS, *found])
 
 
 @dataclass(frozen=True)
@@ -98,15 +55,16 @@ class Melded:
     def _at(self, at: Indices) -> tuple[Counts, Counts, Counts]:
         return self.counts.helped[at], self.counts.hurt[at], self.observed.rows[at]
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
         return melded.bounds(*self._at(at), required=required, level=level, upper_level=upper_level)
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
         helped, hurt, rows = self._at(at)
-        place, chosen = distinct([helped, hurt, rows])
+        number, chosen = distinct([helped, hurt, rows, np.unique(level, return_inverse=True)[1]])
         up, down = helped[chosen] / rows[chosen], hurt[chosen] / rows[chosen]
-        needed = planner.approximate_rows(up, down, required=required, level=level, miss=1 - POWER)
-        return needed[place]
+        return planner.approximate_rows(
+            up, down, level=level[chosen], required=required, miss=1 - POWER
+        )[number]
 
 
 @dataclass(frozen=True)
@@ -131,12 +89,12 @@ class Student:
     def _at(self, at: Indices) -> tuple[Counts, Floats, Floats]:
         return self.observed.rows[at], self.observed.gain[at], self.gains.squares[at]
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
         return paired_t.bounds(
             *self._at(at), required=required, level=level, upper_level=upper_level
         )
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
         return paired_t.rows_needed(*self._at(at), required=required, level=level, power=POWER)
 
 
@@ -145,34 +103,37 @@ class Dirichlet:
     name: ClassVar[MethodName] = "dirichlet"
     observed: Observed
     gains: RealGains
-    bins: Bins
-    reach: float
-    reach_is_known: bool  # in advance, and not read off the rows
+    bins: Bins  # with weights in units of the pseudo-observation's
+    loss_bound: float
+    loss_bound_is_known: bool  # in advance, and not estimated from the rows
+    weight_is_known: bool
+    lacking: Obstacle  # what keeps every group from having bounds
 
     @property
     def guaranteed(self) -> bool:
-        """With weights, a heavier row than any of these may have been missed."""
-        return self.reach_is_known and self.bins.weight is None
+        return self.loss_bound_is_known and self.weight_is_known and self.gains.is_binned
 
     def obstacles(self) -> Counts:
         rows = self.observed.rows
-        found = {Obstacle.NO_REACH: np.full(len(rows), self.reach == 0)}
-        if not self.reach_is_known:
+        if self.lacking != Obstacle.NONE:
+            return first_obstacle(rows, {self.lacking: rows > 0})
+        found = {Obstacle.EQUAL_LOSSES: np.full(len(rows), self.loss_bound == 0)}
+        if not self.loss_bound_is_known:
             found |= too_small(rows, self.gains.rarer_label_rows)
         return first_obstacle(rows, found)
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
         return dirichlet.bounds(
             self.bins.of(at),
-            self.reach or 1,
+            self.loss_bound or 1,
             required=required,
             level=level,
             upper_level=upper_level,
         )
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
         return dirichlet_planner.rows_needed(
-            self.bins.of(at), self.reach, required=required, level=level, miss=1 - POWER
+            self.bins.of(at), self.loss_bound, required=required, level=level, miss=1 - POWER
         )
 
 
@@ -198,20 +159,23 @@ class AucMethod:
 @dataclass(frozen=True)
 class AucDirichlet(AucMethod):
     name: ClassVar[MethodName] = "dirichlet"
-    reach: ClassVar[float] = 1.0
+    loss_bound: ClassVar[float] = 1.0
+    lacking: Obstacle  # what keeps every group from having bounds
 
     def obstacles(self) -> Counts:
         one_class = self.rarer_label_rows() == 0
-        return first_obstacle(self.observed.rows, {Obstacle.ONE_CLASS: one_class})
+        found = {Obstacle.ONE_CLASS: one_class, self.lacking: ~one_class}
+        return first_obstacle(self.observed.rows, found)
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
         return auc.dirichlet_bounds(
             self._at(at), required=required, level=level, upper_level=upper_level
         )
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
-        marks = {"required": required, "level": level, "miss": 1 - POWER}
-        return auc.rows_needed(self._at(at), **marks, textbook=False)
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
+        return auc.rows_needed(
+            self._at(at), required=required, level=level, miss=1 - POWER, textbook=False
+        )
 
 
 @dataclass(frozen=True)
@@ -223,11 +187,12 @@ class DeLong(AucMethod):
         found = {Obstacle.ONE_CLASS: rarer == 0} | too_small(rows, rarer)
         return first_obstacle(rows, found | {Obstacle.NO_VARIANCE: self.standard_error() < 1e-14})
 
-    def bounds(self, at: Indices, *, required: float, level: float, upper_level: float) -> Bounds:
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
         return auc.delong_bounds(
             self._at(at), required=required, level=level, upper_level=upper_level
         )
 
-    def rows_needed(self, at: Indices, *, required: float, level: float) -> Floats:
-        marks = {"required": required, "level": level, "miss": 1 - POWER}
-        return auc.rows_needed(self._at(at), **marks, textbook=True)
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
+        return auc.rows_needed(
+            self._at(at), required=required, level=level, miss=1 - POWER, textbook=True
+        )

@@ -108,7 +108,7 @@ def slices_section(
     cuts = cut(slicing, [*alone, *pairs], MAX_SLICES) or cut(slicing, alone)
     assert cuts is not None
     count = cuts.regrouping.size
-    method = methods_for(cuts.observe(condition, slicing.models), condition)[0]
+    method = methods_for(cuts.observe(condition, slicing.models), condition, main.judged_rows)[0]
     found = gains.assess(condition, method, level=main.level / (2 * count), family=1)
     table = SliceTable(cuts, found)
     passed = found.certified & (not main.doubted)

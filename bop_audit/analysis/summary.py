@@ -6,7 +6,7 @@ from bop_audit.analysis import decision_words
 from bop_audit.analysis.figures import figure, named
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.notices import Harm, lacks_positive_label
-from bop_audit.analysis.row_methods import OBSTACLES
+from bop_audit.analysis.obstacle_words import CAUSES, remedy
 from bop_audit.analysis.sampling import whom_it_stands_for
 from bop_audit.analysis.wording import (
     DOWN,
@@ -39,6 +39,7 @@ _CAUTIONS = {
     ),
     "one_class_predicted": "both models give everybody the same class, so neither finds anything",
 }
+_PROMISES = ("reach_blocks_certificate", "weight_blocks_certificate")
 
 
 def summarise(
@@ -58,8 +59,6 @@ def summarise(
         cautions.insert(
             0, f"the submitter overruled a doubt about the input ({', '.join(accepted)})"
         )
-    if "reach_blocks_certificate" in codes:
-        cautions.insert(0, _reach_caution(assessments))
     if result.open_doubts:
         return _doubted(result)
     if not tally.groups:
@@ -78,8 +77,11 @@ def summarise(
             hoped = figure(np.fmax.reduce(assessments[0].upper, initial=np.nan))
             sentences = [decision_words.lead(spec, result, hoped), found, whom]
             # More rows are no advice where the attributes are shown not to be worth asking for.
-            if result.verdict != "certified" and not result.decision.negligible:
+            if result.verdict != "certified" and (
+                not result.decision.negligible or result.decision.undecided_count
+            ):
                 sentences[-1] += f"; {action}"
+    sentences += [each.detail.removesuffix(".") for each in notices if each.code in _PROMISES][:1]
     if whose := whom_it_stands_for(result.data, codes):
         sentences.append(whose)
     if cautions:
@@ -170,13 +172,15 @@ def _inconclusive(
     )
     who = _who(tally, spec, undecided, first)
     if not undecided.bounded[first]:
-        whom = f"The group {who} cannot be judged, because {OBSTACLES[undecided.obstacle[first]]}"
-        return found, whom, "add rows for it, use coarser groups, or exclude it on the record"
-    whom = (
-        f"The least certain group{' with bounds' * (not undecided.all_bounded)} is {who}, with a "
-        f"gain between {bare_amount(undecided.lower[first], metric, DOWN)} and "
-        f"{amount(undecided.upper[first], metric, UP)}"
-    )
+        obstacle = undecided.obstacle[first]
+        whom = f"The group {who} cannot be judged, because {CAUSES[obstacle]}"
+        return found, whom, remedy(obstacle, undecided.condition)
+    lower, upper = undecided.lower[first], undecided.upper[first]
+    size = f"of at least {amount(lower, metric, DOWN)}"
+    if not np.isnan(upper):
+        size = f"between {bare_amount(lower, metric, DOWN)} and {amount(upper, metric, UP)}"
+    which = "group" if undecided.all_bounded else "group with bounds"
+    whom = f"The least certain {which} is {who}, with a gain {size}"
     needed = undecided.rows_needed[first]
     if needed > 0:
         action = (
@@ -239,10 +243,10 @@ def _cautions(
     claims = result.decision and result.decision.action != "collect_more"
     if not result.guaranteed and (claims or result.verdict in ("certified", "violated")):
         parts = "rows" if result.data.clusters is None else "rows or clusters"
-        cautions.append(
-            f"these bounds are not guaranteed, and can mislead if a few {parts} carry much of the "
-            f"loss"
-        )
+        limit = f"can mislead if a few {parts} carry much of the loss"
+        if shares := [share for each in assessments if (share := each.covered_cluster_share)]:
+            limit = f"cover only harm in at least {percent(max(shares), 2, UP)} of clusters"
+        cautions.append(f"these bounds are not guaranteed, and {limit}")
     if result.envy is not None and result.envy.verdict == "violated":
         cautions.append("some group would do better by reporting that it is another")
     left_out = []
@@ -261,15 +265,6 @@ def _cautions(
         subject = "audit" if result.verdict is None else "verdict"
         cautions.append(f"the {subject} does not cover {listed(left_out)}")
     return cautions
-
-
-def _reach_caution(assessments: list[Assessment]) -> str:
-    metric = next(item.metric for item in assessments if item.verdict != "certified")
-    other = f", or `{metric.without_reach}` without one" if metric.without_reach else ""
-    return (
-        "only the guarantee's allowance for one unseen large loss blocks a certificate, so for the "
-        f"next sample consider a smaller `max_difference`{other}"
-    )
 
 
 def _claim(assessment: Assessment) -> str:

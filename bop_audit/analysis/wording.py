@@ -30,8 +30,8 @@ def bare_amount(value: float, metric: Metric, rounding: str | None = None) -> st
     return number(value, digits, rounding or ROUND_HALF_EVEN, shift=2 * rate)
 
 
-def percent(share: float, digits: int = 6) -> str:
-    return f"{number(share, digits, shift=2)}%"
+def percent(share: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN) -> str:
+    return f"{number(share, digits, rounding, shift=2)}%"
 
 
 def share_of(share: float) -> str:

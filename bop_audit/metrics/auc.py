@@ -23,7 +23,7 @@ from bop_audit.arrays import (
 from bop_audit.metrics.definition import Condition, Inputs, Metric
 from bop_audit.metrics.histograms import histogram, weights_by_group
 from bop_audit.metrics.observations import Observed, Placements, SurveyError
-from bop_audit.stats import survey
+from bop_audit.metrics.survey_errors import clustered
 from bop_audit.tally.comparison import Comparison, Ranks, ScoreCells
 from bop_audit.tally.sections import Grid, pool
 from bop_audit.tally.shape import COARSE_STEPS, FINE_STEPS
@@ -113,10 +113,9 @@ def _clustered_error(ranks: Ranks, groups: int, strata: Counts) -> SurveyError:
         ranking, of_class = _ranking(cells, groups), 2 * cells.group + cells.positive
         centred = np.nan_to_num(ranking.placement - ranking.auc[cells.group])
         residual = sign * cells.mass * centred / sum_by(of_class, cells.mass)[of_class]
-        parts.append((cells.group, cells.steps[1], residual))
-    group, cluster, residual = map(np.concatenate, zip(*parts, strict=True))
-    found = survey.clustered_error(groups, group, cluster, residual, strata)
-    return SurveyError(*found, is_clustered=True)
+        parts.append((cells.group, cells.steps[1], residual, cells.mass))
+    group, cluster, residual, mass = map(np.concatenate, zip(*parts, strict=True))
+    return clustered(groups, group, cluster, residual, mass, strata)
 
 
 def _observe_ranks(comparison: Comparison) -> Observed:
@@ -157,7 +156,7 @@ AUC = Metric(
     ),
     inputs=Inputs.RANKS,
     needs_two_classes=True,
-    reach=1.0,
+    loss_bound=1.0,
     merit_fields=_FIELDS,
     extra_fields=(*_FIELDS, "standard_error"),
     check=_check,

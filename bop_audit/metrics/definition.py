@@ -45,7 +45,11 @@ class Metric:
     # Whether there must be two classes, of which one is known to be positive.
     needs_two_classes: bool = False
     # The most by which one row's gain can lie above or below 0. None if there is no such limit.
-    reach: "float | Callable[[Condition], float] | None" = None
+    loss_bound: "float | Callable[[Condition], float] | None" = None
+    # The same limit, given the lowest and highest value that `value_range` allows.
+    bound_from_range: Callable[[float, float], float] | None = None
+    # The same limit, where it turns out that probabilities predict one of two classes.
+    bound_on_probabilities: float | None = None
     # Where the metric is not a loss but a merit, whose gain is its rise: the fields of a result
     # that hold it for the generic and the personalized model.
     merit_fields: tuple[str, str] | None = None
@@ -56,8 +60,6 @@ class Metric:
     takes_costs: bool = False
     # What is wrong with its settings: the name of each spec member, with the cause and the fix.
     check: "Callable[[Condition], Iterator[tuple[str, str]]] | None" = None
-    # The name of a metric with the same loss, whose reach is taken from the rows.
-    without_reach: str | None = None
     # A row's loss, from its prediction and its outcome. The tally then keeps sums of losses for
     # this metric. Without one, the counts that every tally has must be enough.
     row_loss: "Callable[[Expr, Expr], Expr] | None" = None
@@ -88,18 +90,26 @@ class Condition:
     threshold: Thresholds | None = None
     costs: tuple[float, float] | None = None  # of a false positive, and of a false negative
     max_difference: float | None = None
+    value_range: tuple[float, float] | None = None
+    max_weight: float | None = None
     asymptotic: bool = False  # whether textbook bounds are asked for
 
     @property
-    def natural_reach(self) -> float | None:
-        reach = self.metric.reach
-        return reach(self) if callable(reach) else reach
+    def natural_bound(self) -> float | None:
+        bound = self.metric.loss_bound
+        return bound(self) if callable(bound) else bound
 
     @property
-    def reach(self) -> float | None:
+    def range_bound(self) -> float | None:
+        if self.value_range is None or self.metric.bound_from_range is None:
+            return None
+        return self.metric.bound_from_range(*self.value_range)
+
+    @property
+    def loss_bound(self) -> float | None:
         """The most that a row can gain or lose, by the metric's nature or the caller's promise."""
-        known = [each for each in (self.natural_reach, self.max_difference) if each is not None]
-        return min(known, default=None)
+        known = self.natural_bound, self.range_bound, self.max_difference
+        return min((each for each in known if each is not None), default=None)
 
     @cached_property
     def question(self) -> str:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from bop_audit.metrics.definition import Inputs
-from bop_audit.metrics.row_losses import mean_loss
+from bop_audit.metrics.row_losses import mean_loss, span
 
 
 def squared(predicted: pl.Expr, outcome: pl.Expr) -> pl.Expr:
@@ -14,5 +14,19 @@ def absolute(predicted: pl.Expr, outcome: pl.Expr) -> pl.Expr:
     return (predicted - outcome).abs()
 
 
-SQUARED_ERROR = mean_loss("squared_error", "squared error", squared, inputs=Inputs.AMOUNTS)
-ABSOLUTE_ERROR = mean_loss("absolute_error", "absolute error", absolute, inputs=Inputs.AMOUNTS)
+SQUARED_ERROR = mean_loss(
+    "squared_error",
+    "squared error",
+    squared,
+    inputs=Inputs.AMOUNTS,
+    bound_from_range=lambda low, high: span(low, high) ** 2,
+    bound_on_probabilities=1.0,
+)
+ABSOLUTE_ERROR = mean_loss(
+    "absolute_error",
+    "absolute error",
+    absolute,
+    inputs=Inputs.AMOUNTS,
+    bound_from_range=span,
+    bound_on_probabilities=1.0,
+)

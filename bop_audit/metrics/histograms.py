@@ -48,7 +48,7 @@ def _weighted(cells: Grid, groups: int) -> Bins:
     weight = (w[:, None] + sides * w_spread[:, None]).ravel()
     mean = (wx[:, None] + sides * shift[:, None]).ravel() / weight
     twice = np.repeat(np.arange(len(w)), 2)
-    return Bins(groups, cells.group[twice], rows[twice] / 2, mean, spread[twice], weight)
+    return Bins(groups, cells.group[twice], rows[twice] / 2, mean, spread[twice], weight, heaviest)
 
 
 def _deviation(mean: Floats, mean_square: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from bop_audit.arrays import Amounts, Bins, Counts, Floats
+from bop_audit.stats.clusters import Clusters
 from bop_audit.stats.survey import effective_rows
 
 
@@ -21,12 +22,13 @@ class Disagreements:
 class RealGains:
     """A row's gain may be any number."""
 
-    squares: (
-        Floats  # the centred sum of squares of the gains, each times its weight over the mean one
-    )
+    # The centred sum of squares of the gains, each times its weight over the mean one.
+    squares: Floats
     rarer_label_rows: Amounts | None  # None unless there are at most two label classes
     largest: float  # the largest gain or loss of any row in the audit
-    bins: Bins | None  # None from a tally file of version 1
+    bins: Bins
+    is_binned: bool  # a tally file of version 1 has one bin for all gains
+    implied_bound: float | None = None  # a loss bound that follows from the kind of the columns
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class SurveyError:
 
     standard_error: Floats
     degrees_of_freedom: Counts
-    is_clustered: bool
+    clusters: Clusters | None = None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _rate(name: str, words: str, rows: Rows) -> Metric:
         is_rate=True,
         rows=rows,
         needs_two_classes=rows is not Rows.ALL,
-        reach=1.0,
+        loss_bound=1.0,
         prices=_alike,
         observe=_observe,
     )

@@ -22,8 +22,9 @@ def mean_loss(
     loss: Callable[[pl.Expr, pl.Expr], pl.Expr],
     *,
     inputs: Inputs,
-    reach: float | None = None,
-    without_reach: str | None = None,
+    loss_bound: float | None = None,
+    bound_from_range: Callable[[float, float], float] | None = None,
+    bound_on_probabilities: float | None = None,
     explanation: str = "",
 ) -> Metric:
     """A metric from a row's loss, as a function of its prediction and its outcome.
@@ -36,11 +37,16 @@ def mean_loss(
         explanation=explanation,
         inputs=inputs,
         needs_two_classes=inputs is Inputs.PROBABILITIES,
-        reach=reach,
-        without_reach=name if reach is None else without_reach,
+        loss_bound=loss_bound,
+        bound_from_range=bound_from_range,
+        bound_on_probabilities=bound_on_probabilities,
         row_loss=loss,
         observe=observe_losses,
     )
+
+
+def span(low: float, high: float) -> float:
+    return high - low
 
 
 def loss_on_rows(metric: Metric, role: str, reading: LabelReading) -> pl.Expr:
@@ -68,10 +74,14 @@ def observe_losses(comparison: Comparison, condition: Condition) -> Observed:
     # 0.3 − 0.2 and 0.4 − 0.3 differ only by rounding, which must not pass for a tiny variance.
     rounding = _ROUNDING * np.nan_to_num(np.maximum(np.abs(baseline), np.abs(risk)))
     largest = float(np.maximum(sums["highest"], -sums["lowest"]).max(initial=0))
+    metric = condition.metric
+    are_probabilities = metric.inputs is Inputs.PROBABILITIES or losses.are_probabilities
     sample = RealGains(
         squares=np.where(sums["highest"] - sums["lowest"] <= rounding, 0.0, squares),
         rarer_label_rows=None if losses.by_label is None else losses.by_label.min(axis=1),
         largest=largest if largest > rounding.max(initial=0) else 0.0,
-        bins=bins if losses.is_binned else None,
+        bins=bins,
+        is_binned=losses.is_binned,
+        implied_bound=metric.bound_on_probabilities if are_probabilities else None,
     )
     return Observed(rows, baseline, risk, gain, sample, weights=weights_by_group(cells, groups))

@@ -146,10 +146,10 @@ def _totals(condition: Condition, models: Comparison) -> Totals:
         helped, hurt = sample.helped.astype(float), sample.hurt.astype(float)
         return Totals(rows, helped - hurt, helped + hurt)
     assert isinstance(sample, RealGains)
-    assert condition.reach is not None
+    assert condition.loss_bound is not None
     gain = np.where(rows > 0, seen.gain, 0.0)
     squares = sample.squares + rows * gain**2
     # Rows cannot give such sums, but anyone can write a tally, and a monitor never forgets.
-    possible = squares <= rows * condition.reach**2 * (1 + _ROUNDING)
+    possible = squares <= rows * condition.loss_bound**2 * (1 + _ROUNDING)
     require(bool(possible.all()), "a loss is out of range")
     return Totals(rows, rows * gain, squares)

@@ -77,11 +77,11 @@ class Figures:
 
 
 def _gains(condition: Condition, track: Track, level: float, share: Floats) -> Gains:
-    assert condition.reach is not None
+    assert condition.loss_bound is not None
     state, judged = track.arrays(), ~np.isnan(share)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
-        "reach": condition.reach,
+        "reach": condition.loss_bound,
         "level": level,
         "upper_level": level * np.where(judged, share, 1),
     }

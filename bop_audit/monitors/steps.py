@@ -101,13 +101,13 @@ def _with_gains(terms: MonitorTerms, state: State, batch: CleanBatch) -> State:
     levels = error_level(spec.confidence) * shares(first_numbers, judged, len(state.tracks))
     tracks = []
     for condition, track, own in zip(spec.conditions, state.tracks, batch.totals, strict=True):
-        assert condition.reach is not None
+        assert condition.loss_bound is not None
         sums = (own.rows, own.gains, own.squares)
         after = sequential.update(
             track.arrays(),
             sequential.Totals(*(sum_by(np.array(at), each[taken], len(judged)) for each in sums)),
             required=condition.required_gain,
-            reach=condition.reach,
+            reach=condition.loss_bound,
             horizon=terms.horizon,
             alarm_level=levels,
         )

@@ -74,7 +74,7 @@ def _obstacles(spec: Spec) -> Iterator[tuple[str, str]]:
                 f"`{name}` compares pairs of rows, so batches do not add up. Monitor `brier` or "
                 f"`net_benefit`, or use one planned audit for `{name}`.",
             )
-        elif condition.reach is None:
+        elif condition.loss_bound is None:
             yield (
                 pointer,
                 f"A monitor must know the most that one person can gain or lose, and `{name}` has "

@@ -9,7 +9,14 @@ from bop_audit.report.selection import Selection
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import AuditWarning, DataSummary, Result
 from bop_audit.schemas.result_base import VERDICTS
-from bop_audit.schemas.result_benefit import Benefit, Bounded, Envy, FindingCounts, GuardResult
+from bop_audit.schemas.result_benefit import (
+    Benefit,
+    Bounded,
+    Envy,
+    FindingCounts,
+    GuardResult,
+    SmallestGain,
+)
 from bop_audit.schemas.result_calibration import Calibration
 from bop_audit.schemas.result_groups import Merits
 from bop_audit.schemas.result_limits import Limits
@@ -42,7 +49,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "score_scale",
         "scores_unchecked",
         "subjects_checked_in_parts",
-        "tally_without_histogram",
+        "weight_blocks_certificate",
         "tradeoff_no_holdout",
         "tradeoff_rules_left_out",
         "tradeoff_unavailable",
@@ -62,6 +69,7 @@ _WITHOUT_DETAILS = {
     "hard cases looks better than it is.",
     "empty_groups": "Some group has no row that the metric uses, and blocks a certificate.",
     "groups_without_bounds": "Some group has no bounds, and blocks a certificate.",
+    "groups_left_out": "Lower bounds are wider, since some groups were left out.",
     "labels_differ": "Some labels differ between the table and a part with predictions.",
     "merged_spellings": "Some spellings of a group value were merged.",
     "missing_subjects": "Some rows have no id, and could not be checked for repeats.",
@@ -174,8 +182,11 @@ def _envy(envy: Envy, selection: Selection) -> Envy:
 
 
 def _without_reach(section: Bounded) -> dict[str, None]:
-    """A reach that was read off the rows is one person's gain or loss."""
-    return {} if section.guaranteed else {"reach": None}
+    """An estimated reach shows one person's gain, and the others rest on one group."""
+    gone = ["reach"] * (not section.guaranteed)
+    if isinstance(section, SmallestGain):
+        gone += ["break_even_difference", "covered_cluster_share"]
+    return dict.fromkeys(gone)
 
 
 def _calibration(calibration: Calibration | None, selection: Selection) -> Calibration | None:

@@ -16,10 +16,13 @@ def safe_decision(decision: Decision, selection: Selection) -> Decision:
         "most_hopeful": decision.most_hopeful
         if selection.may_name(decision.most_hopeful)
         else None,
+        "undecided_groups": list(filter(selection.may_name, decision.undecided_groups)),
     }
     if selection.hidden.groups:
         # Each of these tells how the hidden groups fared, or how large they are.
-        changes |= dict.fromkeys(("share_confirmed", "rollout_gain", "fallback_rows"))
+        changes |= dict.fromkeys(
+            ("share_confirmed", "rollout_gain", "fallback_rows", "undecided_count")
+        )
         changes["groups_confirmed"] = selection.gets["personalized"].groups
     if selection.totals_withheld:
         changes |= {"overall": BoundedGain(**_NO_FIGURES), "worthwhile_gain": None}

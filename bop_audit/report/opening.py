@@ -59,8 +59,9 @@ def _guarantee(spec: Spec, result: Result) -> str:
             f"The bounds are not guaranteed: the chance of a wrong yes or a wrong no can be above "
             f"{wrong}. The warnings say why."
         )
-    promised = any(condition.reach != condition.natural_reach for condition in spec.conditions)
-    proviso = " That rests on the promise in `max_difference`." if promised else ""
+    promised = any(condition.loss_bound != condition.natural_bound for condition in spec.conditions)
+    promised |= spec.max_weight is not None
+    proviso = " That rests on the limits that the spec promises." if promised else ""
     return (
         f"The bounds are guaranteed: a wrong yes and a wrong no each have a chance of at most "
         f"{wrong}, however few the people and however skewed the losses.{proviso}"

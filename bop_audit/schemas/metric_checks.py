@@ -12,7 +12,7 @@ def metric_conflicts(spec: Spec) -> Faults:
     own, *guards = conditions = spec.conditions
     yield from _settings(own, "")
     if own.metric.is_rate and spec.envy and spec.envy.tolerance >= 1:
-        yield "/envy/tolerance", _beyond_reach(own, "envy.tolerance")
+        yield "/envy/tolerance", _beyond_bound(own, "envy.tolerance")
     if not own.metric.needs_label and spec.threshold is not None:
         yield (
             "/threshold",
@@ -24,26 +24,27 @@ def metric_conflicts(spec: Spec) -> Faults:
         yield from _guard_conflicts(spec)
     yield from _unused_settings(spec, conditions)
     yield from _score_conflicts(spec)
+    yield from _promise_conflicts(spec)
 
 
 def _settings(condition: Condition, pointer: str) -> Faults:
     check = condition.metric.check
     faults = list(check(condition)) if check else []
     yield from ((f"{pointer}/{member}", detail) for member, detail in faults)
-    reach = None if faults else condition.natural_reach
-    if reach is not None and abs(condition.required_gain) >= reach:
-        yield f"{pointer}/required_gain", _beyond_reach(condition, "required_gain")
+    bound = None if faults else condition.natural_bound
+    if bound is not None and abs(condition.required_gain) >= bound:
+        yield f"{pointer}/required_gain", _beyond_bound(condition, "required_gain")
 
 
-def _beyond_reach(condition: Condition, member: str) -> str:
-    name, reach = condition.metric.name, condition.natural_reach
+def _beyond_bound(condition: Condition, member: str) -> str:
+    name, bound = condition.metric.name, condition.natural_bound
     if condition.metric.is_rate:
         return (
             f"For `{name}`, `{member}` is a share of rows, between -1 and 1: for 2 percentage "
             "points write 0.02."
         )
     return (
-        f"No gain in `{name}` can lie outside -{reach:g} to {reach:g} here, so `{member}` must lie "
+        f"No gain in `{name}` can lie outside -{bound:g} to {bound:g} here, so `{member}` must lie "
         "between those. It is in the metric's own unit, not in per cent."
     )
 
@@ -105,6 +106,32 @@ def _unused_settings(spec: Spec, conditions: list[Condition]) -> Faults:
             )
     if spec.score_range and all(c.metric.inputs is not Inputs.RANKS for c in conditions):
         yield "/score_range", "`score_range` is only for `auc`: use that metric, or remove it."
+
+
+def _promise_conflicts(spec: Spec) -> Faults:
+    if spec.max_weight is not None and spec.columns.weight is None:
+        yield "/max_weight", "`max_weight` needs weights: name `columns.weight`, or remove it."
+    conditions = spec.conditions
+    ranges = [("", spec.value_range, conditions)]
+    for index, guard in enumerate(spec.guards):
+        ranges.append((f"/guards/{index}", guard.value_range, [conditions[index + 1]]))
+    for pointer, given, users in ranges:
+        if given is not None and (fault := _range_fault(*given, users=users)):
+            yield f"{pointer}/value_range", fault
+
+
+def _range_fault(low: float, high: float, *, users: list[Condition]) -> str | None:
+    metrics = [each.metric for each in users if each.value_range == (low, high)]
+    if not high - low >= 1e-30:
+        return "`value_range` must have the lowest value first and a higher one next: [0, 20]."
+    if not metrics:
+        return f"`{users[0].metric.name}` has a limit of its own: remove `value_range`."
+    if all(each.inputs is Inputs.PROBABILITIES for each in metrics) and (low < 0 or high > 1):
+        return (
+            f"Under `{metrics[0].name}`, `value_range` limits the probabilities, so it must lie "
+            "from 0 to 1, as in [0.01, 0.99]."
+        )
+    return None
 
 
 def _score_conflicts(spec: Spec) -> Faults:

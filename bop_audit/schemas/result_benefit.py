@@ -38,7 +38,7 @@ class PairedTest(Section):
     rejects_null: bool
     """Whether `p_value` is below 1 − confidence."""
     p_value: float | None
-    """The largest group p-value. Null if some group has none."""
+    """The largest group p-value, corrected for groups that were left out. Null if some group has none."""
 
 
 class BootstrapTest(Section):
@@ -70,7 +70,7 @@ class Decisions(Section):
     survey_t: PairedTest | None = None
     """Student's t on the survey standard error, with weights or clusters."""
     clustered: PairedTest | None = None
-    """With clusters: each group's larger p-value, of `survey_t` and of independent rows."""
+    """With clusters: each group's largest p-value, of `survey_t`, rows and the cluster bound."""
     bootstrap: BootstrapTest | None
     """The bootstrap test, for `error`, `fpr` and `fnr`."""
     bootstrap_reason: str | None
@@ -101,6 +101,11 @@ class SmallestGain(Bounded, Merits):
     """The smallest group upper bound."""
     overall_gain: float | None
     """The gain over all rows that the metric uses."""
+    break_even_difference: float | None = None
+    """The largest `max_difference` under which these rows would be certified on this metric. Null
+    if there is none, and for rates, `auc` and asymptotic bounds."""
+    covered_cluster_share: float | None = None
+    """With clusters: the bounds cover harm that falls on at least this share of clusters."""
     worst_group: GroupName | None
     """The group with the smallest observed gain."""
     least_certain_group: GroupName | None

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 
@@ -38,8 +40,8 @@ class Decision(Section):
 
     action: Action
     """The first that applies: `check_input` while a doubt is open; `release` if certified;
-    `release_in_part` if some group is confirmed; `keep_generic` if violated or `negligible`;
-    and else `collect_more`."""
+    `release_in_part` if some group is confirmed; `keep_generic` if violated, or if `negligible`
+    with no undecided group; and else `collect_more`."""
     overall: BoundedGain
     """All audited rows as one group, with each bound at the audit's confidence."""
     worthwhile_gain: float | None
@@ -60,6 +62,11 @@ class Decision(Section):
     """Their people."""
     most_hopeful: GroupName | None
     """Under `keep_generic`: the group with the highest upper bound."""
+    undecided_count: int | None = 0
+    """Under `collect_more` with a negligible overall gain: the groups that may still gain
+    `worthwhile_gain`."""
+    undecided_groups: list[GroupName] = Field(default_factory=list)
+    """The first 10 of them, the highest gain first."""
     shortfalls: list[Shortfall]
     """Unless all are confirmed: up to 10 undecided groups, those nearest to passing first."""
 
@@ -122,4 +129,4 @@ class AttributeWorth(BoundedGain):
     highest lower bounds."""
     finding: Worth
     """`worth_asking` if the overall or any value's lower bound exceeds `worthwhile_gain`; else
-    `negligible` if the overall upper bound is below it; else `undecided`."""
+    `negligible` if the overall upper bound and every value's are below it; else `undecided`."""

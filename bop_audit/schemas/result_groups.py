@@ -98,7 +98,8 @@ class GroupGain(Merits):
     gain: float | None
     """Generic risk minus personalized risk. For a rate, 0.01 is one percentage point."""
     lower: float | None
-    """A one-sided lower bound on the true gain, at the audit's confidence."""
+    """A one-sided lower bound on the true gain, at the audit's confidence, corrected for groups
+    that were left out."""
     upper: float | None
     """A one-sided upper bound on the true gain, corrected for the number of groups."""
     p_value: float | None
@@ -107,13 +108,13 @@ class GroupGain(Merits):
     """Its own verdict on this metric, not corrected for picking among groups. Null for one
     model, and for a group in `fallback_groups`."""
     benefit_confirmed: bool | None
-    """Whether it gains more than required on the metric and on every guard, corrected by Holm's
-    procedure for picking among groups. To roll a model out group by group, use `rollout`."""
+    """Whether it gains more than required on the metric and on every guard, corrected for picking
+    among groups. Its `rollout` is then `personalized`."""
     rows_needed: int | None
     """If inconclusive with a gain above the required one: the size of a new sample of this
     group that would pass with probability 0.8, were the observed rates true."""
     reason: str | None
-    """Why the group has no bounds."""
+    """Why the group has no bounds, and what would give them."""
     standard_error: float | None = None
     """The gain's standard error: the survey one with weights or clusters, else DeLong's for
     `auc`."""
@@ -121,6 +122,8 @@ class GroupGain(Merits):
     """Those of a survey standard error: the group's clusters less its strata."""
     effective_rows: float | None = None
     """With weights: (Σw)² / Σw², the number of equal rows that would tell as much."""
+    effective_clusters: float | None = None
+    """With clusters: 1 / Σh², where h is a cluster's share of the group's weight."""
 
 
 class GroupResult(GroupGain):

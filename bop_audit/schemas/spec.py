@@ -156,6 +156,8 @@ class Guard(Member):
     """Its own costs. By default, the audit's."""
     max_difference: MaxDifference | None = None
     """A promise about this metric's losses, like the audit's member of this name."""
+    value_range: Range | None = None
+    """Its own promise about the values. By default, the audit's."""
 
 
 class BootstrapSpec(Member):
@@ -246,9 +248,16 @@ class Spec(Member):
     max_difference: MaxDifference | None = None
     """Your promise, made in advance, that the two models' losses on one person never differ by
     more than this. It makes the bounds guaranteed. A row beyond it is refused."""
+    value_range: Range | None = None
+    """Your promise of the lowest and highest value that a label or a prediction can have; for
+    `brier` and `log_loss`, a probability. It makes the bounds guaranteed. A row outside it is
+    refused."""
+    max_weight: float | None = Field(None, ge=1e-60, le=1e60)
+    """Your promise of the largest weight in the population. With a limit on the losses too, it
+    makes weighted bounds guaranteed. A heavier row is refused."""
     bounds: Annotated[Literal["conservative", "asymptotic"], OPEN_ENUM] = "conservative"
     """`conservative` bounds allow for large losses that the sample has missed. `asymptotic` ones
-    are the textbook's, with no guarantee. Rates get exact bounds either way."""
+    are the textbook's, with no guarantee. Rates on plain rows get exact bounds either way."""
     calibration: bool = False
     """Also compare each model's probabilities with the outcomes, in every group."""
     required_gain: float = 0.0
@@ -265,7 +274,7 @@ class Spec(Member):
     """Groups left out, on the record. One that names only some attributes matches on those."""
     fallback_groups: list[GroupValues] = []
     """Groups that keep the generic model in a mixed release. They gain 0 and are not judged.
-    They match like `exclude_groups`, and must be chosen on other rows."""
+    They match like `exclude_groups`."""
     chosen_in_advance: list[Annotated[Literal["exclude_groups", "fallback_groups"], OPEN_ENUM]] = []
     """Your promise that these lists were fixed before anybody saw results on these rows. Otherwise
     the other groups' bounds allow for the worst having been picked. A policy that fixes a list
@@ -318,17 +327,21 @@ class Spec(Member):
         """The false positive and negative rate, on which a harm is worth a warning."""
         if len(self.models) < 2 or not self.predicts_classes:
             return []
-        return [Condition(metric, threshold=self.condition.threshold) for metric in (FPR, FNR)]
+        threshold = self.condition.threshold
+        return [Condition(m, threshold=threshold, max_weight=self.max_weight) for m in (FPR, FNR)]
 
     def _condition(self, given: "Spec | Guard") -> Condition:
         metric, costs = METRICS[given.metric], given.costs or self.costs
         threshold = self.threshold if given.threshold is None else given.threshold
+        values = given.value_range or self.value_range
         return Condition(
             metric=metric,
             required_gain=given.required_gain + 0.0,
             threshold=None if threshold is None else Thresholds(*_for_both(threshold)),
             costs=(costs.false_positive, costs.false_negative) if costs else None,
             max_difference=given.max_difference,
+            value_range=(values[0], values[1]) if values and metric.bound_from_range else None,
+            max_weight=self.max_weight,
             asymptotic=self.bounds == "asymptotic",
         )
 

@@ -199,10 +199,10 @@ def _decision_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
                 "`without` names the personalized model's own column, so nothing would be "
                 "compared. Name the predictions of a model trained without that attribute.",
             )
-    reach = None if any(metric_conflicts(spec)) else spec.condition.natural_reach
-    if reach is not None and (spec.worthwhile_gain or 0) >= reach:
+    bound = None if any(metric_conflicts(spec)) else spec.condition.natural_bound
+    if bound is not None and (spec.worthwhile_gain or 0) >= bound:
         yield (
             "/worthwhile_gain",
-            f"No gain in `{spec.metric}` can exceed {reach:g} here, so `worthwhile_gain` must lie "
+            f"No gain in `{spec.metric}` can exceed {bound:g} here, so `worthwhile_gain` must lie "
             "below that. It is not in per cent: for half a percentage point write 0.005.",
         )

@@ -12,7 +12,7 @@ from scipy import special
 
 from bop_audit.arrays import Bins, Flags, Floats, Indices
 from bop_audit.stats import dirichlet
-from bop_audit.stats.bounds import Bounds, on_tested_side
+from bop_audit.stats.bounds import Bounds, Level, on_tested_side
 from bop_audit.stats.dirichlet_planner import smallest_size
 from bop_audit.stats.roots import EDGE, solve
 
@@ -44,7 +44,7 @@ def standard_error(gains: Gains) -> Floats:
     return np.sqrt(variance)
 
 
-def delong_bounds(gains: Gains, *, required: float, level: float, upper_level: float) -> Bounds:
+def delong_bounds(gains: Gains, *, required: float, level: Level, upper_level: float) -> Bounds:
     """The textbook bounds, which take the gain to be normal. They are widened for rounding.
 
     Args:
@@ -71,7 +71,7 @@ def delong_bounds(gains: Gains, *, required: float, level: float, upper_level: f
     )
 
 
-def dirichlet_bounds(gains: Gains, *, required: float, level: float, upper_level: float) -> Bounds:
+def dirichlet_bounds(gains: Gains, *, required: float, level: Level, upper_level: float) -> Bounds:
     """Bounds from each class's Dirichlet bound, whose distances from the gain add in squares.
 
     They are widened for rounding. Unlike DeLong's, they allow for badly ranked people whom a small
@@ -98,17 +98,17 @@ def dirichlet_bounds(gains: Gains, *, required: float, level: float, upper_level
     return Bounds(on_tested_side(lower, p_value < level, required), upper + 0.0, p_value)
 
 
-def _lower(gains: Gains, level: float) -> Floats:
+def _lower(gains: Gains, level: Level) -> Floats:
     """Each group's lower bound.
 
     Args:
         gains: The groups.
         level: The level of each class's own bound.
     """
-    squares = np.zeros(len(gains.gain))
+    squares, levels = np.zeros(len(gains.gain)), np.broadcast_to(level, len(gains.gain))
     for bins in (gains.negatives, gains.positives):
         for block, samples in dirichlet.in_blocks(bins, 1):
-            bound = samples.quantile(np.full(len(samples.rows), level))
+            bound = samples.quantile(levels[block])
             squares[block] += np.maximum(gains.gain[block] - bound, 0) ** 2
     return np.maximum(gains.gain - gains.rounding - np.sqrt(squares), -1)
 
@@ -166,7 +166,7 @@ def _common_level(samples: dirichlet.Samples, gain: Floats, room: Floats) -> Flo
 
 
 def rows_needed(
-    gains: Gains, *, required: float, level: float, miss: float, textbook: bool
+    gains: Gains, *, required: float, level: Level, miss: float, textbook: bool
 ) -> Floats:
     """The rows that each group needs, if its placements and its share of positives are true.
 

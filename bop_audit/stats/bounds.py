@@ -7,6 +7,8 @@ import numpy as np
 
 from bop_audit.arrays import Flags, Floats
 
+Level = float | Floats  # an error level: one for all groups, or one for each
+
 
 @dataclass(frozen=True)
 class Bounds:

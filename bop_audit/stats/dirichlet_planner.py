@@ -12,42 +12,45 @@ from scipy import special
 
 from bop_audit.arrays import Bins, Flags, Floats
 from bop_audit.stats import dirichlet
+from bop_audit.stats.bounds import Level
 from bop_audit.stats.planner import MAX_ROWS
 
 
-def rows_needed(bins: Bins, reach: float, *, required: float, level: float, miss: float) -> Floats:
+def rows_needed(
+    bins: Bins, loss_bound: float, *, required: float, level: Level, miss: float
+) -> Floats:
     """The rows that each group needs, if its histogram is its true distribution.
 
     Args:
         bins: A histogram of each group's gains, whose mean is above `required`.
-        reach: No gain can lie above this, or below minus this.
+        loss_bound: No gain can lie above this, or below minus this.
         required: The gain that a group must exceed.
         level: The test's chance of passing a group that gains no more than `required`.
         miss: The accepted chance of not passing, which is 1 minus the power.
 
-    Models that always agree need about 3 × reach / 0.01 rows to rule out a loss of 0.01:
+    Models that always agree need about 3 × loss_bound / 0.01 rows to rule out a loss of 0.01:
 
     >>> bins = Bins(1, np.array([0]), np.array([50.0]), np.zeros(1), np.zeros(1))
     >>> rows_needed(bins, 1, required=-0.01, level=0.05, miss=0.2).round(-1).tolist()
     [300.0]
     """
-    needed = np.empty(bins.groups)
-    for block, samples in dirichlet.in_blocks(bins, reach):
-        needed[block] = _rows_for_block(samples, required / reach, level, miss)
+    needed, levels = np.empty(bins.groups), np.broadcast_to(level, bins.groups)
+    for block, samples in dirichlet.in_blocks(bins, loss_bound):
+        needed[block] = rows_for_samples(samples, required / loss_bound, levels[block], miss)
     return needed
 
 
-def _rows_for_block(
-    samples: dirichlet.Samples, required: float, level: float, miss: float
+def rows_for_samples(
+    samples: dirichlet.Samples, required: float | Floats, level: Level, miss: float
 ) -> Floats:
-    """`rows_needed`, in units of the reach.
+    """`rows_needed`, in units of the loss_bound.
 
     Args:
         samples: The groups' gains.
         required, level, miss: As for `rows_needed`.
     """
     shares = samples.rows / samples.rows.sum(axis=1, keepdims=True)
-    mean, deviation = replace(samples, rows=shares).moments(imagined=0)
+    mean, deviation = replace(samples, rows=shares).moments(pseudo_rows=0)
     groups, mark = np.arange(len(mean)), np.full(len(mean), required)
 
     def enough(rows: Floats) -> Flags:

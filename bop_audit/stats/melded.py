@@ -14,7 +14,7 @@ from scipy import special
 from bop_audit.arrays import Counts, Flags, Floats, Indices, distinct
 from bop_audit.stats import melded_quadrature as quadrature
 from bop_audit.stats import melded_saddlepoint as saddlepoint
-from bop_audit.stats.bounds import Bounds, on_tested_side
+from bop_audit.stats.bounds import Bounds, Level, on_tested_side
 from bop_audit.stats.roots import EDGE, solve
 
 # With this many groups at a time, the working arrays stay in the processor's cache.
@@ -25,7 +25,7 @@ _FAR_TAIL = 1e-18
 
 
 def bounds(
-    helped: Counts, hurt: Counts, rows: Counts, *, required: float, level: float, upper_level: float
+    helped: Counts, hurt: Counts, rows: Counts, *, required: float, level: Level, upper_level: float
 ) -> Bounds:
     """One-sided bounds on each group's gain, and its p-value against `required`.
 
@@ -45,11 +45,13 @@ def bounds(
     [0.024, 0.056, 0.016]
     """
     # Groups with equal counts have equal bounds, so each distinct set of counts is solved once.
-    of_group, examples = distinct([helped, hurt, rows])
+    level = np.broadcast_to(level, len(rows))
+    of_group, examples = distinct([helped, hurt, rows, np.unique(level, return_inverse=True)[1]])
+    level = level[examples]
     counts = np.array([helped, hurt, rows], dtype=float)[:, examples]
     # An upper bound is a lower bound with the two models swapped, so both are found at once.
     wins, losses, sizes = np.concatenate([counts, counts[[1, 0, 2]]], axis=1)
-    levels = np.repeat([level, upper_level], len(examples))
+    levels = np.append(level, np.full(len(examples), upper_level))
     p_at_zero = mcnemar(wins, losses)
     required_gains = np.repeat([required, -required], len(examples))
     p_values = p_at_zero if required == 0 else cdf(wins, losses, sizes, required_gains)

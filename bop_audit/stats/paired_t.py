@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bop_audit.arrays import Counts, Floats
-from bop_audit.stats.bounds import Bounds, on_tested_side
+from bop_audit.stats.bounds import Bounds, Level, on_tested_side
 
 MIN_ROWS = 30
 # A few rows of a rare class can carry most of a loss, and a sample that lacks them looks precise.
@@ -17,7 +17,7 @@ def bounds(
     squares: Floats,
     *,
     required: float,
-    level: float,
+    level: Level,
     upper_level: float,
 ) -> Bounds:
     """One-sided bounds on each group's gain, and its p-value against `required`.
@@ -48,7 +48,7 @@ def from_error(
     degrees_of_freedom: Counts,
     *,
     required: float,
-    level: float,
+    level: Level,
     upper_level: float,
 ) -> Bounds:
     """The same bounds, from a standard error that was found in any way.
@@ -67,9 +67,8 @@ def from_error(
     with np.errstate(over="ignore"):
         above, below = (least - required) / positive_error, (required - most) / positive_error
     p_value = np.asarray(special.stdtr(degrees_of_freedom, -above), dtype=float)
-    distinct_degrees, of_group = np.unique(degrees_of_freedom, return_inverse=True)
-    lower = least + standard_error * special.stdtrit(distinct_degrees, level)[of_group]
-    upper = most - standard_error * special.stdtrit(distinct_degrees, upper_level)[of_group]
+    lower = least + standard_error * special.stdtrit(degrees_of_freedom, level)
+    upper = most - standard_error * special.stdtrit(degrees_of_freedom, upper_level)
     falls_short = special.stdtr(degrees_of_freedom, -below) < upper_level
     return Bounds(
         on_tested_side(lower, p_value < level, required),
@@ -79,7 +78,7 @@ def from_error(
 
 
 def rows_needed(
-    rows: Counts, gain: Floats, squares: Floats, *, required: float, level: float, power: float
+    rows: Counts, gain: Floats, squares: Floats, *, required: float, level: Level, power: float
 ) -> Floats:
     """The rows that each group needs to pass, if its observed gain and variance are the true ones.
 

@@ -7,6 +7,7 @@ from scipy import special
 
 from bop_audit.arrays import Flags, Floats
 from bop_audit.stats import melded, melded_saddlepoint
+from bop_audit.stats.bounds import Level
 
 MAX_ROWS = 2.0**53
 
@@ -67,7 +68,7 @@ def rows_for_power(up: float, down: float, *, required: float, level: float, mis
 
 
 def approximate_rows(
-    up: Floats, down: Floats, *, required: float, level: float, miss: float, rounds: int = 4
+    up: Floats, down: Floats, *, required: float, level: Level, miss: float, rounds: int = 4
 ) -> Floats:
     """A quick estimate of `rows_for_power`, for many groups at once.
 
@@ -112,7 +113,8 @@ def approximate_rows(
         hurt = np.minimum(np.maximum(rows * down - shortfall * down_part, 0), rows - helped)
         # With one kind of disagreement there is no averaging over the steps between counts.
         helped, hurt = np.where(only_one_kind, np.round([helped, hurt]), [helped, hurt])
-        passed = _passes(helped.ravel(), hurt.ravel(), rows.ravel(), required, level, doubt=0)
+        levels = np.broadcast_to(level, rows.shape).ravel()
+        passed = _passes(helped.ravel(), hurt.ravel(), rows.ravel(), required, levels, doubt=0)
         return passed.reshape(rows.shape)
 
     # Each round tries four sizes at once, and keeps a fifth of the range on a logarithmic scale.
@@ -207,7 +209,7 @@ def _likely_counts(rows: int, chance: float, deviations: float) -> tuple[float, 
 
 
 def _passes(
-    helped: Floats, hurt: Floats, rows: Floats, required: float, level: float, doubt: float
+    helped: Floats, hurt: Floats, rows: Floats, required: float, level: Level, doubt: float
 ) -> Flags:
     """Whether each sample passes the melded test, judged by the saddlepoint where that is safe.
 
@@ -222,15 +224,16 @@ def _passes(
     [True, False]
     """
     # The approximation does not hold where nobody is helped, but there the exact form is quick.
-    any_helped = helped > 0
+    any_helped, level = helped > 0, np.broadcast_to(level, len(helped))
     gains = np.full(np.count_nonzero(any_helped), required)
     gap = np.zeros(len(helped))
     score, _ = melded_saddlepoint.normal_score(
         helped[any_helped], hurt[any_helped], rows[any_helped], gains > 0, gains
     )
-    gap[any_helped] = score - special.ndtri(level)
+    gap[any_helped] = score - special.ndtri(level[any_helped])
     passed = gap < 0
     unsure = (np.abs(gap) <= doubt) & (any_helped | (required < 0))
     if unsure.any():
-        passed[unsure] = melded.cdf(helped[unsure], hurt[unsure], rows[unsure], required) < level
+        p_value = melded.cdf(helped[unsure], hurt[unsure], rows[unsure], required)
+        passed[unsure] = p_value < level[unsure]
     return passed

@@ -91,7 +91,7 @@ class CleanTally:
     digest: str
     notices: tuple[Notice, ...]
     doubts: tuple[Notice, ...]  # signs that the columns do not mean what the spec says
-    method_version: int  # the rules by which it was cleaned, and is to be analysed
+    mass_excluded: float = 0  # the people whom the excluded groups stand for
     sampling: Sampling = field(default_factory=Sampling)
     fallback: Flags | None = None  # the groups that keep the generic model, if there are any
     slicing: Slicing | None = None  # None unless two models are compared

@@ -60,10 +60,12 @@ class Losses:
     is_binned: bool  # a tally file of version 1 has the sums, but not by bin
     # The people with each label, by group; None unless there are at most two label classes.
     by_label: Amounts | None
+    # Whether the outcomes are 0 and 1, both occur, and both models give probabilities.
+    are_probabilities: bool = False
 
     def regrouped(self, by: Regrouping) -> "Losses":
         by_label = None if self.by_label is None else by.table(self.by_label)
-        return Losses(self.cells.regrouped(by.indices), self.is_binned, by_label)
+        return replace(self, cells=self.cells.regrouped(by.indices), by_label=by_label)
 
 
 class ScoreCells(Grid):

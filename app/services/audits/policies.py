@@ -129,7 +129,7 @@ def _contradictions(members: dict[str, Any], spec: Spec) -> Iterator[tuple[Path,
 
 def guarantee_missing(spec: Spec) -> Invalid:
     """The refusal of an audit whose bounds lack the guarantee that its policy requires."""
-    unlimited = [each.metric.name for each in spec.conditions if each.reach is None]
+    unlimited = [each.metric.name for each in spec.conditions if each.loss_bound is None]
     if spec.columns.cluster is not None:
         pointer = "/columns/cluster"
         cause = "bounds on clusters have none. Audit people who were drawn one by one"

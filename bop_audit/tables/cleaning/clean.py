@@ -81,7 +81,7 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
             *cautions,
         ),
         doubts=doubts,
-        method_version=method_version,
+        mass_excluded=_mass_excluded(tally, groups, main),
         sampling=_sampling(tally, main, size, sample.design),
         fallback=groups.fallback if groups.fallback.any() else None,
         slicing=_slicing(tally, spec, groups, spelled, sample, models),
@@ -97,6 +97,14 @@ def _require_judged_rows(groups: Groups, settled: Settled) -> None:
             "prediction. Check `exclude_groups` and `columns`.",
         )
     require_a_judged_group(groups)
+
+
+def _mass_excluded(tally: Tally, groups: Groups, audited: Cells) -> float:
+    """An excluded person with no weight counts as an average one."""
+    cells = tally.sections["main"]
+    cells = cells.take(groups.index[cells.group] < 0)
+    average = audited.mass.sum() / audited.people.sum()
+    return float(np.where(cells.mass > 0, cells.mass, cells.people * average).sum())
 
 
 def _sampling(tally: Tally, main: Cells, size: int, design: Design | None) -> Sampling:

@@ -15,6 +15,7 @@ from bop_audit.tally.coded import Coded
 from bop_audit.tally.comparison import ClassCounts, Comparison, Losses, Ranks, ScoreCells
 from bop_audit.tally.sections import Cells, Grid, constant_gain_sums
 from bop_audit.tally.shape import (
+    IN_UNIT_RANGE,
     PERSON_IN_A_GROUP,
     WEIGHT_SUMS,
     WHOLE_PERSON,
@@ -114,6 +115,17 @@ def _losses(settled: Settled, cells: Cells, baseline: str, condition: Condition)
         Grid.merged(cells.group, [np.maximum(key, 0) for key in keys], cells.count, cells.sums),
         is_binned=bool((keys[0] >= 0).all()),
         by_label=by_label,
+        are_probabilities=_are_probabilities(settled, baseline),
+    )
+
+
+def _are_probabilities(settled: Settled, baseline: str) -> bool:
+    if settled.labels_are_numbers or not settled.shape.scored:
+        return False
+    positive = settled.is_positive(settled.sections["main"])
+    return bool(positive.any() and not positive.all()) and all(
+        settled.cells_with(role).keys[role].present() == [str(IN_UNIT_RANGE)]
+        for role in (baseline, "personalized")
     )
 
 

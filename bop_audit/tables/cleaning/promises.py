@@ -1,10 +1,11 @@
-"""Refuse rows that break what the spec promises: `max_difference`, or scores that are risks."""
+"""Refuse rows that break what the spec promises about losses, values, weights and probabilities."""
 
 import numpy as np
 import polars as pl
 
 from bop_audit.arrays import Flags
-from bop_audit.metrics.definition import Condition
+from bop_audit.errors import spec_error
+from bop_audit.metrics.definition import Condition, Inputs
 from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.settled import Settled
@@ -13,16 +14,70 @@ from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import OUTSIDE_UNIT_RANGE, LabelReading
 
 _ROUNDING = 1e-9  # 0.8 − 0.1 is a little over 0.7 as floats
+_SINGLE_PRECISION = 1e-7  # 0.99 is a little more when it was stored in 32 bits
 _CELLS_LOOKED_UP = 20
+_NOT_FROM_THE_ROWS = "One read off these rows guarantees nothing."
 
 
 def check_promises(settled: Settled, spec: Spec) -> None:
+    if spec.max_weight is not None:
+        _check_weights(settled, spec.max_weight)
     for condition in spec.conditions:
+        if condition.value_range is not None:
+            _check_range(settled, condition, *condition.value_range)
         if condition.metric.cuts_probabilities:
             _require_probabilities(settled, condition)
         if condition.max_difference is not None and len(spec.models) == 2:
             check = _check_losses if condition.metric.row_loss else _check_classes
             check(settled, condition, condition.max_difference * (1 + _ROUNDING))
+
+
+def _check_weights(settled: Settled, most: float) -> None:
+    allowed, main = most * (1 + _SINGLE_PRECISION), settled.sections["main"]
+    heaviest = main.sums["weight.highest"].max()
+    if heaviest > allowed:
+        raise _on_rows(
+            settled,
+            "beyond_max_weight",
+            f"Some row has a weight of {heaviest:.9g}, but `max_weight` promises at most {most:.9g}. "
+            f"Remove it, or give the largest weight in the population. {_NOT_FROM_THE_ROWS}",
+            "weight",
+            pl.col("weight") > allowed,
+        )
+
+
+def _check_range(settled: Settled, condition: Condition, low: float, high: float) -> None:
+    shape, slack = settled.shape, _SINGLE_PRECISION * min(max(-low, high), 10 * (high - low))
+    roles = [*shape.audited_roles, *shape.further_roles]
+    for role in roles + ["outcome"] * (condition.metric.inputs is Inputs.AMOUNTS):
+        lowest, highest = _range_of(settled, role)
+        if lowest < low - slack or highest > high + slack:
+            named = "label" if role == "outcome" else role
+            raise _on_rows(
+                settled,
+                "beyond_value_range",
+                f"The column {quote(shape.columns[named])} runs from {lowest:.9g} to {highest:.9g}, "
+                f"but `value_range` promises {low:.9g} to {high:.9g} for `{condition.metric.name}`. "
+                "Correct the values, clip the predictions in the model itself, or give a range "
+                f"that holds for everybody. {_NOT_FROM_THE_ROWS}",
+                named,
+                ~pl.col(role).is_between(low - slack, high + slack),
+            )
+
+
+def _range_of(settled: Settled, role: str) -> tuple[float, float]:
+    cells = settled.sections["main"] if role == "outcome" else settled.cells_with(role)
+    if role == "outcome" and not settled.labels_are_numbers:
+        lowest = highest = settled.is_positive(cells).astype(float)
+    else:
+        lowest, highest = cells.sums[f"{role}.lowest"], cells.sums[f"{role}.highest"]
+    if np.isnan(lowest).any():
+        raise spec_error(
+            "An older tally file does not say how far the values run, so `value_range` cannot be "
+            "checked. Tally the rows again.",
+            "/value_range",
+        )
+    return float(lowest.min(initial=np.inf)), float(highest.max(initial=-np.inf))
 
 
 def _require_probabilities(settled: Settled, condition: Condition) -> None:
@@ -90,14 +145,16 @@ def _in_cells(settled: Settled, cells: Cells, chosen: Flags) -> pl.Expr:
 
 
 def _refusal(settled: Settled, condition: Condition, found: float, rows: pl.Expr) -> FaultInTally:
-    return FaultInTally(
-        "beyond_max_difference",
+    detail = (
         f"On some row the two models differ by {found:.6g} in `{condition.metric.name}`, but "
         f"`max_difference` promises at most {condition.max_difference:g}. Remove it, or give a "
-        "limit that the models cannot exceed on anyone. One read off these rows guarantees "
-        "nothing.",
-        settled.shape.models["personalized"],
-        "personalized",
-        settled.sections["main"].keys["personalized"].present(),
-        condition=rows,
+        f"limit that the models cannot exceed on anyone. {_NOT_FROM_THE_ROWS}"
     )
+    return _on_rows(settled, "beyond_max_difference", detail, "personalized", rows)
+
+
+def _on_rows(settled: Settled, code: str, detail: str, role: str, rows: pl.Expr) -> FaultInTally:
+    """A fault in the column with this role, on the audited rows that `rows` picks."""
+    audited = settled.sections["main"].keys["personalized"].present()
+    column = settled.shape.columns[role]
+    return FaultInTally(code, detail, column, "personalized", audited, condition=rows)

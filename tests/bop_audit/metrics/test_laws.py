@@ -126,7 +126,7 @@ def test_no_row_gains_more_than_the_reach(metric):
     rows += [("both", y, 1.0 - y, float(y)) for y in (0, 1)]
     table = pl.DataFrame(rows, ["g", "label", "generic", "personalized"], orient="row")
     gains = bop_audit.audit(table, **spec_for(metric)).to_frame()["gain"]
-    assert 0 < gains.abs().max() <= (parse_spec(spec_for(metric)).condition.reach or math.inf)
+    assert 0 < gains.abs().max() <= (parse_spec(spec_for(metric)).condition.loss_bound or math.inf)
 
 
 def test_the_summary_and_reports_speak_of_it_in_its_own_words(metric):

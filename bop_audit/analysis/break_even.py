@@ -1,0 +1,56 @@
+"""Which promise in the spec would turn these rows into a certificate?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bop_audit.analysis import gains
+from bop_audit.analysis.gains import Assessment
+from bop_audit.analysis.methods import methods_for
+from bop_audit.analysis.obstacles import Obstacle
+from bop_audit.analysis.row_methods import Dirichlet
+from bop_audit.analysis.survey_methods import Clustered, for_independent_rows
+from bop_audit.metrics.definition import Condition
+from bop_audit.metrics.observations import Placements, RealGains
+from bop_audit.stats import dirichlet
+
+
+def break_even_difference(found: Assessment) -> float | None:
+    """The largest `max_difference` under which every judged group would be certified."""
+    method = for_independent_rows(found.method)
+    if not (isinstance(method, Dirichlet) and _all_seem_to_pass(found)):
+        return None
+    if found.metric.is_rate or method.lacking not in (Obstacle.NONE, Obstacle.NO_LOSS_BOUND):
+        return None
+    at = np.flatnonzero(found.judged)
+    # Where the models agree on every row, the required gain is negative and sets the scale.
+    least = method.gains.largest or -found.required
+    largest = dirichlet.break_even(
+        method.bins.of(at), least, required=found.required, level=found.lower_levels[at]
+    )
+    if largest is None or not isinstance(found.method, Clustered):
+        return largest
+    return largest if _passes(found, replace(found.condition, max_difference=largest)) else None
+
+
+def passes_with_max_weight(found: Assessment, *, and_max_difference: bool) -> bool:
+    """Whether the tightest promises that these rows allow would give a certificate."""
+    sample, condition = found.observed.sample, found.condition
+    if found.observed.weights is None or not _all_seem_to_pass(found):
+        return False
+    assert isinstance(sample, RealGains | Placements)
+    parts = [sample.bins] if isinstance(sample, RealGains) else [sample.negatives, sample.positives]
+    heaviest = max(float(bins.heaviest.max()) for bins in parts if bins.heaviest is not None)
+    condition = replace(condition, max_weight=heaviest)
+    if and_max_difference and isinstance(sample, RealGains):
+        condition = replace(condition, max_difference=sample.largest or -found.required)
+    return _passes(found, condition)
+
+
+def _all_seem_to_pass(found: Assessment) -> bool:
+    return not found.doubted and bool(np.all(found.observed.gain[found.judged] > found.required))
+
+
+def _passes(found: Assessment, condition: Condition) -> bool:
+    method = methods_for(found.observed, condition, found.judged_rows)[0]
+    return gains.reassess(found, method).verdict == "certified"

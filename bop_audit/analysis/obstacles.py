@@ -1,0 +1,39 @@
+"""Why a group can have no bounds."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from bop_audit.arrays import Amounts, Counts, Flags
+from bop_audit.stats import paired_t
+
+
+class Obstacle(IntEnum):
+    NONE = 0
+    NO_ROWS = 1
+    FEW_ROWS = 2
+    RARE_CLASS = 3
+    NO_VARIANCE = 4
+    OVERFLOW = 5
+    ONE_CLASS = 6
+    EQUAL_LOSSES = 7
+    NO_FREEDOM = 8
+    FALLBACK = 9
+    NO_LOSS_BOUND = 10
+    NO_MAX_WEIGHT = 11
+    NEITHER_LIMIT = 12
+    FEW_CLUSTERS = 13
+    OLD_TALLY = 14
+
+
+def too_small(rows: Counts, rarer_label_rows: Amounts | None) -> dict[Obstacle, Flags]:
+    """Without a guarantee, a small sample can look precise only for having missed large losses."""
+    rarer = rows if rarer_label_rows is None else rarer_label_rows
+    return {
+        Obstacle.FEW_ROWS: rows < paired_t.MIN_ROWS,
+        Obstacle.RARE_CLASS: rarer < paired_t.MIN_ROWS_OF_A_CLASS,
+    }
+
+
+def first_obstacle(rows: Counts, found: dict[Obstacle, Flags]) -> Counts:
+    return np.select([rows == 0, *found.values()], [Obstacle.NO_ROWS, *found])
