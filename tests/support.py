@@ -22,6 +22,7 @@ from app.worker.loop import Worker
 from bop_audit.schemas.access import KeyRequest
 
 ROOT = Path(__file__).resolve().parents[1]
+ANY_TABLE = {"open": ["groups", "columns"]}  # a policy under which `counts` can be submitted
 COMMAND = str(Path(sys.executable).with_name("bop-audit"))
 
 

@@ -37,7 +37,7 @@ from app.cli.spec_options import (
 )
 from app.cli.terminal import print_audit, progress_bar
 from app.config.settings import Settings, load_settings
-from app.services.audits.policies import bind_spec, guarantee_missing
+from app.services.audits.policies import bind_spec, check_guarantee, check_policies
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
@@ -157,11 +157,12 @@ def audit(
             from bop_audit.library import run_audit
             from bop_audit.tables.joining import Parts
 
+            check_policies(settings)
             spec = bind_spec(settings, DEFAULT_PROJECT, document)
             finished = run_audit(Parts(*paths), spec, settings, progress)
-            required = settings.policy(spec.policy).require_guarantee
-            if required and finished.result and finished.result.guaranteed is False:
-                raise guarantee_missing(spec)
+            if (found := finished.result) and found.bop:
+                conditions = found.bop, *found.guards
+                check_guarantee(settings, spec, [each.guaranteed for each in conditions])
         elif source is not None:
             with client_of(url, timeout) as client:
                 finished = client.audit_source(source, document)

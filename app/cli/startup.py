@@ -34,14 +34,6 @@ def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
 
 
 def _warn_of_weak_settings(settings: Settings) -> None:
-    for name, policy in settings.policies.items():
-        if not policy.strict:
-            log.warning(
-                "policy_not_strict",
-                policy=name,
-                detail="A spec can get around this policy with members that it leaves unset. Set "
-                "`strict = true`, and list in `open` what a spec may set.",
-            )
     for project_name, project in settings.projects.items():
         for name, receiver in project.webhooks.items():
             if receiver.secret_bytes < 24:

@@ -34,16 +34,23 @@ class Project(Section):
 
 
 class ConfiguredPolicy(PolicyRules):
-    """A policy's table in the settings. Every key that is not a rule is a spec member."""
+    """A policy's table in the settings. Every key that is not a rule is a spec field."""
 
     @property
-    def members(self) -> dict[str, Any]:
-        members = dict(self.model_extra or {})
-        columns = members.get("columns")
+    def fixed(self) -> dict[str, Any]:
+        """The spec fields that it sets, with those that follow from them."""
+        fixed = dict(self.model_extra or {})
+        columns = fixed.get("columns")
         if isinstance(columns, dict) and columns.get("subject") is not None:
             # Naming the ids would achieve nothing if a table could leave them blank.
-            members.setdefault("require_subject", True)
-        return members
+            fixed.setdefault("require_subject", True)
+        if lists := [name for name in ("exclude_groups", "fallback_groups") if fixed.get(name)]:
+            fixed.setdefault("chosen_in_advance", lists)
+        return fixed
+
+    @property
+    def approvals_needed(self) -> int:
+        return max(self.required_approvals, int(self.require_review))
 
 
 class Settings(BaseSettings, RuntimeSettings):

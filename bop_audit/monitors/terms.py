@@ -12,6 +12,7 @@ _HONOURED = frozenset(
         "accept_doubts",
         "classes",
         "columns",
+        "chosen_in_advance",
         "confidence",
         "costs",
         "exclude_groups",

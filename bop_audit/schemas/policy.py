@@ -1,4 +1,4 @@
-"""Policies: spec members that a service's operator sets, and a model's author cannot change."""
+"""Policies: spec fields that a service's operator sets, and a model's author cannot change."""
 
 from typing import Any, get_args, get_origin
 
@@ -12,28 +12,30 @@ from bop_audit.schemas.spec import Member, Spec
 
 
 class PolicyRules(Section):
-    """What a policy asks, beyond the spec members that it fixes."""
+    """What a policy asks, beyond the spec fields that it fixes."""
 
-    strict: bool = False
-    """Whether a spec may set only `model`, `metadata`, `policy` and the members in `open`."""
+    strict: bool = True
+    """Always true: a spec may set only `model`, `metadata`, `policy` and the fields in `open`."""
     open: list[str] = Field([])
-    """Members that a spec may set, such as `columns.label`, unless the policy fixes them."""
+    """Fields that a spec may set, such as `columns.label`, unless the policy fixes them."""
     require_guarantee: bool = False
     """Whether an audit is refused if its bounds would not be guaranteed."""
     require_review: bool = False
     """Whether the gate lets a certified audit through only once a reviewer has approved it."""
+    required_approvals: int = Field(0, ge=0, le=100)
+    """How many different reviewers must approve an audit, or waive it. `require_review` means 1."""
     max_audits_per_version: int | None = Field(None, gt=0)
     """How often one version of a model may be audited under this policy, and how many monitors
     it may have. Null is no limit."""
 
 
 class Policy(PolicyRules):
-    """A set of spec members that the operator has configured."""
+    """A set of spec fields that the operator has configured."""
 
     name: str
     """What a spec gives as `policy` to use it."""
     spec: dict[str, Any]
-    """The members that it fixes."""
+    """The fields that it fixes."""
 
 
 class PolicyList(Section):
@@ -46,7 +48,7 @@ class PolicyList(Section):
 
 
 def inner_fields(field: FieldInfo) -> dict[str, FieldInfo]:
-    """The members inside a spec member that is an object, or a list of objects."""
+    """The fields inside a spec field that is an object, or a list of objects."""
 
     def fields_in(annotation: Any) -> dict[str, FieldInfo]:
         if isinstance(annotation, type) and issubclass(annotation, Member):
@@ -65,9 +67,9 @@ def is_default(field: FieldInfo, value: object) -> bool:
 
 
 def filled_in(document: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
-    """A spec, with what it leaves out taken from a policy's members.
+    """A spec, with what it leaves out taken from a policy's fields.
 
-    Generated clients send every default, so a member at its default counts as left out. Members
+    Generated clients send every default, so a field at its default counts as left out. Fields
     that are objects, such as `columns`, are filled in key by key.
     """
     merged = _over(document, fixed, Spec.model_fields)
@@ -90,7 +92,7 @@ def _over(
 
 def unknown_policy(name: object, allowed: list[str]) -> Invalid:
     cause = "requires a policy" if name is None else "has no policy of that name"
-    names = sorted(set(allowed))
+    names = sorted(allowed)
     fix = f"set `policy` to one of {names}" if names else "the operator must configure one"
     code = "policy_required" if name is None else "unknown_policy"
     return spec_error(f"This project {cause}: {fix}.", "/policy", code)

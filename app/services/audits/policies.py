@@ -1,14 +1,14 @@
-"""Policies: spec members that the operator sets, and that a model's author cannot change."""
+"""Policies: spec fields that the operator sets, and that a model's author cannot change."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
 
 from app.config.settings import ConfiguredPolicy, Settings
-from app.services.audits import closed_members
-from app.services.audits.closed_members import Path, name_of
+from app.services.audits.closed_fields import HORIZON, Path, closed_choices, field_names, name_of
 from bop_audit.errors import Fault, Invalid, spec_error
 from bop_audit.schemas.policy import Policy, PolicyList, PolicyRules, filled_in, unknown_policy
 from bop_audit.schemas.spec import Spec
@@ -25,21 +25,28 @@ def check_policies(settings: Settings) -> None:
 
 
 def _mistakes(policy: ConfiguredPolicy) -> Iterator[str]:
-    known = list(closed_members.member_names())
+    known = list(field_names())
     for entry in policy.open:
-        if entry not in (*known, closed_members.HORIZON):
+        if entry == "chosen_in_advance":
+            yield "`open` cannot list `chosen_in_advance`: only a policy can vouch for that."
+        elif entry not in (*known, HORIZON):
             [nearest] = get_close_matches(entry, known, n=1, cutoff=0)
-            yield f"`open` lists `{entry}`, which is not a spec member. Did you mean `{nearest}`?"
-    for key in policy.members.keys() - set(known):
+            yield f"`open` lists `{entry}`, which is not a spec field. Did you mean `{nearest}`?"
+    for key in policy.fixed.keys() - set(known):
         for rule in get_close_matches(key, PolicyRules.model_fields, n=1, cutoff=0.8):
             yield f"`{key}` is not a rule of a policy. Did you mean `{rule}`?"
             return
-    if policy.strict and "groups" not in (*policy.members, *policy.open):
-        yield "It is strict, so it must set `groups`, or list it in `open`."
-    document = {"groups": ["any"], **policy.members}
+    if not policy.strict:
+        yield (
+            "Every policy is strict, so remove `strict = false` and list what a spec may set: "
+            f"{_usual_open_list(policy)}. Better still, fix these fields in the policy."
+        )
+    elif "groups" not in (*policy.fixed, *policy.open):
+        yield f"It must set `groups`, or let a spec set them: {_usual_open_list(policy)}."
+    document = {"groups": ["any"], **policy.fixed}
     try:
         Spec.model_validate(document)
-        if policy.strict and not policy.open:  # no spec could mend members that are at odds
+        if not policy.open:  # no spec could resolve a conflict between fixed fields
             parse_spec(document)
     except ValidationError as error:
         # The spec may supply what a policy leaves out.
@@ -48,19 +55,33 @@ def _mistakes(policy: ConfiguredPolicy) -> Iterator[str]:
         yield error.detail
 
 
+def _usual_open_list(policy: ConfiguredPolicy) -> str:
+    """A line of TOML that opens what describes a table, and nothing that eases the pass mark."""
+    columns = policy.fixed.get("columns")
+    usual = [] if "groups" in policy.fixed else ["groups"]
+    usual += [
+        f"columns.{role}"
+        for role in ("label", "generic", "personalized")
+        if not (isinstance(columns, dict) and role in columns)
+    ]
+    return f"open = {json.dumps(list(dict.fromkeys([*policy.open, *usual])))}"
+
+
 def allowed_policies(settings: Settings, project: str) -> list[str]:
     required = settings.project(project).require_policy
-    return required if required and isinstance(required, list) else list(settings.policies)
+    return sorted(set(required if required and isinstance(required, list) else settings.policies))
 
 
 def list_policies(settings: Settings, project: str) -> PolicyList:
     def describe(name: str) -> Policy:
         policy = settings.policies[name]
+        needed = policy.approvals_needed
         rules = policy.model_dump(include=set(PolicyRules.model_fields))
-        return Policy(name=name, spec=policy.members, **rules)
+        rules |= {"require_review": needed > 0, "required_approvals": needed}
+        return Policy(name=name, spec=policy.fixed, **rules)
 
     return PolicyList(
-        items=[describe(name) for name in sorted(set(allowed_policies(settings, project)))],
+        items=[describe(name) for name in allowed_policies(settings, project)],
         required=bool(settings.project(project).require_policy),
     )
 
@@ -70,31 +91,25 @@ def bind_spec(settings: Settings, project: str, document: object) -> Spec:
     if not isinstance(document, dict):
         return parse_spec(document)
     name = document.get("policy")
-    required = settings.project(project).require_policy
-    allowed = allowed_policies(settings, project)
-    if name is None and not required:
+    if name is None and not settings.project(project).require_policy:
         return parse_spec(document)
-    if name not in allowed:
+    if name not in (allowed := allowed_policies(settings, project)):
         raise unknown_policy(name, allowed)
     policy = settings.policies[name]
-    # A closed member is refused first, or its author would be told to mend what must be removed.
-    _refuse([_closed(name, policy, p) for p in closed_members.closed_choices(policy, document)])
-    spec = parse_spec(filled_in(document, policy.members))
-    faults = [
-        Fault(
-            f"The policy {name!r} fixes `{name_of(path)}` at {value!r}: leave it out of the spec.",
-            pointer=json_pointer(path),
-        )
-        for path, value in _contradictions(policy.members, spec)
-    ]
-    faults += [_closed(name, policy, p) for p in closed_members.weakened_members(policy, spec)]
-    _refuse(faults)
+    # A closed field is refused first, or its author would be told to correct what must be removed.
+    _refuse([_closed(name, path) for path in closed_choices(policy, document)])
+    spec = parse_spec(filled_in(document, policy.fixed))
+    _refuse([_fixed(name, path, value) for path, value in _contradictions(policy.fixed, spec)])
     return spec
 
 
-def unmet_members(policy: ConfiguredPolicy, spec: Spec) -> list[str]:
-    """The members in which a stored spec differs from what its policy fixes today."""
-    return [name_of(path) for path, _ in _contradictions(policy.members, spec)]
+def meets(policy: ConfiguredPolicy, spec: Spec, exempt: Collection[str] = ()) -> bool:
+    """Whether a stored spec is one that the policy would allow today, `exempt` fields aside."""
+    # Lacking this promise only makes bounds wider, and audits before 0.3.0 all lack it.
+    fixed = {name: value for name, value in policy.fixed.items() if name != "chosen_in_advance"}
+    paths = closed_choices(policy, spec.model_dump(mode="json"))
+    paths += [path for path, _ in _contradictions(fixed, spec)]
+    return all(name_of(path) in exempt for path in paths)
 
 
 def _refuse(faults: list[Fault]) -> None:
@@ -102,53 +117,57 @@ def _refuse(faults: list[Fault]) -> None:
         raise Invalid("policy_conflict", " ".join(fault.detail for fault in shown), shown)
 
 
-def _closed(name: str, policy: ConfiguredPolicy, path: Path) -> Fault:
-    cause = (
-        f"The policy {name!r} is strict, and does not let a spec set `{name_of(path)}`"
-        if policy.strict
-        else f"This `{name_of(path)}` could get around the pass mark of the policy {name!r}"
+def _closed(name: str, path: Path) -> Fault:
+    detail = (
+        f"The policy {name!r} does not let a spec set `{name_of(path)}`: leave it out of the "
+        "spec, or ask the operator to put it in the policy."
     )
-    fix = "leave it out of the spec, or ask the operator to set it or list it in `open`"
-    return Fault(f"{cause}: {fix}.", pointer=json_pointer(path))
+    return Fault(detail, pointer=json_pointer(path))
 
 
-def _contradictions(members: dict[str, Any], spec: Spec) -> Iterator[tuple[Path, Any]]:
+def _fixed(name: str, path: Path, value: object) -> Fault:
+    detail = f"The policy {name!r} fixes `{name_of(path)}` at {value!r}: leave it out of the spec."
+    return Fault(detail, pointer=json_pointer(path))
+
+
+def _contradictions(fixed: dict[str, Any], spec: Spec) -> Iterator[tuple[Path, Any]]:
     """Compare after validation, so that spelling out a default is no contradiction."""
     given = spec.model_dump()
-    for member, value in members.items():
-        inner = isinstance(value, dict) and isinstance(given[member], dict)
+    for name, value in fixed.items():
+        inner = isinstance(value, dict) and isinstance(given[name], dict)
         for key in value if inner else [None]:
-            fixed = {**given[member], key: value[key]} if inner else value
+            wanted = {**given[name], key: value[key]} if inner else value
             try:
-                same = Spec.model_validate({**given, member: fixed}) == spec
+                same = Spec.model_validate({**given, name: wanted}) == spec
             except ValidationError:
                 same = False
             if not same:
-                yield ((member, key), value[key]) if key is not None else ((member,), value)
+                yield ((name, key), value[key]) if key is not None else ((name,), value)
 
 
-def guarantee_missing(spec: Spec) -> Invalid:
-    """The refusal of an audit whose bounds lack the guarantee that its policy requires."""
-    unlimited = [each.metric.name for each in spec.conditions if each.reach is None]
+def check_guarantee(settings: Settings, spec: Spec, guaranteed: Sequence[bool | None]) -> None:
+    """Refuse bounds that lack the guarantee which their policy requires.
+
+    `guaranteed` has a flag for the audit's metric, and then one for each guard.
+    """
+    if not settings.policy(spec.policy).require_guarantee or False not in guaranteed:
+        return
+    at = guaranteed.index(False)
+    metric = spec.conditions[at].metric.name
     if spec.columns.cluster is not None:
         pointer = "/columns/cluster"
         cause = "bounds on clusters have none. Audit people who were drawn one by one"
-    elif spec.columns.weight is not None:
-        pointer = "/columns/weight"
-        cause = "bounds on weighted rows have none. Audit a sample in which all rows count alike"
     elif spec.bounds == "asymptotic":
         pointer, cause = "/bounds", "`asymptotic` bounds have none: leave `bounds` out"
-    elif unlimited:
-        pointer = "/metric" if unlimited[0] == spec.metric else "/guards"
-        cause = (
-            f"`{unlimited[0]}` has none here. Use a rate, `brier`, `cost` or `net_benefit`, or "
-            "promise a `max_difference` for a loss"
-        )
+    elif spec.columns.weight is not None and getattr(spec, "max_weight", None) is None:
+        pointer = "/columns/weight"
+        cause = "bounds on weighted rows have one only with `max_weight`, the population's largest"
     else:
-        pointer = "/policy"
+        pointer = "/guards" if at else "/metric"
         cause = (
-            "this audit would have none. `auc` never has one. A tally file of version 1 gives "
-            "none for a real-valued loss: tally its rows again"
+            f"`{metric}` has none here. A loss needs a known limit, from `value_range` or "
+            "`max_difference`, and rows that were tallied by release 0.2.0 or later. `auc` never "
+            "has one"
         )
     detail = f"The policy {spec.policy!r} requires bounds with a guarantee, and {cause}."
-    return spec_error(detail, pointer, "policy_conflict")
+    raise spec_error(detail, pointer, "policy_conflict")

@@ -132,19 +132,19 @@ def _bound(settings: Settings, project: str, document: object) -> Spec:
 
 def read_rows(settings: Settings, spec: Spec, source: object) -> Reading:
     reading = read_table(source, spec, settings)
-    if settings.policy(spec.policy).require_guarantee and not _guaranteed(reading.cleaned, spec):
-        raise policies.guarantee_missing(spec)
+    if settings.policy(spec.policy).require_guarantee:
+        policies.check_guarantee(settings, spec, _guaranteed(reading.cleaned, spec))
     return reading
 
 
-def _guaranteed(tally: CleanTally, spec: Spec) -> bool:
-    """The result's `guaranteed`, without computing any bound. True if there will be no verdict."""
+def _guaranteed(tally: CleanTally, spec: Spec) -> list[bool]:
+    """What the result will say of its metric and each guard, without computing any bound."""
     if tally.models is None or len(spec.models) < 2:
-        return True
-    return all(
+        return []
+    return [
         methods_for(condition.observe(tally.models), condition)[0].guaranteed
         for condition in conditions_of(tally, spec)
-    )
+    ]
 
 
 def submit(

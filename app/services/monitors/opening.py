@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.config.settings import Settings
-from app.services.audits import attempts, closed_members, policies
+from app.services.audits import attempts, closed_fields, policies
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.monitors import computing, records, stored
@@ -81,9 +81,8 @@ def _bound_terms(settings: Settings, project: str, body: Any) -> MonitorTerms:
         raise spec_error(
             "`horizon` must be a whole number of batches, from 1 to 1,000,000.", "/horizon"
         ) from None
-    if terms.horizon > DEFAULT_HORIZON and closed_members.closes(
-        settings.policy(spec.policy), closed_members.HORIZON
-    ):
+    is_open = closed_fields.is_open(settings.policy(spec.policy), closed_fields.HORIZON)
+    if terms.horizon > DEFAULT_HORIZON and spec.policy is not None and not is_open:
         raise spec_error(
             f"A `horizon` over {DEFAULT_HORIZON} delays the alarm, which the policy "
             f"{spec.policy!r} does not allow: leave it out, or ask the operator to list it in "

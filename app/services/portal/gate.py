@@ -7,7 +7,7 @@ from app.config.settings import ConfiguredPolicy
 from app.queries import GateQuery
 from app.services import documents
 from app.services.audits import stored
-from app.services.audits.policies import allowed_policies, unmet_members
+from app.services.audits.policies import allowed_policies, meets
 from app.services.context import Context
 from app.storage import audits, registry_checks
 from app.storage.database import now
@@ -125,7 +125,7 @@ def _code(
     lacks_guarantee = policy.require_guarantee and not orjson.loads(audit.headline).get(
         "guaranteed"
     )
-    if lacks_guarantee or unmet_members(policy, Spec.model_validate_json(audit.spec)):
+    if lacks_guarantee or not meets(policy, Spec.model_validate_json(audit.spec)):
         return "policy_changed"
     if decision == "approve":
         return "approved"

@@ -96,7 +96,7 @@ def _predictions_in(document: object, settings: Settings, registry: Registry) ->
     """The column that holds a version's own predictions, by its spec and policy."""
     if isinstance(document, dict):
         policy = settings.policy(registry.policy or str(document.get("policy") or ""))
-        columns = filled_in(document, policy.members).get("columns", {})
+        columns = filled_in(document, policy.fixed).get("columns", {})
         if isinstance(columns, dict):
             column = columns.get("personalized", _USUAL.personalized)
             if isinstance(column, str):
@@ -123,9 +123,9 @@ def joined_to(
         )
     name = str(document["policy"] or "")
     policy = settings.policy(name)
-    added = {"columns": {**policy.members.get("columns", {}), "generic": baseline.column}}
+    added = {"columns": {**policy.fixed.get("columns", {}), "generic": baseline.column}}
     join: dict[str, Any] = {}
-    if document.get("join_on") is None and "join_on" not in policy.members:
+    if document.get("join_on") is None and "join_on" not in policy.fixed:
         join["join_on"] = "id"
     if name in settings.policies:
         policies = {**settings.policies, name: policy.model_copy(update=added | join)}

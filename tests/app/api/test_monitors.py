@@ -166,10 +166,10 @@ def test_the_command_exits_by_the_verdict(client, name, tmp_path):
 
 
 def test_roles_projects_and_policies_apply(serve):
-    rules = {"strict": True, "require_guarantee": True, "max_audits_per_version": 2}
+    rules = {"require_guarantee": True, "max_audits_per_version": 2}
     policies = {
         "p": {**rules, **COUNTED, "required_gain": -0.02},
-        "long": {"strict": True, "open": ["horizon"], **COUNTED},
+        "long": {"open": ["horizon"], **COUNTED},
         "rich": {"groups": ["g"], "epsilon": 0.02},
     }
     client = serve(policies=policies, projects={"bank": {"require_policy": True}})

@@ -131,12 +131,11 @@ def test_metrics_can_be_narrowed_to_some_projects(serve):
 @pytest.mark.full
 def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     url = f"sqlite:///{tmp_path}/db"
-    policies = json.dumps({"loose": {}, "tight": {"strict": True, "groups": ["g"]}})
     hooks = {
         name: {"url": "http://127.0.0.1:9", "secret": f"whsec_{b64encode(bytes(size)).decode()}"}
         for name, size in (("short", 23), ("long", 24))
     }
-    settings = {"policies": policies, "projects": json.dumps({"unused": {"webhooks": hooks}})}
+    settings = {"projects": json.dumps({"unused": {"webhooks": hooks}})}
     with (
         (tmp_path / "log").open("w") as log,
         process("serve", log=log, database_url=url, log_level="debug", **settings) as server,
@@ -162,7 +161,6 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     text = (tmp_path / "log").read_text()
     lines = [json.loads(line) for line in text.splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == "r-1"] == [201, 422, 404]
-    assert [line["policy"] for line in lines if line["event"] == "policy_not_strict"] == ["loose"]
     assert [line["receiver"] for line in lines if "secret" in line["event"]] == ["short"]
     assert "private" not in text.lower()
     assert key.strip().split("_")[2] not in text

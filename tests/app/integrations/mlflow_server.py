@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from tests.postgres import free_port
-from tests.support import counts, eventually, http_client, running_service
+from tests.support import ANY_TABLE, counts, eventually, http_client, running_service
 
 BASE = "/v1/integrations/mlflow/main"
 PASSWORD = "password-for-tests"
@@ -125,7 +125,7 @@ class Registry:
             worker,
             database_url=f"sqlite:///{self.folder}/{database}.db",
             port=self.port,
-            policies={"gate": {"required_gain": -0.01, **(rules or {})}},
+            policies={"gate": {**ANY_TABLE, "required_gain": -0.01, **(rules or {})}},
             mlflow={"main": {**main, "sweep_seconds": 0, **changes}},
             max_upload_bytes=10_000,
         )

@@ -318,7 +318,7 @@ def predictions(registry, right, column="personalized", order=1, **spec):
     return folder
 
 
-STRICT = {"strict": True, "groups": ["g"], "open": ["columns.personalized"]}
+STRICT = {"groups": ["g"], "open": ["columns.personalized"]}
 
 
 def test_a_challenger_is_compared_with_the_champions_own_predictions(registry):
@@ -434,8 +434,8 @@ def test_a_version_chooses_its_baseline_only_where_the_operator_lets_it(registry
         assert ask(service, "picky", 2)["status"] == "succeeded"
         # The join opens nothing else.
         for member, cause in [
-            ({"join_on": "g"}, "strict"),
-            ({"on_missing": "drop"}, "strict"),
+            ({"join_on": "g"}, "does not let"),
+            ({"on_missing": "drop"}, "does not let"),
             ({"columns": {"generic": "label"}}, "leave `columns.generic` out"),
         ]:
             files = predictions(registry, 300, baseline="@weak", **member)

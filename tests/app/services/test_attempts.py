@@ -8,14 +8,14 @@ from app.services.verification import verify
 from app.storage import schema
 from app.storage.database import Database
 from app.storage.migrations import alembic_config, migrate
-from tests.support import bearer, enqueue, post
+from tests.support import ANY_TABLE, bearer, enqueue, post
 
 ONE, TWO = ({"name": "credit", "version": version} for version in "12")
 AT_ONCE = {"Prefer": "respond-async"}
 
 
 def test_attempts_are_counted_by_project_model_version_and_policy(serve, database_url):
-    client = serve(database_url=database_url, worker=False, policies={"p": {}, "q": {}})
+    client = serve(database_url=database_url, worker=False, policies=dict.fromkeys("pq", ANY_TABLE))
     client.headers.update(bearer(client, "admin"))
     other_project = {"headers": AT_ONCE | bearer(client, project="other"), "model": ONE}
     series = [
@@ -52,7 +52,7 @@ def test_the_summary_tells_of_earlier_attempts(serve):
 
 
 def test_a_limit_holds_against_requests_that_come_together(serve, database_url):
-    policies = {"p": {"max_audits_per_version": 8}}
+    policies = {"p": ANY_TABLE | {"max_audits_per_version": 8}}
     clients = [serve(database_url=database_url, worker=False, policies=policies) for _ in range(2)]
 
     def send(number):
@@ -65,7 +65,7 @@ def test_a_limit_holds_against_requests_that_come_together(serve, database_url):
 
 
 def test_a_limit_needs_a_version_and_spares_a_replay(serve):
-    client = serve(policies={"p": {"max_audits_per_version": 1}})
+    client = serve(policies={"p": ANY_TABLE | {"max_audits_per_version": 1}})
     for model in (None, {"name": "credit"}, {"name": "credit", "version": ""}):
         assert post(client, policy="p", model=model).json()["code"] == "model_required"
 

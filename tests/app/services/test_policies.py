@@ -5,17 +5,19 @@ import pytest
 from app.config.settings import Settings, load_settings
 from app.services.context import Context
 from bop_audit.errors import Invalid
+from bop_audit.schemas.spec import Spec
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, with_more_columns
 from tests.support import bearer, counts, post, run, running_service, upload
 
 POLICIES = {
     "release": {
+        "open": ["groups", "columns", "bootstrap.seed"],
         "required_gain": -0.01,
         "guards": [{"metric": "fpr"}],
         "bootstrap": {"resamples": 99},
         "metadata": {"board": "clinical"},
     },
-    "by-group": {"groups": ["g"]},
+    "by-group": {"groups": ["g"], "open": ["columns", "required_gain"]},
 }
 PROJECTS = {"any": {"require_policy": True}, "one": {"require_policy": ["release"]}}
 
@@ -39,15 +41,13 @@ def test_a_policy_fills_in_the_spec_and_is_recorded(governed):
     assert audit["id"] in [item["id"] for item in listed]
 
 
-def test_repeating_a_policy_or_asking_for_more_is_no_conflict(governed):
+def test_repeating_a_policy_is_no_conflict(governed):
     guards = [{"metric": "fpr", "required_gain": 0}]
     reply = post(
         governed,
         policy="release",
         required_gain=-0.01,
         guards=guards,
-        confidence=0.99,
-        positive_label=True,
     )
     assert reply.status_code == 201
 
@@ -59,7 +59,7 @@ def test_a_member_at_its_default_gives_way_to_the_policy(governed):
     assert spec["bootstrap"] == {"resamples": 99, "seed": 4}
 
 
-def test_a_policy_with_no_pass_mark_leaves_it_to_the_caller(governed):
+def test_a_policy_that_opens_the_pass_mark_leaves_it_to_the_caller(governed):
     body = counts(policy="by-group", required_gain=-0.5)
     del body["groups"]
     assert post(governed, body).json()["spec"]["groups"] == ["g"]
@@ -108,9 +108,14 @@ def test_a_project_can_be_held_to_its_policies(governed, project, policy, code):
         ({"required_gian": 0.1}, "Did you mean `required_gain`"),
         ({"require_garantee": True}, "Did you mean `require_guarantee`"),
         ({"open": ["columns.lable"]}, "Did you mean `columns.label`"),
-        ({"open": ["strict"]}, "not a spec member"),
-        ({"strict": True}, "must set `groups`"),
-        ({"strict": True, "groups": ["g"], "metric": "cost"}, "needs the price"),
+        ({"open": ["strict"]}, "not a spec field"),
+        ({"groups": ["g"], "open": ["chosen_in_advance"]}, "only a policy can vouch"),
+        ({}, r'must set `groups`.* open = \["groups", "columns.label"'),
+        (
+            {"strict": False, "groups": ["g"], "columns": {"label": "y"}, "open": ["explore"]},
+            r'open = \["explore", "columns.generic", "columns.personalized"\]',
+        ),
+        ({"groups": ["g"], "metric": "cost"}, "needs the price"),
     ],
 )
 def test_a_mistyped_or_unusable_policy_stops_the_start(policy, cause):
@@ -124,6 +129,7 @@ def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
         "open": ["columns.count"],
         "require_guarantee": True,
         "require_review": True,
+        "required_approvals": 2,
         "max_audits_per_version": 2,
     }
     client = serve(policies={"p": {**rules, "groups": ["g"]}})
@@ -136,7 +142,12 @@ def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
 
 
 SCORES = b"g,label,generic,personalized\n" + b"a,1,0.4,0.8\na,0,0.5,0.25\n" * 30
-GUARANTEED = {"p": {"require_guarantee": True}}
+GUARANTEED = {
+    "p": {
+        "require_guarantee": True,
+        "open": sorted(Spec.model_fields.keys() - {"chosen_in_advance"}),
+    }
+}
 
 
 def test_a_required_guarantee_refuses_exactly_the_audits_that_lack_one(serve):
@@ -146,9 +157,9 @@ def test_a_required_guarantee_refuses_exactly_the_audits_that_lack_one(serve):
         ({"metric": "log_loss", "max_difference": 5}, None),
         ({"threshold": 0.5, "bounds": "asymptotic"}, None),
         ({"metric": "brier", "bounds": "asymptotic"}, "/bounds"),
-        ({"metric": "log_loss"}, "/metric"),
-        ({"metric": "auc"}, "/policy"),
-        ({"metric": "brier", "guards": [{"metric": "log_loss"}]}, "/guards"),
+        ({"metric": "loss"}, "/metric"),
+        ({"metric": "auc"}, "/metric"),
+        ({"metric": "brier", "guards": [{"metric": "auc"}]}, "/guards"),
     ]:
         guaranteed = upload(client, SCORES, groups=["g"], **spec).json()["result"]["guaranteed"]
         bound = upload(client, SCORES, groups=["g"], policy="p", **spec).json()
@@ -174,7 +185,7 @@ def test_a_required_guarantee_refuses_a_tally_that_would_get_students_bounds(ser
     old_tally = RELEASES / "0.1.0" / "rich.tally"
     assert upload(client, with_more_columns(EXAMPLE), **spec).json()["result"]["guaranteed"]
     problem = upload(client, old_tally.read_bytes(), **spec).json()
-    assert (problem["code"], "version 1" in problem["detail"]) == ("policy_conflict", True)
+    assert (problem["code"], "0.2.0 or later" in problem["detail"]) == ("policy_conflict", True)
 
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     local = run(
@@ -193,7 +204,7 @@ def test_variables_override_the_file_and_errors_keep_secrets(tmp_path, monkeypat
     monkeypatch.setenv("BOP_POLICIES__P__STRICT", "true")
 
     settings = load_settings()
-    assert (settings.policy("p").strict, settings.policy("p").members) == (
+    assert (settings.policy("p").strict, settings.policy("p").fixed) == (
         True,
         {"required_gain": -0.02},
     )

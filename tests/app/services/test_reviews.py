@@ -10,9 +10,9 @@ from app.services.verification import verify
 from bop_audit.schemas.review import REVIEWS_SHOWN
 from tests.app.reviewing import HARMED, MODEL, audited, gate, in_seconds, review
 from tests.bop_audit.report.cases import Page
-from tests.support import bearer, counts, enqueue, eventually
+from tests.support import ANY_TABLE, bearer, counts, enqueue, eventually
 
-POLICIES = {"plain": {"required_gain": 0}, "board": {"require_review": True}}
+POLICIES = {"plain": ANY_TABLE, "board": ANY_TABLE | {"require_review": True}}
 
 
 def answer(client, **query):
@@ -73,7 +73,10 @@ def test_the_gate_heeds_only_audits_under_the_policy_that_it_is_asked_about(serv
 
 @pytest.mark.parametrize("change", [{"required_gain": 0.01}, {"require_guarantee": True}])
 def test_a_certificate_does_not_outlive_the_terms_of_its_policy(serve, tmp_path, change):
-    url, policy = f"sqlite:///{tmp_path}/db", {"metric": "absolute_error", "required_gain": -0.5}
+    url, policy = (
+        f"sqlite:///{tmp_path}/db",
+        ANY_TABLE | {"metric": "absolute_error", "required_gain": -0.5},
+    )
     before = serve(database_url=url, policies={"p": policy})
     lines = [line for line in counts()["data"] for _ in range(line["n"])]
     review(before, audited(before, policy="p", data=lines, columns={}), "approve")

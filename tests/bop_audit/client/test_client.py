@@ -127,10 +127,10 @@ def test_an_audit_without_a_result_is_never_returned_as_finished(serve):
 
 def test_a_policy_shapes_the_tally_and_still_binds_the_spec(serve):
     policy = {"groups": ["sex"], "required_gain": -0.5, "columns": {"label": "y"}}
-    service = serve(policies={"release": policy, "other": {}})
+    service = serve(policies={"release": policy, "other": {"groups": ["g"]}})
     table = pd.read_csv(EXAMPLE).rename(columns={"label": "y"})
     with bop_audit.Client(service.base_url) as remote:
-        assert [(p.name, p.spec) for p in remote.policies()] == [("other", {}), ("release", policy)]
+        assert [(p.name, p.spec) for p in remote.policies()][1:] == [("release", policy)]
         audit = remote.audit(table, policy="release")
         assert (audit.policy, audit.result.verdict) == ("release", "certified")
         for spec, code in [({"required_gain": -0.6}, "conflict"), ({"policy": "x"}, "unknown")]:
@@ -141,7 +141,8 @@ def test_a_policy_shapes_the_tally_and_still_binds_the_spec(serve):
 
 def test_a_project_sees_only_the_policies_that_it_may_use(serve):
     projects = {"default": {"require_policy": ["b"]}}
-    listed = serve(policies={"a": {}, "b": {}}, projects=projects).get("/v1/policies").json()
+    policies = {name: {"groups": ["g"]} for name in "ab"}
+    listed = serve(policies=policies, projects=projects).get("/v1/policies").json()
     assert ([policy["name"] for policy in listed["items"]], listed["required"]) == (["b"], True)
 
 

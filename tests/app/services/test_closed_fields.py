@@ -1,39 +1,34 @@
-"""Every member is taken from the spec's JSON schema, so that a new one cannot be forgotten."""
-
-import json
+"""Every field is taken from the spec's JSON schema, so that a new one cannot be forgotten."""
 
 import pytest
 
 from app.config.settings import Settings
-from app.services.audits.closed_members import member_names
+from app.services.audits.closed_fields import field_names
 from app.services.audits.policies import bind_spec
 from bop_audit.errors import Invalid
 from bop_audit.schemas.spec import Spec
-from tests.promises.record import RELEASES
 
-STRICT = {"strict": True, "groups": ["g"]}
-PASS_MARK = {"required_gain": -0.01}
+STRICT = {"groups": ["g"]}
+PASS_MARK = {"required_gain": -0.01, "open": ["groups"]}
 CHOSEN = "a value that is no default"
 
 
 def samples(schema, definitions):
-    """For each member under `schema`: its name, and a document that sets only that member."""
+    """For each field under `schema`: its name, and a document that sets only that field."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].split("/")[-1]]
     for branch in schema.get("anyOf", []) + schema.get("oneOf", []):
         yield from samples(branch, definitions)
     for name, item in samples(schema["items"], definitions) if "items" in schema else ():
         yield name, [item]
-    for name, member in schema.get("properties", {}).items():
+    for name, field in schema.get("properties", {}).items():
         yield name, {name: CHOSEN}
-        for inner, value in samples(member, definitions):
+        for inner, value in samples(field, definitions):
             yield f"{name}.{inner}", {name: value}
 
 
 SCHEMA = Spec.model_json_schema()
-MEMBERS = dict(samples(SCHEMA, SCHEMA["$defs"]))
-RELEASED = json.loads((RELEASES / "0.1.0" / "openapi.json").read_text())["components"]["schemas"]
-FIRST_RELEASE = dict(samples(RELEASED["Spec"], RELEASED))
+FIELDS = dict(samples(SCHEMA, SCHEMA["$defs"]))
 
 
 def bind(policy, **spec):
@@ -49,28 +44,18 @@ def conflicts(policy, **spec):
     return []
 
 
-def test_the_walk_finds_every_member():
-    assert sorted(MEMBERS) == sorted(member_names())
-    assert {"columns.count", "guards.costs.false_negative", "tradeoff.split.fit"} < set(MEMBERS)
+def test_the_walk_finds_every_field():
+    assert sorted(FIELDS) == sorted(field_names())
+    assert {"columns.count", "guards.costs.false_negative", "tradeoff.split.fit"} < set(FIELDS)
 
 
-@pytest.mark.parametrize("name", sorted(set(MEMBERS) - {"policy"}))
-def test_a_strict_policy_closes_every_member_until_it_is_opened(name):
+@pytest.mark.parametrize("name", sorted(set(FIELDS) - {"policy"}))
+def test_a_policy_closes_every_field_until_it_is_opened(name):
     outer = name.partition(".")[0]
-    found = conflicts({"strict": True}, **MEMBERS[name])
+    found = conflicts({}, **FIELDS[name])
     expected = [] if outer in ("model", "metadata") else [outer]
     assert [pointer.split("/")[1] for pointer in found] == expected
-    assert conflicts({"strict": True, "open": [outer]}, **MEMBERS[name]) == []
-
-
-@pytest.mark.parametrize("name", sorted(set(MEMBERS) - {"policy"}))
-def test_a_pass_mark_closes_every_member_that_the_first_release_lacked(name):
-    policy = {"confidence": 0.99}
-    is_harmless = name.split(".")[0] in ("calibration", "join_on", "explore", "without")
-    is_new = name not in FIRST_RELEASE and not is_harmless
-    assert bool(conflicts(policy, **MEMBERS[name])) == is_new
-    assert conflicts({**policy, "open": [name]}, **MEMBERS[name]) == []
-    assert conflicts({"epsilon": 0.02}, **MEMBERS[name]) == []
+    assert conflicts({"open": [outer]}, **FIELDS[name]) == []
 
 
 @pytest.mark.parametrize(
@@ -92,25 +77,15 @@ def test_a_pass_mark_closes_every_member_that_the_first_release_lacked(name):
             ["/columns/label"],
         ),
         (
-            PASS_MARK,
-            {"threshold": {"generic": 2, "personalized": 0.5}},
-            ["/threshold/generic", "/threshold/personalized"],
-        ),
-        (
             PASS_MARK | {"threshold": {"generic": 0.4, "personalized": 0.5}},
             {"threshold": 0.5},
             ["/threshold"],
         ),
+        (STRICT, {"chosen_in_advance": ["exclude_groups"]}, ["/chosen_in_advance"]),
         (
-            PASS_MARK,
-            {"threshold": 0.5, "guards": [{"metric": "fpr"}, {"metric": "fnr", "threshold": 2}]},
-            ["/guards/1/threshold"],
-        ),
-        ({"metric": "net_benefit", "threshold": 0.2}, {"positive_label": 0}, ["/positive_label"]),
-        (
-            {"metric": "cost", "costs": {"false_positive": 1, "false_negative": 5}},
-            {"positive_label": "no"},
-            ["/positive_label"],
+            STRICT | {"exclude_groups": [{"g": "a"}], "open": ["fallback_groups"]},
+            {"chosen_in_advance": ["exclude_groups", "fallback_groups"]},
+            ["/chosen_in_advance"],
         ),
     ],
 )
@@ -132,12 +107,12 @@ def test_a_policy_that_fixes_the_ids_requires_them():
     policy = {"groups": ["g"], "columns": {"subject": "id"}, "open": ["require_subject"]}
     assert bind(policy).require_subject
     assert bind(policy, require_subject=False, columns={"subject": None}) == bind(policy)
-    assert not bind({"groups": ["g"]}, columns={"subject": "id"}).require_subject
+    assert not bind(STRICT | {"open": ["columns"]}, columns={"subject": "id"}).require_subject
 
 
-def test_open_lifts_the_limits_on_members_of_the_first_release():
-    policy = PASS_MARK | {"open": ["on_missing"]}
-    assert bind(policy, groups=["g"], on_missing="drop").on_missing == "drop"
+def test_only_the_lists_that_a_policy_fixes_count_as_chosen_in_advance():
+    policy = STRICT | {"exclude_groups": [{"g": "a"}], "open": ["fallback_groups"]}
+    assert bind(policy, fallback_groups=[{"g": "b"}]).chosen_in_advance == ["exclude_groups"]
 
 
 def test_a_tally_of_given_losses_may_name_no_label():
@@ -146,6 +121,6 @@ def test_a_tally_of_given_losses_may_name_no_label():
         bind(STRICT, columns={"label": None})
 
 
-def test_a_misspelled_member_is_still_called_one():
+def test_a_misspelled_field_is_still_called_one():
     with pytest.raises(Invalid, match="Did you mean `metadata`"):
         bind(STRICT, metadta={})
