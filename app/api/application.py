@@ -45,6 +45,7 @@ def create_app(context: Context) -> FastAPI:
         version=__version__,
         description=_DESCRIPTION,
         redoc_url=None,
+        strict_content_type=False,  # JSON needs no Content-Type; `auth` keeps web pages out
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},

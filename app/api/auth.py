@@ -1,4 +1,4 @@
-"""Who is calling. Routes read their bodies themselves, so this runs before any byte is read."""
+"""Who is calling. It is known before any byte of an upload is read."""
 
 import ipaddress
 from collections.abc import Callable

@@ -13,9 +13,8 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
-from app.api.bodies import receive
-from app.api.head_start import HeadStart
 from app.api.senders import in_thread, until_sender_leaves
+from app.api.uploads import receive
 from app.services.audits import submission
 from app.services.audits.submission import IdempotencyKey, Upload
 from app.services.context import Context
@@ -38,22 +37,10 @@ class Intake:
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
         async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
-            early = HeadStart(self._context.settings, caller.project)
-            submit = partial(self._submit, caller, key, earlier_use, early)
-            try:
-                return await self.read(
-                    request, submit, on_large=None if earlier_use else early.begin
-                )
-            finally:
-                early.abandon()
+            return await self.read(request, partial(self._submit, caller, key, earlier_use))
 
     async def read(
-        self,
-        request: Request,
-        use: Callable[[Upload], T],
-        *,
-        with_spec: bool = True,
-        on_large: Callable[[Upload], None] | None = None,
+        self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
     ) -> T:
         """Receive the body, and `use` it for as long as its sender waits. It needs a `slot`."""
 
@@ -65,30 +52,21 @@ class Intake:
                 shutil.rmtree(body.file.parent, ignore_errors=True)
 
         with scratch_folder(self._context.settings) as folder:
-            body = await receive(
-                request, self._context.settings, folder, with_spec=with_spec, on_large=on_large
-            )
+            body = await receive(request, self._context.settings, folder, with_spec=with_spec)
             stop = threading.Event()
             work = in_thread(partial(use_and_delete, body), stop, self._threads)
             return await until_sender_leaves(request, work, stop.set)
 
     def _submit(
-        self,
-        caller: Caller,
-        key: str | None,
-        earlier_use: Row | None,
-        early: HeadStart,
-        body: Upload,
+        self, caller: Caller, key: str | None, earlier_use: Row | None, body: Upload
     ) -> tuple[str, bool]:
         settings, idempotency_key = self._context.settings, None
-        tallied = early.finish(body)
-        early.abandon()
         if key:
             fingerprint = submission.fingerprint(settings, caller.project, body)
             idempotency_key = IdempotencyKey(key, fingerprint)
         if idempotency_key and earlier_use:
             return submission.replay(earlier_use, idempotency_key), True
-        tallied = tallied or submission.tally_upload(settings, caller.project, body)
+        tallied = submission.tally_upload(settings, caller.project, body)
         if tallied.event_id not in (None, key):
             if key:
                 detail = "`event_id` and the header `Idempotency-Key` differ: send only one."

@@ -2,32 +2,28 @@
 
 from typing import Annotated
 
-from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Response
 
 from app.api.auth import Admin, Service
-from app.api.bodies import members_in
-from app.api.openapi import json_body
+from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
 from app.queries import PageQuery
 from app.services import keys
 from bop_audit.schemas.access import KeyPage, KeyRequest, NewKey
 
-router = APIRouter(prefix="/v1/keys", tags=["Keys"], responses=documented(401, 403, 422, 503))
-
-
-@router.post(
-    "",
-    status_code=201,
-    response_model=NewKey,
-    responses=documented(400, 413),
-    openapi_extra=json_body(KeyRequest),
+router = APIRouter(
+    route_class=JsonRoute,
+    prefix="/v1/keys",
+    tags=["Keys"],
+    responses=documented(401, 403, 422, 503),
 )
-async def create_key(request: Request, context: Service, caller: Admin) -> Response:
+
+
+@router.post("", status_code=201, response_model=NewKey, responses=documented(400, 413, 415))
+def create_key(context: Service, caller: Admin, wanted: KeyRequest) -> Response:
     """Make a key, whose secret is shown this once. From the first key on, every call needs one."""
-    wanted = await members_in(request, context.settings, KeyRequest)
-    return json_reply(await to_thread.run_sync(keys.create_key, context, caller, wanted), 201)
+    return json_reply(keys.create_key(context, caller, wanted), 201)
 
 
 @router.get("", response_model=KeyPage)

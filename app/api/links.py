@@ -3,40 +3,39 @@
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Path, Query, Request, Response
 
 from app.api.audits import AuditId
 from app.api.auth import Reader, Service, Writer
-from app.api.bodies import members_in
-from app.api.openapi import json_body
+from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
 from app.api.reports import ReportQuery, report_reply
 from app.queries import PageQuery
-from app.services.audits import stored
 from app.services.portal import links
 from bop_audit.schemas.access import LinkPage, LinkRequest, NewLink
 
-router = APIRouter(prefix="/v1", tags=["Links"], responses=documented(404, 422, 503))
+router = APIRouter(
+    route_class=JsonRoute, prefix="/v1", tags=["Links"], responses=documented(404, 422, 503)
+)
 
 
 @router.post(
     "/audits/{id}/links",
     status_code=201,
     response_model=NewLink,
-    responses=documented(400, 401, 403, 409, 413),
-    openapi_extra=json_body(LinkRequest),
+    responses=documented(400, 401, 403, 409, 413, 415),
 )
-async def create_link(
-    request: Request, context: Service, caller: Writer, audit_id: AuditId
+def create_link(
+    request: Request,
+    context: Service,
+    caller: Writer,
+    audit_id: AuditId,
+    wanted: Annotated[LinkRequest, Body(default_factory=LinkRequest)],
 ) -> Response:
     """Make an address at which anyone can read this audit's report, with no key, for a time."""
-    await to_thread.run_sync(stored.get_audit, context, caller.project, audit_id)
-    wanted = await members_in(request, context.settings, LinkRequest)
     base = str(context.settings.public_url or request.base_url).rstrip("/")
-    link = await to_thread.run_sync(
-        links.create_link, context, caller, audit_id, wanted, f"{base}/v1/shared/"
-    )
+    link = links.create_link(context, caller, audit_id, wanted, f"{base}/v1/shared/")
     return json_reply(link, 201)
 
 

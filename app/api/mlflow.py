@@ -4,39 +4,37 @@ import time
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Path, Query, Request, Response
+from pydantic import SkipValidation
 
 from app.api.auth import Reader, Service, Writer
-from app.api.bodies import small_body
+from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
 from app.integrations.mlflow_events import check_headers
 from app.queries import CheckQuery
 from app.services.registry import checks
 from bop_audit.schemas.registry import Check, CheckPage, CheckRequest, Receipt
-from bop_audit.tables.formats.json_text import parse_json
 
 router = APIRouter(
+    route_class=JsonRoute,
     prefix="/v1/integrations/mlflow/{name}",
     tags=["MLflow"],
     responses=documented(401, 404, 422, 503),
 )
 Name = Annotated[str, Path(description="The registry's name in the operator's settings.")]
-
-
-def _json_body(schema: dict[str, object]) -> dict[str, object]:
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+_EVENT = {"schema": {"type": "object", "description": "An event, as MLflow sends it."}}
 
 
 @router.post(
     "/events",
     responses=documented(400, 413),
-    openapi_extra=_json_body({"type": "object", "description": "An event, as MLflow sends it."}),
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": _EVENT}}},
 )
 async def receive_mlflow_event(request: Request, context: Service, name: Name) -> Receipt:
     """The address for MLflow's webhook. It needs no key: the `X-MLflow-*` headers sign it."""
     check_headers(request.headers, time.time())
-    body = await small_body(request, context.settings)
+    body = await request.body()  # the signature is of these very bytes
     return await to_thread.run_sync(checks.receive_event, context, name, request.headers, body)
 
 
@@ -44,15 +42,16 @@ async def receive_mlflow_event(request: Request, context: Service, name: Name) -
     "/audits",
     status_code=202,
     response_model=Check,
-    responses=documented(400, 403, 413),
-    openapi_extra=_json_body(CheckRequest.model_json_schema()),
+    responses=documented(400, 403, 413, 415),
 )
-async def request_mlflow_check(
-    request: Request, context: Service, caller: Writer, name: Name
+def request_mlflow_check(
+    context: Service,
+    caller: Writer,
+    name: Name,
+    wanted: Annotated[SkipValidation[CheckRequest], Body()],
 ) -> Response:
     """Audit a version now, or again, and write the answer on it. `Location` shows the progress."""
-    document = parse_json(await small_body(request, context.settings), context.settings)
-    check = await to_thread.run_sync(checks.request_check, context, caller.project, name, document)
+    check = checks.request_check(context, caller.project, name, wanted)
     reply = json_reply(check, 202)
     reply.headers["Location"] = f"/v1/integrations/mlflow/{name}/audits/{check['id']}"
     return reply

@@ -4,12 +4,13 @@ from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Path, Query, Request, Response
+from pydantic import SkipValidation
 
 from app.api.auth import Admin, Reader, Service, Writer
-from app.api.bodies import small_body
+from app.api.bodies import JsonRoute
 from app.api.intake import Intake
-from app.api.openapi import BATCH, TERMS
+from app.api.openapi import BATCH
 from app.api.problems import documented
 from app.api.rendering import Renderer
 from app.api.replies import json_reply
@@ -18,15 +19,29 @@ from app.queries import MonitorQuery, PageQuery
 from app.services import documents
 from app.services.monitors import batches, opening, reports, stored
 from app.storage.schema import Row
-from bop_audit.schemas.monitor import BatchPage, Monitor, MonitorGroupPage, MonitorPage
+from bop_audit.schemas.monitor import (
+    BatchPage,
+    Monitor,
+    MonitorGroupPage,
+    MonitorPage,
+    MonitorTerms,
+)
 
 router = APIRouter(
-    prefix="/v1/monitors", tags=["Monitors"], responses=documented(401, 403, 422, 503)
+    route_class=JsonRoute,
+    prefix="/v1/monitors",
+    tags=["Monitors"],
+    responses=documented(401, 403, 422, 503),
 )
 _CHARACTERS = "up to 128 letters, digits and `._:@+=-`, starting with a letter or digit."
 Name = Annotated[str, Path(description=f"The monitor's name: {_CHARACTERS}", examples=["triage-3"])]
 BatchId = Annotated[
     str, Path(description=f"Your id for the batch: {_CHARACTERS}", examples=["2027-W09"])
+]
+# The spec can be validated only once its policy has completed it.
+Terms = Annotated[
+    SkipValidation[MonitorTerms],
+    Body(examples=[{"spec": {"groups": ["sex"], "columns": {"count": "n"}}, "horizon": 100}]),
 ]
 
 
@@ -43,14 +58,12 @@ def _reply(monitor: Row, is_new: bool) -> Response:
     responses={
         201: {"description": "The new monitor."},
         200: {"description": "It exists, with the same terms.", "model": Monitor},
-        **documented(400, 404, 409, 413),
+        **documented(400, 404, 409, 413, 415),
     },
-    openapi_extra={"requestBody": TERMS},
 )
-async def open_monitor(request: Request, context: Service, caller: Writer, name: Name) -> Response:
+def open_monitor(context: Service, caller: Writer, name: Name, terms: Terms) -> Response:
     """Open a monitor, whose bounds and alarm stay valid however often you look."""
-    body = await small_body(request, context.settings)
-    return _reply(*await to_thread.run_sync(opening.open_monitor, context, caller, name, body))
+    return _reply(*opening.open_monitor(context, caller, name, terms))
 
 
 @router.post(

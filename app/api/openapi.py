@@ -1,14 +1,11 @@
-"""The parts of the OpenAPI document that FastAPI cannot see, since bodies are streamed."""
+"""The parts of the OpenAPI document that FastAPI cannot see, since uploads are streamed."""
 
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from bop_audit.schemas.access import KeyRequest, LinkRequest
-from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.schemas.problem import Problem
-from bop_audit.schemas.review import ReviewRequest
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Member, Spec, Value
 
@@ -28,15 +25,6 @@ class JsonSubmission(Envelope, Spec):
 
     data: _Table | None = None
     """The table: an object of equal-length columns, or a list of records."""
-
-
-_REQUESTS = (JsonSubmission, MonitorTerms, JsonBatch, ReviewRequest, LinkRequest, KeyRequest)
-
-
-def json_body(kind: type[Member]) -> dict[str, Any]:
-    """The `openapi_extra` of a route that takes one of `_REQUESTS`."""
-    content = {"application/json": {"schema": {"$ref": _REF.format(model=kind.__name__)}}}
-    return {"requestBody": {"required": True, "content": content}}
 
 
 COUNTS_EXAMPLE: dict[str, Any] = {
@@ -72,15 +60,6 @@ SUBMISSION = {
             "schema": {"$ref": _REF.format(model="FormSubmission")},
             "encoding": {"spec": {"contentType": "application/json"}},
         },
-    },
-}
-TERMS = {
-    "required": True,
-    "content": {
-        "application/json": {
-            "schema": {"$ref": _REF.format(model="MonitorTerms")},
-            "example": {"spec": {"groups": ["sex"], "columns": {"count": "n"}}, "horizon": 100},
-        }
     },
 }
 BATCH = {
@@ -135,7 +114,7 @@ def complete_document(app: FastAPI) -> None:
         document = generate()
         schemas = document["components"]["schemas"]
         if "FormSubmission" not in schemas:
-            for kind in (Problem, *_REQUESTS):
+            for kind in (Problem, JsonSubmission, JsonBatch):
                 schemas.update(_definitions(kind))
             schemas.update(FormSubmission=_FORM_SUBMISSION, FormBatch=_FORM_BATCH)
             _make_groups_optional(schemas)

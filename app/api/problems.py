@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from app.services.runtime.logs import log
 from bop_audit import errors
 from bop_audit.schemas.problem import STATUS_OF_ERROR, Problem
+from bop_audit.schemas.spec_checks import refusal_of
 
 MEDIA_TYPE = "application/problem+json"
 _LISTS = ("sizes",)  # the parameters that may be repeated
@@ -78,7 +79,13 @@ def handle_problems(app: FastAPI) -> None:
         return problem(status, error.code, error.detail, [asdict(f) for f in error.faults])
 
     @app.exception_handler(RequestValidationError)
-    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        in_body = [c | {"loc": c["loc"][1:]} for c in error.errors() if c["loc"][0] == "body"]
+        if isinstance(error.body, bytes):  # FastAPI has not parsed it
+            detail = "Send the body as JSON, with the header `Content-Type: application/json`."
+            return await refused(request, errors.UnknownFormat("unsupported_media_type", detail))
+        if in_body:
+            return await refused(request, refusal_of(in_body))
         items = []
         for cause in error.errors()[:10]:
             name = str(cause["loc"][1]) if len(cause["loc"]) > 1 else "query"
@@ -90,6 +97,8 @@ def handle_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
+        if isinstance(error.__cause__, errors.AuditError):  # raised while FastAPI read the body
+            return await refused(request, error.__cause__)
         status = HTTPStatus(error.status_code)
         detail = f"{status.phrase}: {request.method} is not served at this path. See /docs."
         return problem(status.value, status.name.lower(), detail, headers=error.headers)

@@ -2,13 +2,11 @@
 
 from typing import Annotated
 
-from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
 from app.api.audits import AuditId
 from app.api.auth import Reader, Reviewer, Service
-from app.api.bodies import members_in
-from app.api.openapi import json_body
+from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
 from app.queries import GateQuery, PageQuery
@@ -17,24 +15,22 @@ from app.services.portal import gate, reviews
 from bop_audit.schemas.audit import ModelPage, ReviewPage
 from bop_audit.schemas.review import Gate, Review, ReviewRequest
 
-router = APIRouter(prefix="/v1", tags=["Reviews"], responses=documented(401, 403, 422, 503))
+router = APIRouter(
+    route_class=JsonRoute, prefix="/v1", tags=["Reviews"], responses=documented(401, 403, 422, 503)
+)
 
 
 @router.post(
     "/audits/{id}/reviews",
     status_code=201,
     response_model=Review,
-    responses=documented(400, 404, 409, 413),
-    openapi_extra=json_body(ReviewRequest),
+    responses=documented(400, 404, 409, 413, 415),
 )
-async def add_review(
-    request: Request, context: Service, caller: Reviewer, audit_id: AuditId
+def add_review(
+    context: Service, caller: Reviewer, audit_id: AuditId, wanted: ReviewRequest
 ) -> Response:
     """Approve, reject or waive a finished audit. The key that submitted it cannot."""
-    await to_thread.run_sync(stored.get_audit, context, caller.project, audit_id)
-    wanted = await members_in(request, context.settings, ReviewRequest)
-    review = await to_thread.run_sync(reviews.add_review, context, caller, audit_id, wanted)
-    return json_reply(review, 201)
+    return json_reply(reviews.add_review(context, caller, audit_id, wanted), 201)
 
 
 @router.get("/audits/{id}/reviews", response_model=ReviewPage, responses=documented(404))

@@ -1,6 +1,6 @@
 """Turn a JSON object into a spec, refusing members that are unknown, wrong or at odds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ _PLAINLY = {
     "missing": "is required",
     "extra_forbidden": "is unknown here: see /docs",
     "model_type": "should be a JSON object",
+    "model_attributes_type": "should be a JSON object",
 }
 _PARENTS: dict[str, type[members.Member]] = {
     "": Spec,
@@ -59,12 +60,17 @@ def parse_members(kind: type[M], document: object, code: str = "invalid_request"
     try:
         return kind.model_validate(document)
     except ValidationError as error:
-        faults = []
-        for cause in error.errors()[:_SHOWN]:
-            name = f"`{'.'.join(map(str, cause['loc']))[:200]}`" if cause["loc"] else "The body"
-            message = _PLAINLY.get(cause["type"], f"is not allowed: {cause['msg']}")
-            faults.append(Fault(f"{name} {message}.", json_pointer(cause["loc"])))
-        raise Invalid(code, " ".join(fault.detail for fault in faults), faults) from None
+        raise refusal_of(error.errors(), code) from None
+
+
+def refusal_of(causes: Sequence[ErrorDetails], code: str = "invalid_request") -> Invalid:
+    """Pydantic's complaints about an object in a request, in plain words."""
+    faults = []
+    for cause in causes[:_SHOWN]:
+        name = f"`{'.'.join(map(str, cause['loc']))[:200]}`" if cause["loc"] else "The body"
+        message = _PLAINLY.get(cause["type"], f"is not allowed: {cause['msg']}")
+        faults.append(Fault(f"{name} {message}.", json_pointer(cause["loc"])))
+    return Invalid(code, " ".join(fault.detail for fault in faults), faults)
 
 
 def json_pointer(path: Iterable[Any]) -> str:

@@ -22,7 +22,6 @@ from bop_audit.schemas.audit import Input
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_members
-from bop_audit.tables.formats.arriving import Arriving
 from bop_audit.tables.formats.json_text import parse_json, split_request
 from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import Reading, read_table, tally_in
@@ -44,11 +43,6 @@ class Upload:
     file: Path
     spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
-    is_arriving: bool = False  # `file` is still being written, until `end_mark` appears
-
-    @property
-    def end_mark(self) -> Path:
-        return self.file.with_name("whole")
 
 
 @dataclass(frozen=True)
@@ -107,8 +101,7 @@ def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
     if upload.spec is None:
         return _tally_json(settings, project, upload.file.read_bytes())
     spec = _bound(settings, project, parse_json(upload.spec, settings))
-    file = Arriving(upload.file, upload.end_mark) if upload.is_arriving else upload.file
-    reading = read_rows(settings, spec, Parts(file, **upload.models))
+    reading = read_rows(settings, spec, Parts(upload.file, **upload.models))
     return Submission(spec, reading.input, encode(reading.tally))
 
 

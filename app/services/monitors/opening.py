@@ -16,15 +16,14 @@ from app.storage.schema import Row
 from bop_audit.errors import Conflict, spec_error
 from bop_audit.monitors.terms import check_terms
 from bop_audit.schemas.monitor import DEFAULT_HORIZON, MonitorTerms
-from bop_audit.tables.formats.json_text import parse_json
 from bop_audit.tables.shaping import checked_shape
 
 
-def open_monitor(context: Context, caller: Caller, name: str, body: bytes) -> tuple[Row, bool]:
+def open_monitor(context: Context, caller: Caller, name: str, body: object) -> tuple[Row, bool]:
     """The monitor, and whether this request made it."""
     stored.check_name(name, "monitor's name")
     settings, project = context.settings, caller.project
-    terms = _bound_terms(settings, project, parse_json(body, settings))
+    terms = _bound_terms(settings, project, body)
     spec = terms.spec
     with context.database.write() as connection:
         monitors.lock(connection, project, name)

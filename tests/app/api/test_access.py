@@ -17,6 +17,7 @@ SETTINGS = {
     "projects": {"ours": {"webhooks": {"w": {"url": "http://127.0.0.1:9", "secret": "A" * 32}}}},
 }
 VERSION = {"model": "m", "model_version": "1"}
+BODIES = {"links": {}, "reviews": {"decision": "reject", "reviewer": "The board", "reason": "No."}}
 
 
 def role_needed(method, path):
@@ -57,9 +58,10 @@ def test_every_route_checks_key_role_and_project(serve, database_url):
         own_id = ids.get([*path.split("/"), ""][2])
         url = path.format(name="r", batch="b", id=own_id, other=own_id, link=link["id"], token="0")
         query = VERSION if path == "/v1/gate" else None
+        body = BODIES.get(path.split("/")[-1], VERSION)
 
-        def call(headers, method=method, url=url, query=query):
-            return client.request(method, url, params=query, json=VERSION, headers=headers)
+        def call(headers, method=method, url=url, query=query, body=body):
+            return client.request(method, url, params=query, json=body, headers=headers)
 
         if (method, path) in PUBLIC:
             assert call({}).status_code == 200
@@ -78,7 +80,7 @@ def test_every_route_checks_key_role_and_project(serve, database_url):
         assert not any(our_id in foreign.text for our_id in ids.values()), path
         for role in ROLES:
             allowed = role == "admin" or role_needed(method, path) in ("read", role)
-            expected = (200, 202, 204, 409, 422) if allowed else (403,)
+            expected = (200, 201, 202, 204, 409, 422) if allowed else (403,)
             assert call(ours[role]).status_code in expected, (role, method, path)
 
     assert audit["submitted_by"] == ours["write"]["Authorization"].split("_")[1]
