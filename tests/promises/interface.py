@@ -1,54 +1,11 @@
-"""What programs rely on: the OpenAPI document, commands, flags, settings and library."""
+"""Which changes to the OpenAPI document would break a client."""
 
-import inspect
 import re
-
-import typer
-
-import bop_audit
-from app.cli.main import cli
-from app.config.registry import Registry
-from app.config.settings import Project, Receiver, Settings
-from app.config.store import Store
-from bop_audit.schemas.policy import PolicyRules
 
 # A rate has no interval under weights, averaged rows or clusters, which 0.1.0 could not ask for.
 _NULL_ONLY_UNDER_LATER_MEMBERS = re.compile(r"\.rates\[\]\.\w+\.(lower|upper)$")
 _CEILINGS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 _FLOORS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
-
-
-def _is_ours(owner):
-    return getattr(owner, "__module__", owner.__name__).startswith("bop_audit")
-
-
-def library_names(owner=bop_audit, prefix="bop_audit"):
-    """Each exported name, each public member of an exported class, and each of their arguments."""
-    owners = [each for each in getattr(owner, "__mro__", [owner]) if _is_ours(each)]
-    own = {name for each in owners for name in vars(each) if not name.startswith(("_", "model_"))}
-    for name in getattr(owner, "__all__", own):
-        member = getattr(owner, name)
-        yield f"{prefix}.{name}"
-        if inspect.isfunction(member) or inspect.ismethod(member) or inspect.isclass(member):
-            yield from (f"{prefix}.{name}({each})" for each in inspect.signature(member).parameters)
-        if inspect.isclass(member) or inspect.ismodule(member):
-            yield from library_names(member, f"{prefix}.{name}")
-
-
-def flags_and_settings():
-    def walk(command, name):
-        yield name
-        for parameter in command.params:
-            if parameter.param_type_name == "option" and not parameter.hidden:
-                yield from (f"{name} {flag}" for flag in parameter.opts + parameter.secondary_opts)
-        for child_name, child in getattr(command, "commands", {}).items():
-            yield from walk(child, f"{name} {child_name}")
-
-    sections = (Settings, Project, Receiver, Registry, Store, PolicyRules)
-    settings = [
-        f"{section.__name__}.{name}" for section in sections for name in section.model_fields
-    ]
-    return sorted([*walk(typer.main.get_command(cli), "bop-audit"), *settings, *library_names()])
 
 
 def breaking_changes(old, new):

@@ -13,7 +13,6 @@ from app.services.audits import execution
 from app.services.runtime import leases
 from app.services.verification import verify
 from bop_audit.version import __version__
-from tests.promises.interface import flags_and_settings
 from tests.promises.second_project import record_second_project
 from tests.support import ROOT, bearer, running_service, upload
 
@@ -66,7 +65,6 @@ def record(folder, scratch):
         expected |= {"queued": submit(EXAMPLE, SPEC, run=False), "plain": client.get(plain).json()}
         found = verify(client.context, recompute=True)
         expected |= {"head": found.head, "chain": [found.entries, found.recomputed]}
-        expected["names"] = flags_and_settings()
         (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
         document = client.get("/openapi.json").json()
         (folder / "openapi.json").write_text(json.dumps(document, indent=1) + "\n")

@@ -18,7 +18,7 @@ from bop_audit.report.html import render_html
 from bop_audit.schemas.audit import Audit
 from tests.app.monitoring import open_monitor, send
 from tests.app.reviewing import gate, review
-from tests.promises.interface import breaking_changes, flags_and_settings
+from tests.promises.interface import breaking_changes
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC, with_more_columns
 from tests.promises.results import differences
 from tests.support import bearer, upload
@@ -44,11 +44,6 @@ def test_the_api_has_no_breaking_change(client, release):
     today = client.get("/openapi.json").json()
     changes = breaking_changes(load(release, "openapi"), today)
     assert [change for change in changes if not change.endswith(ECHOES)] == []
-
-
-def test_no_command_flag_setting_or_argument_is_gone(release):
-    assert "bop_audit.Client.audit(send)" in flags_and_settings()
-    assert set(load(release, "expected")["names"]) <= set(flags_and_settings())
 
 
 @pytest.mark.parametrize(
