@@ -73,6 +73,7 @@ def decode(data: bytes, *, max_bytes: int = sys.maxsize, max_cells: int = sys.ma
     )
     notices = tuple(Notice(notice.code, notice.detail) for notice in document.notices)
     tally = Tally(shape, groups, reader.read_sections(document, shape, size), notices)
+    tally = replace(tally, parts=getattr(document, "parts", ()))
     _check(tally, size)
     return tally
 
@@ -105,8 +106,9 @@ def _check(tally: Tally, groups: int) -> None:
     for name, cells in tally.sections.items():
         if name != "main" and plans[name].part != "people":
             require(_counts_the_same_rows(cells, main), "its sections disagree")
+        is_part = name == "main" or name in tally.shape.models
         require(_bins_every_score(cells), "a bin or a score is out of range")
-        require(_sums_in_range(cells, may_be_unknown=name == "main"), "a loss is out of range")
+        require(_sums_in_range(cells, may_be_unknown=is_part), "a loss is out of range")
         require(_weights_agree(cells), "its weights are impossible")
     require(
         len(tally.notices) <= 1000
@@ -177,5 +179,5 @@ def content_hash(tally: Tally) -> bytes:
         return replace(cells, sums=sums)
 
     sections = {name: rounded(cells) for name, cells in tally.sections.items()}
-    document = version_2.write(replace(tally, sections=sections))
+    document = version_2.write(replace(tally, sections=sections, parts=()))
     return hashlib.sha256(msgspec.msgpack.encode(document)).digest()

@@ -26,6 +26,8 @@ class Tally:
     groups: tuple[Coded, ...]  # a column for each attribute, an entry for each group as spelled
     sections: dict[str, Cells]
     notices: tuple[Notice, ...] = ()
+    # The fingerprints of the tallies that were added to make this one. A repeat is a doubt.
+    parts: tuple[bytes, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -63,7 +65,9 @@ def narrowed(tally: Tally, asked: Shape) -> Tally:
     made = tally.shape
     require_enough(made, asked)
     if (made.attributes, made.explored) == (asked.attributes, asked.explored):
-        return assemble(asked, tally.groups, tally.sections, tally.notices)
+        return replace(
+            assemble(asked, tally.groups, tally.sections, tally.notices), parts=tally.parts
+        )
     if any(notice.code in PEOPLE_SPAN for notice in tally.notices):
         raise mismatch(
             "The tally holds each person's mean within a group, and some person has rows in two, "
@@ -72,7 +76,7 @@ def narrowed(tally: Tally, asked: Shape) -> Tally:
         )
     groups, [numbers] = number_groups([[_coarser(tally, each) for each in asked.attributes]])
     cells = {name: replace(c, group=numbers[c.group]) for name, c in tally.sections.items()}
-    return assemble(asked, groups, cells, tally.notices)
+    return replace(assemble(asked, groups, cells, tally.notices), parts=tally.parts)
 
 
 def _coarser(tally: Tally, asked: Attribute) -> Coded:

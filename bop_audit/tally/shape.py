@@ -38,8 +38,10 @@ WEIGHTED_LOSS_SUMS = (
 MAX_CLUSTERS = 10_000
 # Where rows are averaged, the key `scope` says what one observation is.
 PERSON_IN_A_GROUP, WHOLE_PERSON = range(2)
-# What the section `main` keeps about each column of numbers, so that slips can be noticed.
+# What is kept about each column of numbers, so that input mistakes can be noticed.
 MOMENTS = ("sum", "squares", "lowest", "highest")
+# Where the columns hold losses or scores: the rows on which each, and both, are not 0.
+NONZERO_SUMS = ("generic.nonzero", "personalized.nonzero", "both.nonzero")
 DESIGN_ROLES = ("weight", "stratum", "cluster")
 
 
@@ -220,8 +222,10 @@ class Shape:
         mass, rows_are_weighted = self._mass_sums, bool(self.weight and not self.averaging)
         # Only the sections from which bounds come need the weights sorted into bins.
         binned = ("weight_bin",) * rows_are_weighted
-        plans = {part: SectionPlan((*keys, *binned), mass, part) for part, keys in parts.items()}
-        plans["main"] = SectionPlan((*main, *binned), (*self._main_sums, *mass))
+        plans = {
+            part: SectionPlan((*keys, *binned), (*self.evidence_sums(part), *mass), part)
+            for part, keys in parts.items()
+        }
         if self.score is not None:
             split = ("split",) * (self.split is not None)
             plans["score"] = SectionPlan((*main, "score", *split), mass, part="score")
@@ -274,20 +278,24 @@ class Shape:
         """Where rows are averaged, each is a share of a person, and `people` adds those up."""
         return WEIGHT_SUMS * (self.weight is not None) + ("people",) * bool(self.averaging)
 
-    @property
-    def described(self) -> list[str]:
-        """The columns of numbers whose `MOMENTS` are kept. `outcome` is the label as a number."""
-        roles = self.audited_roles if self.scored else []
-        return (
-            roles + ["outcome"] * self.labels_may_be_amounts + ["count"] * (self.count is not None)
-        )
+    def roles_in(self, part: str) -> list[str]:
+        """The models that a part compares. The first is its baseline."""
+        return self.audited_roles if part == "main" else [part, "personalized"]
 
-    @property
-    def _main_sums(self) -> tuple[str, ...]:
-        """`product` is of the two models' numbers, and `lines` counts lines where people differ."""
-        moments = [f"{role}.{moment}" for role in self.described for moment in MOMENTS]
-        product = ["product"] * ("generic" in self.described)
-        return (*moments, *product, *["lines"] * (self.count is not None))
+    def described(self, part: str) -> list[str]:
+        """The columns of numbers whose `MOMENTS` are kept. `outcome` is the label as a number."""
+        counted = part == "main" and self.count is not None
+        roles = self.roles_in(part) if self.scored else []
+        return roles + ["outcome"] * self.labels_may_be_amounts + ["count"] * counted
+
+    def evidence_sums(self, part: str) -> tuple[str, ...]:
+        """What doubts are read from. `product` is of the two models' numbers, and `lines` counts
+        lines where people differ."""
+        described = self.described(part)
+        names = [f"{role}.{moment}" for role in described for moment in MOMENTS]
+        if self.scored and len(self.roles_in(part)) == 2:
+            names += ["product", *NONZERO_SUMS * (part == "main" and self.label is None)]
+        return (*names, *["lines"] * ("count" in described))
 
     def part_of(self, role: str) -> str:
         """The section that counts a model column."""

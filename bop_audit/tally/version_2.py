@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 import msgspec
+import numpy as np
 
 from bop_audit.tally.packing import (
     Stored,
@@ -81,6 +82,7 @@ class Document(Stored):
     groups: list[StoredColumn]
     sections: dict[str, _Section]
     notices: list[StoredNotice]
+    parts: tuple[bytes, ...] = ()
 
 
 def write(tally: Tally) -> Document:
@@ -97,6 +99,7 @@ def write(tally: Tally) -> Document:
             for name, cells in tally.sections.items()
         },
         notices=[StoredNotice(notice.code, notice.detail) for notice in tally.notices],
+        parts=tally.parts,
     )
 
 
@@ -113,5 +116,8 @@ def read_sections(document: Document, shape: Shape, groups: int) -> dict[str, Ce
             for key, column in stored.keys.items()
         }
         sums = {name: unpack_floats(data, len(count)) for name, data in stored.sums.items()}
+        if name == "main" or name in shape.models:  # NaN is evidence that 0.2.0 did not keep
+            later = set(shape.evidence_sums(name)) - set(sums)
+            sums |= dict.fromkeys(sorted(later), np.full(len(count), np.nan))
         sections[name] = Cells(unpack_integers(stored.group, len(count), groups), keys, count, sums)
     return sections

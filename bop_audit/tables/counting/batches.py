@@ -63,7 +63,8 @@ def count_rows(
             {key: keys.at(key, examples) for key in own}
             | {key: column.take(in_base) for key, column in shared_keys.items()},
             summer.count,
-            summer.sums(plan, losses) | (summer.moments() if name == "main" else {}),
+            summer.sums(plan, losses)
+            | (summer.moments(name) if name in ("main", *shape.models) else {}),
         )
     return groups, sections
 

@@ -12,7 +12,7 @@ from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.tables.counting.numbers import LARGEST
 from bop_audit.tables.values import evaluated
-from bop_audit.tally.shape import KeptLoss, SectionPlan, Shape
+from bop_audit.tally.shape import NONZERO_SUMS, KeptLoss, SectionPlan, Shape
 
 _MANY_ROWS = 2**16
 
@@ -91,10 +91,11 @@ class Summer:
             sums |= self._of_losses(plan, *losses, mass)
         return sums
 
-    def moments(self) -> dict[str, Floats]:
-        """What the section `main` keeps about each column of numbers. Weights play no part."""
+    def moments(self, part: str) -> dict[str, Floats]:
+        """A part's `evidence_sums`. Weights play no part."""
         lines, sums, values = self.lines, {}, {}
-        for role in lines.shape.described:
+        wanted = lines.shape.evidence_sums(part)
+        for role in lines.shape.described(part):
             value = lines.number(role)
             lowest, highest = (self._extreme(pick, value) for pick in (np.minimum, np.maximum))
             if max(highest.max(initial=0), -lowest.min(initial=0)) > LARGEST:
@@ -106,9 +107,14 @@ class Summer:
             sums[f"{role}.sum"] = self._total(values[role][1])
             sums[f"{role}.squares"] = self._total(*values[role])
             sums[f"{role}.lowest"], sums[f"{role}.highest"] = lowest, highest
-        if "generic" in values:
-            sums["product"] = self._total(values["generic"][0], values["personalized"][1])
-        if lines.shape.count is not None:
+        if "product" in wanted:
+            baseline = lines.shape.roles_in(part)[0]
+            sums["product"] = self._total(values[baseline][0], values["personalized"][1])
+        if "both.nonzero" in wanted:
+            first, second = (lines.number(role) != 0 for role in ("generic", "personalized"))
+            for name, flags in zip(NONZERO_SUMS, (first, second, first & second), strict=True):
+                sums[name] = self._total(flags.astype(float))
+        if "lines" in wanted:
             sums["lines"] = np.bincount(self.cell, minlength=self.cells).astype(float)
         return sums
 
