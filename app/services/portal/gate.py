@@ -125,7 +125,8 @@ def _code(
     lacks_guarantee = policy.require_guarantee and not orjson.loads(audit.headline).get(
         "guaranteed"
     )
-    if lacks_guarantee or not meets(policy, Spec.model_validate_json(audit.spec)):
+    spec = Spec.model_validate_json(audit.spec)
+    if lacks_guarantee or (audit.policy and not meets(policy, spec)):
         return "policy_changed"
     if decision == "approve":
         return "approved"
