@@ -63,23 +63,23 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} are not guaranteed. They cover harm that falls on at least "
-            f"{percent(assessment.covered_cluster_share or 0, 2, UP)} of clusters. Rarer harm could "
-            "have gone unseen.",
+            f"{percent(assessment.covered_cluster_share or 0, 2, UP)} of clusters. Rarer harm "
+            "could have gone unseen.",
         )
     is_weighted = assessment.observed.weights is not None and not condition.asymptotic
     if is_weighted and condition.max_weight is None:
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} are not guaranteed. They allow for one unseen person who weighs "
-            f"{unseen.WEIGHT_FACTOR} times as much as the heaviest rows, but not for a heavier one. "
-            f"If you know it, add {obstacle_words.MAX_WEIGHT}.",
+            f"{unseen.WEIGHT_FACTOR} times as much as the heaviest rows, but not for a heavier "
+            f"one. If you know it, add {obstacle_words.MAX_WEIGHT}.",
         )
     if isinstance(method, Dirichlet) and not method.loss_bound_is_known:
         yield Notice(
             "approximate_bounds",
             f"Bounds on {words} are not guaranteed. They allow for one unseen person who loses "
-            f"{number(method.loss_bound, 3)}, which is {unseen.LOSS_FACTOR} times the largest change "
-            "in these rows, but not for one who loses more. For a guarantee, add "
+            f"{number(method.loss_bound, 3)}, which is {unseen.LOSS_FACTOR} times the largest "
+            "change in these rows, but not for one who loses more. For a guarantee, add "
             f"{obstacle_words.value_range(condition)}.",
         )
     elif isinstance(method, AucDirichlet):

@@ -38,7 +38,8 @@ class PairedTest(Section):
     rejects_null: bool
     """Whether `p_value` is below 1 − confidence."""
     p_value: float | None
-    """The largest group p-value, corrected for groups that were left out. Null if some group has none."""
+    """The largest group p-value, corrected for groups that were left out. Null if some group has
+    none."""
 
 
 class BootstrapTest(Section):

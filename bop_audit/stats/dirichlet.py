@@ -1,7 +1,7 @@
 """Bounds on a mean gain that hold at every sample size, for gains that lie within ±loss_bound.
 
-The bound is Gaffke's (2005). One pseudo-observation at −loss_bound joins a group's rows: it is the large loss
-that the sample may have missed. Each row gets an independent exponential weight G, and
+The bound is Gaffke's (2005). One pseudo-observation at −loss_bound joins a group's rows: it is the
+large loss that the sample may have missed. Each row gets an independent exponential weight G, and
 
     F(t) = P( Σ G_i (x_i − t) + G_0 (−loss_bound − t) ≤ 0 ).
 

@@ -39,8 +39,9 @@ def _check_weights(settled: Settled, most: float) -> None:
         raise _on_rows(
             settled,
             "beyond_max_weight",
-            f"Some row has a weight of {heaviest:.9g}, but `max_weight` promises at most {most:.9g}. "
-            f"Remove it, or give the largest weight in the population. {_NOT_FROM_THE_ROWS}",
+            f"Some row has a weight of {heaviest:.9g}, but `max_weight` promises at most "
+            f"{most:.9g}. Remove it, or give the largest weight in the population. "
+            f"{_NOT_FROM_THE_ROWS}",
             "weight",
             pl.col("weight") > allowed,
         )
@@ -56,10 +57,10 @@ def _check_range(settled: Settled, condition: Condition, low: float, high: float
             raise _on_rows(
                 settled,
                 "beyond_value_range",
-                f"The column {quote(shape.columns[named])} runs from {lowest:.9g} to {highest:.9g}, "
-                f"but `value_range` promises {low:.9g} to {high:.9g} for `{condition.metric.name}`. "
-                "Correct the values, clip the predictions in the model itself, or give a range "
-                f"that holds for everybody. {_NOT_FROM_THE_ROWS}",
+                f"The column {quote(shape.columns[named])} runs from {lowest:.9g} to "
+                f"{highest:.9g}, but `value_range` promises {low:.9g} to {high:.9g} for "
+                f"`{condition.metric.name}`. Correct the values, clip the predictions in the model "
+                f"itself, or give a range that holds for everybody. {_NOT_FROM_THE_ROWS}",
                 named,
                 ~pl.col(role).is_between(low - slack, high + slack),
             )
