@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -34,6 +35,8 @@ def options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a group's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
     except AuditError as error:

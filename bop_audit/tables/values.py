@@ -16,7 +16,8 @@ from bop_audit.tables.faults import quote, row_error, unsupported_type
 from bop_audit.tally.coded import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
-MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n"])
+# Databases export NULL as `\N`, with the backslash doubled if escaping is on.
+MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", r"\n", r"\\n"])
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
 _MOMENT = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"

@@ -26,6 +26,8 @@ FORMAT = "memory"
 
 
 def open_object(table: Any, shape: Shape) -> Table:
+    if isinstance(table, pl.Series) or _is_a(table, "pandas", "Series"):
+        table = table.to_frame()
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         # A query is run once: run for each batch, it could give its rows in another order.
         frame = table.lazy()
@@ -83,25 +85,44 @@ def table_of_columns(
 def _open(keys: Sequence[object], column_at: Callable[[int], Any], shape: Shape) -> Table:
     names = [str(key) for key in keys]
     positions = match_columns(names, shape)
-    given = {at: column_at(at) for at in positions.values()}
-    _refuse_shuffled({names[at]: values for at, values in given.items()})
+    given = {at: _only_column(column_at(at)) for at in positions.values()}
     columns = {at: _series(values, names[at]) for at, values in given.items()}
+    predictions = {names[positions[role]] for role in (*shape.models, "score") if role in positions}
+    _refuse_unaligned({names[at]: values for at, values in given.items()}, predictions)
     return table_of_columns(FORMAT, names, positions, columns, shape)
 
 
-def _refuse_shuffled(columns: Mapping[str, Any]) -> None:
-    """pandas pairs the values of two series by their index, and we would by their position."""
+def _only_column(values: Any) -> Any:
+    is_frame = _is_a(values, "pandas", "DataFrame")
+    return values.iloc[:, 0] if is_frame and values.shape[1] == 1 else values
+
+
+def _refuse_unaligned(columns: Mapping[str, Any], predictions: set[str]) -> None:
+    """pandas pairs the values of two series by their index, and we would by their position.
+
+    So indexes must be equal. The exception is the index 0, 1, 2, … of a series that was made from
+    an array, such as fresh predictions beside a test split. It is known by sharing few of the other
+    index's values, or for predictions, not all of them.
+    """
     indexes = {name: s.index for name, s in columns.items() if _is_a(s, "pandas", "Series")}
-    for name, index in indexes.items():
-        first, other = next(iter(indexes.items()))
-        if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
-            raise data_error(
-                "unaligned_columns",
-                f"The columns {quote(first)} and {quote(name)} have the same index in another "
-                "order. To pair their rows by index, put them in one data frame; to pair them by "
-                "position, give `.to_numpy()` of each.",
-                name,
-            )
+    default = {n for n, index in indexes.items() if np.array_equal(index, np.arange(len(index)))}
+    first = next((name for name in indexes if name not in default), None)
+    for name, index in indexes.items() if first is not None else ():
+        if index.equals(other := indexes[first]) or len(index) != len(other):
+            continue
+        advice = "Pair them by index first, as `pd.concat([...], axis=1, join='inner')` does."
+        if name in default:
+            shared = np.mean(index.isin(other.to_flat_index()))
+            if shared < (1 if name in predictions else 0.5):
+                continue
+            if shared == 1:
+                advice += f" If {quote(name)} was made from an array, give its `.to_numpy()`."
+        raise data_error(
+            "unaligned_columns",
+            f"The columns {quote(first)} and {quote(name)} have different indexes, so values at "
+            f"one position may belong to different people. {advice}",
+            name,
+        )
 
 
 def _series(values: Any, name: str) -> pl.Series:
@@ -111,50 +132,70 @@ def _series(values: Any, name: str) -> pl.Series:
         values = ChunkedArray.from_arrow(values)
     if isinstance(values, ChunkedArray):
         return series_from_arrow(values, name)
+    if isinstance(values, list | tuple | range):
+        return _from_values(values, name)
+    if _is_a(values, "pandas", "MultiIndex"):
+        values = values.to_flat_index()
     if _is_a(values, "pandas", "Series") or _is_a(values, "pandas", "Index"):
         values = values.array
-    if hasattr(values, "isna"):
+    if hasattr(values, "factorize"):
         return _from_pandas(values, name)
-    if isinstance(values, list | tuple | range):
-        return series_of(_plain(values), name, 0)
-    array = np.asanyarray(values)
+    return _from_array(values, name)
+
+
+def _from_array(values: Any, name: str) -> pl.Series:
+    try:
+        array = np.asanyarray(values)
+    except (TypeError, ValueError, RuntimeError):  # such as a tensor on a graphics card
+        array = np.empty(())
+    if array.shape[1:] == (1,):  # as Keras and PyTorch return predictions
+        array = np.ma.array(np.asarray(array), mask=np.ma.getmask(array))[:, 0]
     if array.ndim != 1:
-        hint = " Of `predict_proba`, give the column `[:, 1]`." if array.ndim == 2 else ""
+        hint = " Of `predict_proba`, give the positive class's column, such as `[:, 1]`."
         raise data_error(
             "invalid_table",
-            f"The column {quote(name)} is not a list or an array with one value a row.{hint}",
+            f"The column {quote(name)} is not a list or an array with one value a row."
+            + (hint if array.shape[1:] == (2,) else " Give a NumPy array of one dimension."),
             name,
         )
     if array.dtype.kind == "M":  # as Python's values, times in nanoseconds would be whole numbers
         array = array.astype("datetime64[us]")
     if array.dtype.kind not in "biuf":
-        return series_of(_plain(array.tolist()), name, 0)
-    return _with_gaps(pl.Series(np.ma.getdata(array)), np.ma.getmaskarray(array))
+        return _from_values(array.tolist(), name)
+    return _numbers(np.ma.getdata(array), np.ma.getmaskarray(array))
 
 
 def _from_pandas(array: Any, name: str) -> pl.Series:
-    gaps = np.asarray(array.isna())
+    missing = np.asarray(array.isna())
     dtype = getattr(array.dtype, "numpy_dtype", None)
     if dtype is not None and dtype.kind in "biuf":
-        return _with_gaps(pl.Series(array.to_numpy(dtype=dtype, na_value=0)), gaps)
+        return _numbers(array.to_numpy(dtype=dtype, na_value=0), missing)
     try:
         codes, distinct = array.factorize()
-    except TypeError:  # some values are lists, which the general way refuses with their rows
-        return series_of(_plain(array), name, 0)
+    except (
+        TypeError,
+        NotImplementedError,
+    ):  # some values are lists, which the general way refuses with their rows
+        return _from_values(array, name)
     # A missing value has the code −1, which picks the null at the end.
-    return series_of([*_plain(distinct), None], name, 0).gather(codes)
+    return _from_values([*distinct, None], name).gather(codes)
 
 
-def _with_gaps(series: pl.Series, gaps: Any) -> pl.Series:
-    return series.clone().scatter(np.flatnonzero(gaps), None) if gaps.any() else series
+def _numbers(array: Any, missing: Any) -> pl.Series:
+    # Polars takes neither long doubles nor the byte order of another machine.
+    series = pl.Series(array.astype(f"{array.dtype.kind}{min(array.itemsize, 8)}", copy=False))
+    return series.clone().scatter(np.flatnonzero(missing), None) if missing.any() else series
 
 
-def _plain(values: Any) -> list[object]:
-    """NumPy's scalars as Python's, and pandas' marks for a missing value as None."""
+def _from_values(values: Any, name: str) -> pl.Series:
+    """A column from Python's values, NumPy's scalars and pandas' marks for a missing value."""
     pandas = sys.modules.get("pandas")
     missing = (type(pandas.NA), type(pandas.NaT)) if pandas else ()
-    if not any(issubclass(kind, (np.generic, *missing)) for kind in set(map(type, values))):
-        return list(values)
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({np.float32}, {np.float16}):  # a threshold is compared in the scores' precision
+        return pl.Series(np.array(list(values), dtype=kinds.pop()))
+    if not any(issubclass(kind, (np.generic, *missing)) for kind in kinds):
+        return series_of(list(values), name, 0)
 
     def plain(value: object) -> object:
         if isinstance(value, np.floating):
@@ -165,7 +206,7 @@ def _plain(values: Any) -> list[object]:
             return value.item()
         return None if isinstance(value, missing) else value
 
-    return list(map(plain, values))
+    return series_of(list(map(plain, values)), name, 0)
 
 
 def _is_a(value: object, package: str, kind: str) -> bool:

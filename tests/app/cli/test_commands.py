@@ -57,6 +57,16 @@ def test_a_terminal_gets_a_progress_bar_and_the_pipe_does_not():
     os.close(screen)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_letter_that_the_terminal_lacks_is_escaped(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("g,label,generic,personalized\nΩmega,1,0,1\n", "utf-8")
+    arguments = [COMMAND, "audit", tmp_path / "t.csv", "--groups", "g"]
+    env = {**os.environ, "PYTHONIOENCODING": encoding}
+    done = subprocess.run(arguments, capture_output=True, env=env)
+    assert done.stderr == b""
+    assert rb"\u03a9mega" in done.stdout
+
+
 def test_group_names_cannot_drive_the_terminal(command, tmp_path):
     (tmp_path / "t.csv").write_text("g,label,generic,personalized\n\x1b[2J[red]x:smile:,1,0,1\n")
     _, out, _ = command("audit", "t.csv", "--groups", "g")

@@ -162,3 +162,13 @@ def test_a_last_row_of_totals_is_refused(tmp_path, form, last, metric):
 def test_a_last_row_that_is_a_person_is_read(tmp_path, last):
     tally = read(tmp_path, as_csv([*ROWS, *last]), metric="squared_error").tally
     assert tally.rows == len(ROWS) + len(last)
+
+
+@pytest.mark.parametrize("mark", [r"\N", r"\\N"])
+@pytest.mark.parametrize("metric", ["error", "brier"])
+def test_a_databases_null_is_a_missing_value(tmp_path, mark, metric):
+    marked, empty = (
+        read(tmp_path, as_csv([*ROWS, ["F", 1, value, 1]]), metric=metric, on_missing="drop")
+        for value in (mark, "")
+    )
+    assert marked.cleaned.digest == empty.cleaned.digest
