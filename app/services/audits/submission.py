@@ -22,7 +22,6 @@ from bop_audit.schemas.audit import Input
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_members
-from bop_audit.tables.formats.arriving import Arriving
 from bop_audit.tables.formats.json_text import parse_json, split_request
 from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import Reading, read_table, tally_in
@@ -44,11 +43,6 @@ class Upload:
     file: Path
     spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
-    is_arriving: bool = False  # `file` is still being written, until `end_mark` appears
-
-    @property
-    def end_mark(self) -> Path:
-        return self.file.with_name("whole")
 
 
 @dataclass(frozen=True)
@@ -107,8 +101,7 @@ def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
     if upload.spec is None:
         return _tally_json(settings, project, upload.file.read_bytes())
     spec = _bound(settings, project, parse_json(upload.spec, settings))
-    file = Arriving(upload.file, upload.end_mark) if upload.is_arriving else upload.file
-    reading = read_rows(settings, spec, Parts(file, **upload.models))
+    reading = read_rows(settings, spec, Parts(upload.file, **upload.models))
     return Submission(spec, reading.input, encode(reading.tally))
 
 
@@ -132,19 +125,19 @@ def _bound(settings: Settings, project: str, document: object) -> Spec:
 
 def read_rows(settings: Settings, spec: Spec, source: object) -> Reading:
     reading = read_table(source, spec, settings)
-    if settings.policy(spec.policy).require_guarantee and not _guaranteed(reading.cleaned, spec):
-        raise policies.guarantee_missing(spec)
+    if settings.policy(spec.policy).require_guarantee:
+        policies.check_guarantee(settings, spec, _guaranteed(reading.cleaned, spec))
     return reading
 
 
-def _guaranteed(tally: CleanTally, spec: Spec) -> bool:
-    """The result's `guaranteed`, without computing any bound. True if there will be no verdict."""
+def _guaranteed(tally: CleanTally, spec: Spec) -> list[bool]:
+    """What the result will say of its metric and each guard, without computing any bound."""
     if tally.models is None or len(spec.models) < 2:
-        return True
-    return all(
+        return []
+    return [
         methods_for(condition.observe(tally.models), condition)[0].guaranteed
         for condition in conditions_of(tally, spec)
-    )
+    ]
 
 
 def submit(
