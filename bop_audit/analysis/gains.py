@@ -183,18 +183,24 @@ def reassess(found: Assessment, method: Method) -> Assessment:
     )
 
 
+def verdict_methods(tally: CleanTally, spec: Spec) -> list[Method]:
+    """How the metric is bounded, and then each guard."""
+    assert tally.models is not None
+    observed = [condition.observe(tally.models) for condition in spec.conditions]
+    return [
+        methods_for(seen, condition, int(seen.rows[tally.judged].sum()))[0]
+        for seen, condition in zip(observed, spec.conditions, strict=True)
+    ]
+
+
 def assess_together(tally: CleanTally, spec: Spec, level: float) -> list[Assessment]:
     """Assess a metric and its guards, which share one chance of a false `violated`."""
-    assert tally.models is not None
-    judged, methods = tally.judged, []
-    for condition in spec.conditions:
-        seen = condition.observe(tally.models)
-        methods.append(methods_for(seen, condition, int(seen.rows[judged].sum()))[0])
+    judged, methods = tally.judged, verdict_methods(tally, spec)
     family = sum(int(((method.obstacles() == Obstacle.NONE) & judged).sum()) for method in methods)
     # Whoever leaves out the groups that look worst has picked the luckiest. This is the last step
     # of Hochberg's procedure, weighted by size, which allows for that.
-    picked = left_out_mass(tally, spec)
-    levels = level * np.where(tally.mass > 0, ratio(tally.mass, tally.mass + picked), 1)
+    mass = tally.mass.astype(float)
+    levels = level * np.where(mass > 0, ratio(mass, mass + left_out_mass(tally, spec)), 1)
     each = [
         assess(condition, method, level=level, family=family, judged=judged, lower_levels=levels)
         for condition, method in zip(spec.conditions, methods, strict=True)

@@ -181,6 +181,11 @@ def _inconclusive(
         size = f"between {bare_amount(lower, metric, DOWN)} and {amount(upper, metric, UP)}"
     which = "group" if undecided.all_bounded else "group with bounds"
     whom = f"The least certain {which} is {who}, with a gain {size}"
+    if not undecided.all_bounded:
+        last = undecided.blocking[-1]
+        unbounded = group_name(named(tally, spec, last))
+        advice = remedy(undecided.obstacle[last], undecided.condition)
+        return found, whom, f"for bounds on {unbounded}, {advice}"
     needed = undecided.rows_needed[first]
     if needed > 0:
         action = (

@@ -159,8 +159,6 @@ def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
         yield "Allow for approximate bounds, which can mislead if losses are skewed."
     if "net_benefit_probably_meant" in codes:
         yield "Check the question: at this threshold, `net_benefit` is probably meant, not `error`."
-    if "reach_blocks_certificate" in codes:
-        yield "See the warnings: only the allowance for one unseen large loss blocks a pass."
     losses = [measure.name for measure, found in conditions if (found.upper or 0) < 0]
     if losses and result.verdict != "violated":
         yield f"Weigh a loss: some group is shown to do worse on {listed(losses)}."

@@ -63,7 +63,8 @@ def ruling(spec: Spec, result: Result, selection: Selection) -> Ruling | None:
         doubts = [doubt.detail for doubt in result.open_doubts]
         unknown = "Whether anybody gains or loses. The figures may come from a slip in the table."
         return Ruling(tone, headline, [*dict.fromkeys(doubts)], [unknown], steps)
-    if decision.negligible:
+    steps[1:1] = _missing_promises(result)
+    if decision.negligible and decision.action != "collect_more":
         steps.append("Ask whether the attributes are worth collecting from people at all.")
     if decision.fallback_groups and result.verdict == "certified":
         steps[:2] = ["Keep the mixed release as it is, and keep watch with a monitor."]
@@ -75,6 +76,12 @@ def ruling(spec: Spec, result: Result, selection: Selection) -> Ruling | None:
     nothing = ["Nothing yet: the data are too few to tell a gain from a loss."]
     not_shown = [*_not_shown(spec, result, decision, selection)]
     return Ruling(tone, headline, shown or nothing, not_shown, steps)
+
+
+def _missing_promises(result: Result) -> list[str]:
+    """What the spec could add, so that these very rows would decide."""
+    codes = ("groups_without_bounds", "reach_blocks_certificate", "weight_blocks_certificate")
+    return [warning.detail for warning in result.warnings if warning.code in codes][:1]
 
 
 def _failed_levels(spec: Spec, result: Result) -> list[list[str]]:
@@ -161,14 +168,20 @@ def _not_shown(
             f"That {others} would {_passing(spec)}. Keeping the generic model is the cautious "
             "choice for them, and by itself no proof of harm."
         )
+    if decision.negligible and decision.action == "collect_more":
+        names = listed(
+            [group_name(group) for group in decision.undecided_groups[:3]] or ["some groups"]
+        )
+        yield f"That no group gains much. A worthwhile gain is not ruled out for {names}."
+    if result.bop and (share := result.bop.covered_cluster_share):
+        yield f"Harm that falls on fewer than {percent(share, 2, UP)} of clusters."
     if decision.fallback_groups:
         whom = (
             "" if decision.fallback_rows is None else f", with {decision.fallback_rows:,} people,"
         )
         yield (
             f"Anything about the {counted(decision.fallback_groups, 'group')}{whom} that the "
-            "submitter kept on the generic model. The audit is sound only if that choice was made "
-            "on other data."
+            "submitter kept on the generic model."
         )
     if selection.gets["personalized"].groups:
         yield "That each person benefits. A group can gain on average while some in it lose."

@@ -38,8 +38,14 @@ def bounds(
     [0.034, 0.366, 0.024]
     """
     standard_error = np.sqrt(squares) / np.sqrt((rows - 1.0) * rows)
-    marks = {"required": required, "level": level, "upper_level": upper_level}
-    return from_error((gain, gain), standard_error, rows - 1, **marks)
+    return from_error(
+        (gain, gain),
+        standard_error,
+        rows - 1,
+        required=required,
+        level=level,
+        upper_level=upper_level,
+    )
 
 
 def from_error(

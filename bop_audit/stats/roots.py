@@ -37,7 +37,7 @@ def solve(
     [0.25]
     """
     low, high = bracket[0][unsolved], bracket[1][unsolved]
-    for _ in range(120):
+    for step in range(120):
         if not len(unsolved):
             return
         current = roots[unsolved]
@@ -45,7 +45,8 @@ def solve(
         gap = target[unsolved] - value
         low, high = np.where(gap > 0, current, low), np.where(gap > 0, high, current)
         proposed = current + gap * np.cosh(current) ** 2 / np.maximum(slope, 1e-200)
-        inside = (low <= proposed) & (proposed <= high)
+        # Where the slope is far off, Newton's steps crawl, so later every other one is a halving.
+        inside = (low <= proposed) & (proposed <= high) & (step < 10 or step % 2 == 0)
         roots[unsolved] = np.where(inside, proposed, (low + high) / 2)
         close = inside & (np.abs(gap) < tolerance[unsolved])
         moving = ~close & (np.tanh(high) - np.tanh(low) > 4e-16 * np.abs(np.tanh(current)))

@@ -15,8 +15,7 @@ from app.services.keys import Caller
 from app.services.runtime import children
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
-from bop_audit.analysis.gains import conditions_of
-from bop_audit.analysis.methods import methods_for
+from bop_audit.analysis.gains import verdict_methods
 from bop_audit.errors import Conflict, Invalid, Unavailable
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.source import Envelope
@@ -134,10 +133,7 @@ def _guaranteed(tally: CleanTally, spec: Spec) -> list[bool]:
     """What the result will say of its metric and each guard, without computing any bound."""
     if tally.models is None or len(spec.models) < 2:
         return []
-    return [
-        methods_for(condition.observe(tally.models), condition)[0].guaranteed
-        for condition in conditions_of(tally, spec)
-    ]
+    return [method.guaranteed for method in verdict_methods(tally, spec)]
 
 
 def submit(

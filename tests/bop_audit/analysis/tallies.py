@@ -8,7 +8,6 @@ from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tally.cleaned import CleanTally, ScoreCounts
 from bop_audit.tally.comparison import ClassCounts, Comparison, Losses
 from bop_audit.tally.sections import Grid, constant_gain_sums
-from bop_audit.version import METHOD_VERSION
 
 
 def comparison(confusion):
@@ -70,7 +69,6 @@ def tally(models, **members):
         "digest": "0" * 64,
         "notices": (),
         "doubts": (),
-        "method_version": METHOD_VERSION,
     }
     return CleanTally(**defaults | members)
 
