@@ -76,7 +76,7 @@ def simulate_counts(rng, rows, gain, disagreement, *, required, trials, resample
 
 def _verdicts(condition, seen, groups):
     """All trials are assessed in one call, each with the correction for its own groups."""
-    found = gains.assess(condition, methods_for(seen, condition)[0], level=LEVEL, family=groups)
+    found = gains.assess(condition, methods_for(seen, condition, 0)[0], level=LEVEL, family=groups)
     certified, violated = found.certified.reshape(-1, groups), found.violated.reshape(-1, groups)
     return certified.all(axis=1).mean(), violated.any(axis=1).mean()
 

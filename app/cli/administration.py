@@ -86,6 +86,8 @@ def verify(
     with _opened(migrating=False) as context:
         health.check_ready(context)
         found = verification.verify(context, head=head, recompute=recompute)
+    for change in found.outdated:
+        typer.echo(change, err=True)
     if found.faults:
         typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)
         raise typer.Exit(1)

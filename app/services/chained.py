@@ -21,6 +21,7 @@ class Checked:
 
     faults: list[str] = field(default_factory=list)
     recomputed: int = 0
+    outdated: list[str] = field(default_factory=list)  # no fault, but today's method disagrees
 
 
 def digest(parts: Iterable[bytes]) -> str:

@@ -34,6 +34,7 @@ class Verification:
     recomputed: int = 0
     head: str = chain.GENESIS
     faults: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
 
 
 def verify(context: Context, *, head: str | None = None, recompute: bool = False) -> Verification:
@@ -52,6 +53,7 @@ def verify(context: Context, *, head: str | None = None, recompute: bool = False
                 found = _KINDS[link.kind].check(connection, link, recompute)
             about = f"Entry {link.position}, {link.kind} {link.subject_id}"
             report.faults += [f"{about}: {fault}" for fault in found.faults]
+            report.outdated += [f"{about}: {change}" for change in found.outdated]
             report.entries += 1
             report.recomputed += found.recomputed
             position, report.head = link.position, link.hash

@@ -69,13 +69,22 @@ class Clusters:
 
         Args:
             at: Their positions, which must rise.
+
+        >>> cells = np.array([0, 1, 1]), np.arange(3), np.zeros(3), np.ones(3)
+        >>> Clusters.of_cells(2, *cells).of(np.array([1])).effective.tolist()
+        [2.0]
         """
         return Clusters(self.bins.of(at), self.worst[at], self.scale[at], self.effective[at])
 
-    def in_blocks(self) -> Iterator[tuple[slice, dirichlet.Samples]]:
-        """The groups, some at a time, each block with its positions."""
-        for block, samples in dirichlet.in_blocks(self.bins, 1):
-            yield block, replace(samples, worst=self.worst[block])
+
+def _in_blocks(clusters: Clusters) -> Iterator[tuple[slice, dirichlet.Samples]]:
+    """The groups, some at a time, each block with its positions.
+
+    Args:
+        clusters: The groups.
+    """
+    for block, samples in dirichlet.in_blocks(clusters.bins, 1):
+        yield block, replace(samples, worst=clusters.worst[block])
 
 
 def clusters_needed(level: Level) -> Floats:
@@ -145,7 +154,7 @@ def _lower(
     """
     distance, p_value = np.empty((2, len(gain)))
     levels, mark = np.broadcast_to(level, len(gain)), _mark(clusters, gain, required)
-    for block, samples in clusters.in_blocks():
+    for block, samples in _in_blocks(clusters):
         p_value[block] = special.ndtr(samples.score(np.arange(len(samples.rows)), mark[block])[0])
         distance[block] = samples.quantile(levels[block])
     unseen = UNHARMED_SHARE**clusters.effective
@@ -176,10 +185,16 @@ def growth_needed(
         clusters, required, level: As for `bounds`.
         gain: Each group's observed gain.
         miss: The accepted chance of not passing, which is 1 minus the power.
+
+    Ten clusters that agree must become 29:
+
+    >>> cells = np.zeros(10, dtype=int), np.arange(10), np.zeros(10), np.ones(10)
+    >>> growth_needed(Clusters.of_cells(1, *cells), np.ones(1), required=0, level=0.05, miss=0.2)
+    array([2.84331588])
     """
     growth, levels = np.empty(len(gain)), np.broadcast_to(level, len(gain))
     mark = _mark(clusters, gain, required)
-    for block, samples in clusters.in_blocks():
+    for block, samples in _in_blocks(clusters):
         needed = dirichlet_planner.rows_for_samples(samples, mark[block], levels[block], miss)
         growth[block] = needed / samples.rows.sum(axis=1)
     return np.maximum(growth, clusters_needed(level) / clusters.effective)

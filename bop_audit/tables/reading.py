@@ -146,9 +146,9 @@ def used_columns(source: object, shape: Shape) -> pl.DataFrame:
     return pl.DataFrame({column: rows[role] for role, column in shape.columns.items()})
 
 
-def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
+def load_tally(data: bytes, spec: Spec) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
-    return clean(narrowed(decode(data), shape_of(spec)), spec, method_version)
+    return clean(narrowed(decode(data), shape_of(spec)), spec, METHOD_VERSION)
 
 
 def tally_in(path: Path, limits: InputLimits) -> Tally | None:

@@ -4,6 +4,26 @@ import math
 
 # A later release may reword these, but may not leave them empty.
 _SENTENCES = ("summary", "reason", "bootstrap_reason")
+# What follows from the bounds. A later method may change these, except for rates on plain rows.
+_OF_THE_BOUNDS = {
+    *("lower", "upper", "p_value", "finding", "findings", "verdict", "reason", "rows_needed"),
+    *("method", "guaranteed", "reach", "tests", "blocking_groups", "blocking_count", "warnings"),
+    *("least_certain_group", "decision", "rollout", "slices", "attributes", "envy"),
+}
+_OF_THE_METHOD = {"method_version", "benefit_confirmed", "confirmed_count"}
+
+
+def lasting(result, *, with_bounds=False):
+    """The part of a recorded result that every later method must give again."""
+    is_exact = result["bop"]["method"] == "melded"
+    gone = _OF_THE_METHOD | (set() if with_bounds or is_exact else _OF_THE_BOUNDS)
+
+    def kept(value):
+        if isinstance(value, dict):
+            return {name: kept(each) for name, each in value.items() if name not in gone}
+        return [*map(kept, value)] if isinstance(value, list) else value
+
+    return kept(result)
 
 
 def differences(recorded, today, place="result"):

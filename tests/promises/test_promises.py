@@ -10,7 +10,6 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from app.services.audits.execution import compute
 from app.services.verification import verify
 from app.storage.database import Database
 from app.storage.migrations import alembic_config
@@ -20,7 +19,7 @@ from tests.app.monitoring import open_monitor, send
 from tests.app.reviewing import gate, review
 from tests.promises.interface import breaking_changes
 from tests.promises.record import EXAMPLE, RELEASES, RICH_SPEC, SPEC, with_more_columns
-from tests.promises.results import differences
+from tests.promises.results import differences, lasting
 from tests.support import bearer, upload
 
 # These replies repeat what was asked, so they have a new form only where the request had it.
@@ -74,15 +73,8 @@ def test_the_comparison_tells_breaks_from_additions(client, change, breaks):
 @pytest.mark.parametrize(("name", "spec"), [("plain", SPEC), ("rich", RICH_SPEC)])
 def test_a_released_tally_file_gives_its_result(client, release, name, spec):
     audit = upload(client, (release / f"{name}.tally").read_bytes(), **spec).json()
-    assert list(differences(load(release, "expected")[name]["result"], audit["result"])) == []
-
-
-def test_a_released_result_recomputes_by_its_own_method(release):
-    """A real-valued metric's bounds have changed since method version 1."""
-    audit = load(release, "expected")["rich"]
-    tally = (release / "rich.tally").read_bytes()
-    again = compute(json.dumps(audit["spec"]), tally, audit["result"].get("method_version", 1))
-    assert list(differences(audit["result"], json.loads(again.result))) == []
+    recorded = load(release, "expected")[name]["result"]
+    assert list(differences(lasting(recorded), audit["result"])) == []
 
 
 def test_a_result_of_the_first_release_still_renders():
@@ -94,18 +86,20 @@ def test_a_result_of_the_first_release_still_renders():
         assert "method version 1" in page
 
 
-def test_a_tally_of_the_first_release_says_why_its_bounds_are_students(client):
-    reply = upload(client, (RELEASES / "0.1.0" / "rich.tally").read_bytes(), **RICH_SPEC)
-    result = reply.json()["result"]
-    assert (result["bop"]["method"], result["guaranteed"]) == ("paired_t", False)
-    assert "tally_without_histogram" in [warning["code"] for warning in result["warnings"]]
+def test_a_tally_of_the_first_release_says_why_it_has_no_bounds(client):
+    tally = (RELEASES / "0.1.0" / "rich.tally").read_bytes()
+    result = upload(client, tally, **RICH_SPEC).json()["result"]
+    assert (result["verdict"], result["bop"]["lower"]) == ("inconclusive", None)
+    assert "tally the rows again" in result["groups"][0]["reason"]
 
 
-def test_asymptotic_bounds_bring_back_the_first_releases_figures(client):
-    table = with_more_columns(EXAMPLE)
-    result = upload(client, table, bounds="asymptotic", **RICH_SPEC).json()["result"]
+@pytest.mark.parametrize("source", ["table", "tally"])
+def test_asymptotic_bounds_bring_back_the_first_releases_figures(client, source):
+    tally = (RELEASES / "0.1.0" / "rich.tally").read_bytes()
+    data = with_more_columns(EXAMPLE) if source == "table" else tally
+    result = upload(client, data, bounds="asymptotic", **RICH_SPEC).json()["result"]
     recorded = load(RELEASES / "0.1.0", "expected")["rich"]["result"]
-    assert list(differences(recorded, result)) == []
+    assert list(differences(lasting(recorded, with_bounds=True), result)) == []
 
 
 def scale_gain(result, factor):
@@ -186,7 +180,7 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     )
     assert client.get("/v1/webhooks/deliveries").json()["items"][0]["audit_id"] == plain["id"]
     resumed = client.get(expected["queued"], headers={"Prefer": "wait=60"}).json()
-    assert list(differences(plain["result"], resumed["result"])) == []
+    assert list(differences(lasting(plain["result"]), resumed["result"])) == []
     found = verify(client.context, head=expected["head"], recompute=True)
     entries, recomputed = expected.get("chain", (4, 1))  # 0.1.0 did not record its counts
     assert (found.faults, found.entries, found.recomputed) == ([], entries + 1, recomputed + 1)
@@ -215,7 +209,7 @@ def test_released_reviews_monitors_and_samples_open_whole(serve, release, databa
     for name, audit in expected["audits"].items():
         assert list(differences(audit, client.get(f"/v1/audits/{audit['id']}").json())) == []
         again = upload(client, (release / f"{name}.tally").read_bytes(), **audit["spec"]).json()
-        assert list(differences(audit["result"], again["result"])) == []
+        assert list(differences(lasting(audit["result"]), again["result"])) == []
     assert verify(client.context, recompute=True).faults == []
 
 

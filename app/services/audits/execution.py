@@ -22,7 +22,7 @@ from bop_audit.errors import AuditError, TooLarge
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
-from bop_audit.version import METHOD_VERSION, __version__
+from bop_audit.version import __version__
 
 _ASK_FOR_LESS = (
     "Use fewer groups, guards or resamples, or download its tally and run `bop-audit audit` on it."
@@ -47,11 +47,9 @@ class Outcome:
         )
 
 
-def compute(
-    spec_text: str, tally_file: bytes, method_version: int = METHOD_VERSION, *, attempt: int = 1
-) -> Outcome:
+def compute(spec_text: str, tally_file: bytes, *, attempt: int = 1) -> Outcome:
     spec = Spec.model_validate_json(spec_text)
-    analysis = analyse(load_tally(tally_file, spec, method_version), spec)
+    analysis = analyse(load_tally(tally_file, spec), spec)
     result = analysis.result
     if attempt > 1:
         summary = f"{result.summary} {attempts.sentence_about(spec, attempt)}"

@@ -8,11 +8,15 @@ import orjson
 import sqlalchemy as sa
 
 from app.services.audits import records
-from app.services.audits.execution import compute
+from app.services.audits.execution import Outcome, compute
 from app.services.chained import Checked, agree, newer_method, not_recomputable, parse_entry
 from app.storage import audits, chain, group_pages
 from app.storage.schema import Row
-from bop_audit.version import __version__
+from bop_audit.errors import AuditError
+from bop_audit.version import METHOD_VERSION, __version__
+
+_ESTIMATES = ("rows", "generic_risk", "personalized_risk", "gain")
+Pages = Sequence[group_pages.Page]
 
 
 def unaccounted(connection: sa.Connection) -> list[str]:
@@ -53,33 +57,53 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
         if digest != (None if erased else entry.get(part)):
             faults.append(f"its stored {part} does not match the chain.")
     if recompute and not faults and tally_file is not None and row.result is not None:
-        return Checked(_recomputation_faults(row, tally_file, pages, slices), recomputed=1)
+        return _recomputed(row, tally_file, pages, slices)
     return Checked(faults)
 
 
-def _recomputation_faults(
-    row: Row, tally_file: bytes, *listings: Sequence[group_pages.Page]
-) -> list[str]:
-    """Compute the result again, by the methods that gave it."""
+def _recomputed(row: Row, tally_file: bytes, pages: Pages, slices: Pages) -> Checked:
     method_version = orjson.loads(row.result).get("method_version", 1)
     if faults := newer_method(method_version):
-        return faults
+        return Checked(faults, recomputed=1)
+    is_older = method_version < METHOD_VERSION
     try:
-        fresh = compute(row.spec, tally_file, method_version, attempt=row.attempt)
+        fresh = compute(row.spec, tally_file, attempt=row.attempt)
     except Exception as error:  # one audit must not keep the others from being checked
-        return [not_recomputable(error)]
-    pairs = zip_longest(
-        _figures(row.result, *listings), _figures(fresh.result, fresh.pages, fresh.slice_pages)
+        if is_older and isinstance(error, AuditError):
+            return Checked(outdated=[f"today's rules would refuse it ({error.code})."])
+        return Checked([not_recomputable(error)], recomputed=1)
+    if is_older:
+        return _against_todays_method(row, pages, fresh)
+    stored, again = (
+        _parts(row.result, pages, slices),
+        _parts(fresh.result, fresh.pages, fresh.slice_pages),
     )
-    if all(agree(stored, again) for stored, again in pairs):
-        return []
-    return [
-        f"its tally gives another result under version {__version__} than it did under "
+    is_same = all(agree(*pair) for pair in zip_longest(stored, again))
+    return Checked([] if is_same else [_differs(row, "another result")], recomputed=1)
+
+
+def _against_todays_method(row: Row, pages: Pages, fresh: Outcome) -> Checked:
+    """Earlier methods gave other bounds, but the same estimates."""
+    if not agree(_estimates(pages), _estimates(fresh.pages)):
+        return Checked([_differs(row, "other estimates")], recomputed=1)
+    change = f"it is `{row.verdict}`, and by today's method it would be `{fresh.verdict}`."
+    return Checked(recomputed=1, outdated=[change] * (row.verdict != fresh.verdict))
+
+
+def _estimates(pages: Pages) -> list[list[float]]:
+    """Each in order of size, since a later method may spell or sort the groups differently."""
+    groups = list(map(orjson.loads, group_pages.groups_in(pages)))
+    return [sorted(g[name] for g in groups if g[name] is not None) for name in _ESTIMATES]
+
+
+def _differs(row: Row, what: str) -> str:
+    return (
+        f"its tally gives {what} under version {__version__} than it did under "
         f"{row.service_version}."
-    ]
+    )
 
 
-def _figures(result: str | None, *listings: Sequence[group_pages.Page]) -> Iterator[Any]:
+def _parts(result: str | None, *listings: Pages) -> Iterator[Any]:
     """The parsed result, and then each of its groups and further slices."""
     yield orjson.loads(result or "{}")
     for pages in listings:
