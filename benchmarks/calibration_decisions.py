@@ -52,9 +52,8 @@ def confirmations(rng, sizes, gains, trials):
         result = audit(rng, sizes, gains)
         released = [line for line in result.groups if line.rollout == "personalized"]
         cells = [sum(int(v) * values**p for p, v in enumerate(g.group.values())) for g in released]
-        by_holm = sum(line.rows for line in result.groups if line.benefit_confirmed) / sizes.sum()
         decides = result.verdict != "inconclusive"
-        found.append([(gains[cells] <= 0).any(), decides, result.decision.share_confirmed, by_holm])
+        found.append([(gains[cells] <= 0).any(), decides, result.decision.share_confirmed])
     return np.mean(found, axis=0)
 
 
@@ -77,7 +76,7 @@ def wrong_slices(rng, sizes, spec, trials):
 
 def study(rng):
     held = True
-    heading("Groups", "Wrong confirmation", "Verdict decides", "People confirmed", "By plain Holm")
+    heading("Groups", "Wrong confirmation", "Verdict decides", "People confirmed")
     for name, (sizes, gains) in RELEASES.items():
         rates = confirmations(rng, sizes, gains, TRIALS)
         held &= rates[0] <= allowed(TRIALS)

@@ -112,7 +112,7 @@ def simulate(rng, law, rows, count, *questions, prepare=None):
 
 def finding(name, required, seen, condition, *, textbook=False):
     condition = replace(condition, required_gain=required, asymptotic=textbook)
-    method = methods_for(seen, condition)[0]
+    method = methods_for(seen, condition, int(seen.rows.sum()))[0]
     return getattr(gains.assess(condition, method, level=LEVEL, family=GROUPS), name)
 
 
@@ -151,27 +151,6 @@ def guaranteed(rng):
         held &= ours[0] <= allowed(count_for(rows)) and ours[1] <= allowed(count_for(rows) / GROUPS)
         row(name, f"{rows:,}", *ours, *textbook)
     return held
-
-
-def false_certificates_without_a_promise(rng, law, rows, together, count):
-    def with_own_reach(columns):
-        """Scaled to a largest gain of 1, each audit has its own reach even in a shared table."""
-        each = (columns["generic"] - columns["personalized"]).reshape(-1, together * rows)
-        return as_losses(each / np.abs(each).max(axis=1, keepdims=True))
-
-    law = replace(law, spec={"metric": "loss"})
-    question = partial(finding, "certified", 0.0)
-    return simulate(rng, law, rows, count, question, prepare=with_own_reach)[0].mean()
-
-
-def reach_from_the_rows(rng):
-    heading("Gains", "Rows a group", "False `certified`: alone", f"among {GROUPS} such groups")
-    for name, rows in product(("uniform", "skewed", "1% lose heavily"), SIZES[1:]):
-        rates = (
-            false_certificates_without_a_promise(rng, LAWS[name](rows), rows, each, count_for(rows))
-            for each in (1, GROUPS)
-        )
-        row(name, f"{rows:,}", *rates)
 
 
 def ranking(positives, *, last=0.0, better=0.0, scale=1.0, levels=None):
@@ -213,9 +192,13 @@ def auc_verdicts(rng, positives, count, **options):
 def auc(rng):
     names = "false `certified`", "false `violated`", "power"
     heading("Scores", "Positives", *(f"{who}: {n}" for who in ("Ours", "DeLong") for n in names))
+    held = True
     for (name, options), positives in product(RANKINGS.items(), (1, 10, 50, 300, 2000)):
-        ours, textbook = auc_verdicts(rng, positives, 4000 if positives < 300 else 1600, **options)
+        count = 4000 if positives < 300 else 1600
+        ours, textbook = auc_verdicts(rng, positives, count, **options)
+        held &= ours[0] <= allowed(count) and ours[1] <= allowed(count / GROUPS)
         row(name, f"{positives:,}", *ours, *textbook)
+    return held
 
 
 SYMMETRIC = {
@@ -268,8 +251,5 @@ def plans(rng):
 
 
 def study(rng):
-    streams = rng.spawn(4)
-    held = guaranteed(streams[0])
-    reach_from_the_rows(streams[1])
-    auc(streams[2])
-    return plans(streams[3]) and held
+    streams = rng.spawn(3)
+    return all([guaranteed(streams[0]), auc(streams[1]), plans(streams[2])])

@@ -23,11 +23,8 @@ def break_even_difference(found: Assessment) -> float | None:
     if found.metric.is_rate or method.lacking not in (Obstacle.NONE, Obstacle.NO_LOSS_BOUND):
         return None
     at = np.flatnonzero(found.judged)
-    # Where the models agree on every row, the required gain is negative and sets the scale.
-    least = method.gains.largest or -found.required
-    largest = dirichlet.break_even(
-        method.bins.of(at), least, required=found.required, level=found.lower_levels[at]
-    )
+    least, levels = _least_bound(found), found.lower_levels[at]
+    largest = dirichlet.break_even(method.bins.of(at), least, required=found.required, level=levels)
     if largest is None or not isinstance(found.method, Clustered):
         return largest
     return largest if _passes(found, replace(found.condition, max_difference=largest)) else None
@@ -43,12 +40,19 @@ def passes_with_max_weight(found: Assessment, *, and_max_difference: bool) -> bo
     heaviest = max(float(bins.heaviest.max()) for bins in parts if bins.heaviest is not None)
     condition = replace(condition, max_weight=heaviest)
     if and_max_difference and isinstance(sample, RealGains):
-        condition = replace(condition, max_difference=sample.largest or -found.required)
+        condition = replace(condition, max_difference=_least_bound(found))
     return _passes(found, condition)
 
 
+def _least_bound(found: Assessment) -> float:
+    """Where the models agree on every row, only a negative required gain gives a scale."""
+    sample = found.observed.sample
+    return (sample.largest or -found.required) if isinstance(sample, RealGains) else 1
+
+
 def _all_seem_to_pass(found: Assessment) -> bool:
-    return not found.doubted and bool(np.all(found.observed.gain[found.judged] > found.required))
+    are_above = np.all(found.observed.gain[found.judged] > found.required)
+    return bool(are_above) and _least_bound(found) > 0 and not found.doubted
 
 
 def _passes(found: Assessment, condition: Condition) -> bool:

@@ -135,7 +135,7 @@ def bounds(
     >>> group, gain = Clusters.of_cells(1, *cells), np.ones(1)
     >>> found = bounds(group, (gain, gain), required=0, level=0.05, upper_level=0.01)
     >>> np.concatenate([found.lower, found.upper, found.p_value]).round(2).tolist()
-    [0.67, nan, 0.01]
+    [0.68, nan, 0.01]
     """
     lower, p_value = _lower(clusters, gains[0], required, level)
     mirrored = replace(clusters, bins=clusters.bins.negated())

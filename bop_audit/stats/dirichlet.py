@@ -1,9 +1,9 @@
-"""Bounds on a mean gain that hold at every sample size, for gains that lie within ±loss_bound.
+"""Bounds on a mean gain that hold at every sample size, for gains within the loss bound ±B.
 
-The bound is Gaffke's (2005). One pseudo-observation at −loss_bound joins a group's rows: it is the
+The bound is Gaffke's (2005). One pseudo-observation at −B joins a group's rows: it is the
 large loss that the sample may have missed. Each row gets an independent exponential weight G, and
 
-    F(t) = P( Σ G_i (x_i − t) + G_0 (−loss_bound − t) ≤ 0 ).
+    F(t) = P( Σ G_i (x_i − t) + G_0 (−B − t) ≤ 0 ).
 
 F(r) is the p-value against a gain of at most r, and F's quantiles are the lower bounds. The rows
 come as a histogram, in which each bin stands for two points at its mean ± its standard deviation.
@@ -28,7 +28,7 @@ _POINTS_AT_ONCE = 2**16
 
 @dataclass(frozen=True)
 class Samples:
-    """Some groups' gains, divided by the loss_bound, as arrays by group and point.
+    """Some groups' gains, divided by the loss bound, as arrays by group and point.
 
     A group with fewer points than others is filled up with points that no row has.
     """
@@ -47,7 +47,7 @@ class Samples:
 
         Args:
             groups: The positions of the groups to evaluate.
-            t: A gain for each of them, divided by the loss_bound.
+            t: A gain for each of them, divided by the loss bound.
 
         If 29 rows gain nothing, F(−0.1) is 0.9^29, or 0.047. The approximation errs upwards:
 
@@ -82,7 +82,7 @@ class Samples:
         return mean, np.sqrt(squares + pseudo_rows * (mean - worst) ** 2) / total
 
     def quantile(self, level: Floats) -> Floats:
-        """Each group's lower bound, divided by the loss_bound.
+        """Each group's lower bound, divided by the loss bound.
 
         Args:
             level: For each group, the chance that its bound may lie above its true gain.
@@ -142,7 +142,7 @@ def bounds(
         level: The chance that a lower bound may lie above the true gain.
         upper_level: The chance that an upper bound may lie below the true gain.
 
-    Where the models agree on 1,000 rows, the bounds are about ±3 × loss_bound / 1,000:
+    Where the models agree on 1,000 rows, the bounds are about ±3 × `loss_bound` / 1,000:
 
     >>> bins = Bins(1, np.array([0]), np.array([1000.0]), np.zeros(1), np.zeros(1))
     >>> found = bounds(bins, 2, required=-0.01, level=0.05, upper_level=0.05)

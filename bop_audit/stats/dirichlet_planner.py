@@ -28,7 +28,7 @@ def rows_needed(
         level: The test's chance of passing a group that gains no more than `required`.
         miss: The accepted chance of not passing, which is 1 minus the power.
 
-    Models that always agree need about 3 × loss_bound / 0.01 rows to rule out a loss of 0.01:
+    Models that always agree need about 3 × `loss_bound` / 0.01 rows to rule out a loss of 0.01:
 
     >>> bins = Bins(1, np.array([0]), np.array([50.0]), np.zeros(1), np.zeros(1))
     >>> rows_needed(bins, 1, required=-0.01, level=0.05, miss=0.2).round(-1).tolist()
@@ -43,11 +43,15 @@ def rows_needed(
 def rows_for_samples(
     samples: dirichlet.Samples, required: float | Floats, level: Level, miss: float
 ) -> Floats:
-    """`rows_needed`, in units of the loss_bound.
+    """`rows_needed`, in units of the loss bound.
 
     Args:
         samples: The groups' gains.
         required, level, miss: As for `rows_needed`.
+
+    >>> equal = dirichlet.Samples(np.zeros((1, 1)), np.ones((1, 1)))
+    >>> rows_for_samples(equal, -0.01, 0.05, 0.2).round(-1).tolist()
+    [300.0]
     """
     shares = samples.rows / samples.rows.sum(axis=1, keepdims=True)
     mean, deviation = replace(samples, rows=shares).moments(pseudo_rows=0)

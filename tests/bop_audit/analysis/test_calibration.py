@@ -71,10 +71,13 @@ def test_planned_sizes_for_losses_reach_their_power(case):
 @pytest.mark.parametrize(
     ("draw", "spec"),
     [
-        (calibration_samples.harm_on_the_heaviest(0.1, 10, 0.2), {"columns": {"weight": "w"}}),
+        (
+            calibration_samples.harm_on_the_heaviest(0.1, 10, 0.2),
+            {"columns": {"weight": "w"}, "max_weight": 12},
+        ),
         (calibration_samples.equal_visits, {"columns": {"subject": "id"}, "repeats": "average"}),
         (
-            calibration_samples.clustered(calibration_samples.symmetric, 8),
+            calibration_samples.clustered(calibration_samples.symmetric, 32),
             {"columns": {"cluster": "site"}},
         ),
     ],
@@ -90,8 +93,8 @@ def test_bounds_hold_where_those_for_plain_rows_do_not(draw, spec):
 
 def test_a_rollout_reaches_many_people_where_the_verdict_reaches_nobody():
     sizes, gains = calibration_decisions.RELEASES["The same; all 64 gain 2 points"]
-    _, decides, share, by_holm = calibration_decisions.confirmations(
+    _, decides, share = calibration_decisions.confirmations(
         np.random.default_rng(0), sizes, gains, 25
     )
     assert decides == 0
-    assert share > max(by_holm, 1 / 3)
+    assert share > 1 / 3

@@ -69,12 +69,22 @@ def test_the_share_and_the_gain_of_a_partial_release():
 
 
 def test_a_gain_that_is_shown_to_be_tiny_ends_in_keeping_the_generic_model():
-    table = counted([("a", 10, 10, 90_000), ("b", 3, 2, 900)])
+    table = counted([("a", 10, 10, 90_000), ("b", 3, 2, 9000)])
     result = audit(table, worthwhile_gain=0.001)
     assert (result.verdict, result.decision.action) == ("inconclusive", "keep_generic")
     assert result.decision.most_hopeful == {"g": "b"}
     assert "buy at most" in result.summary
     assert audit(table, worthwhile_gain=0.00001).decision.action == "collect_more"
+
+
+def test_a_tiny_overall_gain_leaves_a_minority_that_may_gain_undecided():
+    table = counted([("a", 10, 10, 90_000), ("b", 3, 2, 900)])
+    result = audit(table, worthwhile_gain=0.001)
+    decision = result.decision
+    assert (decision.negligible, decision.action) == (True, "collect_more")
+    assert (decision.undecided_count, decision.undecided_groups) == (1, [{"g": "b"}])
+    assert "(g: b)" in result.summary
+    assert "(g: b)" not in result.report(min_group_size=1000)
 
 
 def test_a_guard_or_a_doubt_keeps_a_group_from_the_personalized_model():
@@ -96,7 +106,7 @@ def test_weighted_holm_is_the_procedure_step_by_step():
         is_open = np.ones(8, dtype=bool)
         while (passing := is_open & (p_values * sizes[is_open].sum() < 0.05 * sizes)).any():
             is_open &= ~passing
-        assert holm.weighted_rejections(p_values, sizes, 0.05).tolist() == (~is_open).tolist()
+        assert holm.rejections(p_values, sizes, 0.05).tolist() == (~is_open).tolist()
 
 
 def test_fallback_groups_never_block_and_never_get_the_model():
@@ -178,7 +188,8 @@ def patients(size=6000):
 def test_each_attributes_worth_is_an_audit_at_its_share_of_the_level():
     table, spec = patients(), {"metric": "brier", "worthwhile_gain": 0.008}
     without = {name: f"no_{name}" for name in ("sex", "rare", "a", "b")}
-    result = bop_audit.audit(table, groups="sex", explore="rare", without=without, **spec)
+    explore = ["rare", "a", "b"]
+    result = bop_audit.audit(table, groups="sex", explore=explore, without=without, **spec)
     found = {entry.attribute: entry for entry in result.attributes}
     assert {name: entry.finding for name, entry in found.items()} == {
         "sex": "worth_asking",
@@ -194,7 +205,7 @@ def test_each_attributes_worth_is_an_audit_at_its_share_of_the_level():
         columns = {"generic": "no_rare"}
         return bop_audit.audit(table, groups="rare", columns=columns, confidence=1 - level, **spec)
 
-    lower, upper = alone(0.05 / 8), alone(0.05 / 4)
+    lower, upper = alone(0.05 / 12), alone(0.05 / 4)
     assert found["rare"].lower == pytest.approx(lower.decision.overall.lower)
     assert found["rare"].upper == pytest.approx(upper.decision.overall.upper)
     assert {value.value: value.lower for value in found["rare"].values} == pytest.approx(

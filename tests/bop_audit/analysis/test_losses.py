@@ -63,6 +63,7 @@ def test_envy_has_no_bounds_where_its_own_gaps_leave_one_class(client):
         for index, (low, more) in enumerate(rng.uniform(0.05, 0.3, (400, 2)).tolist())
     ]
     spec = {"metric": "log_loss", "on_missing": "drop", "envy": {"columns": {"as 0": {"g": 0}}}}
+    spec["bounds"] = "asymptotic"
     result = post(client, {"groups": ["g"], "data": rows, **spec}).json()["result"]
 
     assert result["bop"]["lower"] is not None

@@ -63,12 +63,17 @@ def with_gains(table, metric):
     return table.with_columns(x=loss(metric, "generic") - loss(metric, "personalized"))
 
 
-def test_weighted_bounds_are_the_quantiles_of_drawn_weights():
-    table = with_gains(visits(180), "brier")
+@pytest.mark.parametrize(("rows", "max_weight"), [(180, 20), (1050, None)])
+def test_weighted_bounds_are_the_quantiles_of_drawn_weights(rows, max_weight):
+    table = with_gains(visits(rows), "brier")
     rng = np.random.default_rng(1)
-    for line in lines(audit(table, metric="brier", columns={"weight": "w"})):
+    ratio = table.group_by("g").agg(pl.col("w").max() / pl.col("w").mean())["w"].max()
+    result = audit(table, metric="brier", columns={"weight": "w"}, max_weight=max_weight)
+    assert result.guaranteed == (max_weight is not None)
+    for line in lines(result):
         x, w = table.filter(g=line.group["g"])["x", "w"].to_numpy().T
-        mass = rng.exponential(size=(60_000, len(w) + 1)) * np.append(w, w.max())
+        unseen = max_weight or 3 * ratio * w.mean()
+        mass = rng.exponential(size=(40_000, len(w) + 1)) * np.append(w, unseen)
         lower = np.quantile(mass @ np.append(x, -1) / mass.sum(axis=1), 0.05)
         upper = np.quantile(mass @ np.append(x, 1) / mass.sum(axis=1), 1 - 0.05 / 3)
         assert line.gain == pytest.approx(np.average(x, weights=w))
@@ -117,21 +122,35 @@ def test_standard_errors_and_degrees_of_freedom_are_those_of_r(tmp_path):
     assert np.array(ours) == pytest.approx(np.loadtxt(io.StringIO(printed)), rel=1e-9)
 
 
-def test_a_clustered_bound_is_the_wider_of_students_and_the_one_for_rows():
-    table = visits()
-    harmed = pl.when(site=0, g="a").then(1 - pl.col("personalized")).otherwise("personalized")
-    table = table.with_columns(personalized=harmed)
+def drawn_cluster_bounds(rows, levels, rng):
+    """From the clusters' totals and one unseen cluster, by drawing their weights."""
+    x, h = rows.group_by("site").agg(pl.col("x").mean(), pl.len())["x", "len"].to_numpy().T
+    h = h / h.sum()
+    z = h * (x - x @ h) / (1 - h)
+    z -= z.mean()
+    mass = rng.exponential(size=(100_000, len(z) + 1))
+    for side, level in zip((1, -1), levels, strict=True):
+        shift = mass @ np.append(side * z, -2 * abs(z).max()) / (mass @ np.append(h, h.max()))
+        yield x @ h + side * np.quantile(shift, level)
+
+
+def test_a_clustered_bound_is_the_widest_of_three():
+    table = visits(2700).with_columns(site=pl.col("id") // 3 % 60)
+    is_harmed = (pl.col("site") < 5) & (pl.col("g") == "a")
+    harmed = pl.when(is_harmed).then(1 - pl.col("personalized")).otherwise("personalized")
+    table = with_gains(table.with_columns(personalized=harmed), "error")
     plain, found = audit(table), audit(table, columns={"cluster": "site"})
     textbook = audit(table, columns={"cluster": "site"}, bounds="asymptotic")
-    wider = []
+    rng = np.random.default_rng(0)
     for row, line, student in zip(*map(lines, (plain, found, textbook)), strict=True):
         t = stats.t(line.degrees_of_freedom, line.gain, line.standard_error)
         assert (student.lower, student.p_value) == pytest.approx((t.ppf(0.05), t.cdf(0)))
-        assert line.lower == pytest.approx(min(row.lower, t.ppf(0.05)))
-        assert line.upper == pytest.approx(max(row.upper, t.isf(0.05 / 3)))
-        assert line.p_value == pytest.approx(max(row.p_value, t.cdf(0)))
-        wider.append(line.lower < row.lower)
-    assert set(wider) == {True, False}
+        lower, upper = drawn_cluster_bounds(table.filter(g=line.group["g"]), (0.05, 0.05 / 3), rng)
+        widest = min(row.lower, t.ppf(0.05), lower), max(row.upper, t.isf(0.05 / 3), upper)
+        assert np.subtract((line.lower, line.upper), line.gain) == pytest.approx(
+            np.subtract(widest, line.gain), rel=0.02
+        )
+        assert line.p_value >= max(row.p_value, t.cdf(0), 0.9**line.effective_clusters) * 0.999
     assert (found.guaranteed, found.bop.method, textbook.bop.method) == (
         False,
         "clustered",
@@ -380,7 +399,7 @@ def test_a_group_inside_one_cluster_has_no_bounds():
     result = audit(visits(), groups="site", columns={"cluster": "site"})
     assert {(line.lower, line.degrees_of_freedom) for line in result.groups} == {(None, 0)}
     assert result.verdict == "inconclusive"
-    assert "only one cluster" in result.summary
+    assert "too few clusters" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -427,7 +446,7 @@ def test_impossible_designs_are_refused_with_their_rows():
 
 def test_a_harm_on_an_unguarded_rate_is_judged_by_the_weights():
     rows = [("a", 1, 1, 0, 50.0)] * 60 + [("a", 1, 0, 1, 1.0)] * 90 + [("a", 0, 0, 0, 9.0)] * 99
-    table = pl.DataFrame(rows, ["g", "label", "generic", "personalized", "w"], orient="row")
+    table = pl.DataFrame(rows * 7, ["g", "label", "generic", "personalized", "w"], orient="row")
     for columns, is_harmed in (({}, False), ({"weight": "w"}, True)):
         warnings = audit(table, threshold=None, columns=columns).warnings
         assert any(each.code == "unguarded_rate_harmed" for each in warnings) == is_harmed

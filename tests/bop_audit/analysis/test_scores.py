@@ -64,14 +64,16 @@ def test_every_verdict_says_how_it_was_bounded(spec, method, guaranteed, reach):
         assert f"The bounds are {'' if guaranteed else 'not '}guaranteed" in report
 
 
-def test_without_a_promise_the_reach_is_the_largest_gain_of_any_audited_row():
-    table = people()
+def test_without_a_promise_the_loss_bound_is_100_times_the_largest_gain_of_any_audited_row():
+    table = people(2400)
+    table["label"] = table["label"] + table["personalized"]
     gain = np.abs(table["generic"] - table["label"]) - np.abs(
         table["personalized"] - table["label"]
     )
     largest = np.abs(gain).argmax()
     result = audit(table, metric="absolute_error")
-    assert (result.bop.reach, result.guaranteed) == (pytest.approx(abs(gain[largest])), False)
+    assert result.bop.reach == pytest.approx(100 * abs(gain[largest]))
+    assert not result.guaranteed
     assert f"{result.bop.reach:.3}" not in result.report(min_group_size=5)
     rest = audit(table, metric="absolute_error", exclude_groups=[{"g": table["g"][largest]}])
     assert rest.bop.reach < result.bop.reach
@@ -89,15 +91,17 @@ def test_only_the_chosen_test_sets_the_verdict_and_the_summary_names_what_blocks
     assert (result.verdict, tests.dirichlet.rejects_null) == ("inconclusive", False)
     assert tests.paired_t.rejects_null
     assert "`max_difference`" in result.summary
-    assert "`squared_error`" in result.summary
-    for way_out in ({"metric": "squared_error"}, {"metric": "brier", "max_difference": 0.01}):
-        assert audit(table, **way_out).verdict == "certified"
+    assert "`value_range`" in result.summary
+    for way_out in ({"value_range": [0.49, 0.51]}, {"max_difference": 0.01}):
+        assert audit(table, metric="brier", **way_out).verdict == "certified"
     assert "reach_blocks_certificate" not in codes(
         audit(table, metric="brier", required_gain=0.001)
     )
 
 
-@pytest.mark.parametrize("spec", [{"metric": "brier"}, {"metric": "log_loss"}])
+@pytest.mark.parametrize(
+    "spec", [{"metric": "brier"}, {"metric": "log_loss", "max_difference": 7}]
+)
 def test_a_group_that_keeps_the_generic_model_can_pass(spec):
     table = people()
     table["personalized"] = np.where(table["g"] == 1, table["generic"], table["personalized"])
@@ -110,14 +114,15 @@ def test_a_group_that_keeps_the_generic_model_can_pass(spec):
 def test_small_groups_get_bounds_only_with_a_known_reach():
     table = people(size=10)
     assert None not in [group.lower for group in audit(table, metric="brier").groups]
-    assert [group.lower for group in audit(table, metric="squared_error").groups] == [None] * 2
+    assert audit(table, metric="squared_error").bop.reach == 1  # these are probabilities
+    assert [group.lower for group in audit(table, metric="loss").groups] == [None] * 2
 
 
 def test_identical_models_have_bounds_only_with_a_known_reach():
     table = people()
     table["personalized"] = table["generic"]
     assert audit(table, metric="brier", required_gain=-0.01).verdict == "certified"
-    assert audit(table, metric="log_loss", required_gain=-0.01).bop.lower is None
+    assert audit(table, metric="loss", required_gain=-0.01).bop.lower is None
     assert all("identical_models" in codes(audit(table, metric=m)) for m in ("brier", "auc"))
     rounding = {"g": [0] * 50, "generic": [0.1 + 0.2] * 50, "personalized": [0.3] * 50}
     assert audit(rounding, metric="loss").verdict == "inconclusive"

@@ -53,9 +53,8 @@ def test_harm_is_corrected_for_the_number_of_groups_and_benefit_is_not():
     assert audit(paired((0, 6, 99), GAINS, GAINS, EMPTY)).verdict == "violated"
     assert audit(paired((0, 6, 99), GAINS, GAINS, GAINS)).verdict == "inconclusive"
     many = audit(paired(*[(6, 0, 99)] * 4))
-    assert many.verdict == "certified"
-    assert many.bop.confirmed_count == 0
-    assert audit(paired(*[(6, 0, 99)] * 3, GAINS)).bop.confirmed_count == 4
+    assert (many.verdict, many.bop.confirmed_count) == ("certified", 4)
+    assert audit(paired(*[(6, 0, 99)] * 3, (0, 0, 99))).bop.confirmed_count == 0
 
 
 def test_a_group_without_rows_comes_last_and_blocks_every_test():
@@ -137,7 +136,7 @@ def test_real_valued_groups_that_cannot_be_trusted_get_no_bounds():
     groups = noisy(30), noisy(29), constant, noisy(100), noisy(100)
     cleaned = tally(losses(*groups, rarer_label_rows=np.array([10, 14, 20, 9, 10])))
     careful = audit(cleaned, metric="log_loss")
-    assert {group.group["g"] for group in careful.groups if group.lower is None} == {"g1", "g3"}
+    assert (careful.guaranteed, careful.bop.reach) == (True, pytest.approx(34.54, abs=0.01))
     result = audit(cleaned, metric="log_loss", bounds="asymptotic")
     reasons = {group.group["g"]: group.reason for group in result.groups if group.lower is None}
     assert reasons.keys() == {"g1", "g2", "g3"}
@@ -282,7 +281,7 @@ def test_any_counts_and_settings_give_a_whole_result_in_plain_json():
 @pytest.mark.parametrize("scale", [1e-200, 1e-100, 1e150])
 @pytest.mark.parametrize("required", [0.0, -1e308, 1e308])
 def test_losses_of_any_size_give_a_result(scale, required):
-    groups = losses(*((a * scale, b * scale) for a, b in (noisy(50), noisy(0), noisy(80, 0.05))))
+    groups = losses(*((a * scale, b * scale) for a, b in (noisy(500), noisy(0), noisy(800, 0.05))))
     result = audit(groups, metric="loss", required_gain=required)
     assert result.groups[1].gain == pytest.approx(scale, rel=0.3)
     assert (result.verdict == "violated") == (required > 0)

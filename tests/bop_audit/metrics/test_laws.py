@@ -64,6 +64,8 @@ def people(size=400):
 
 def spec_for(metric):
     spec = {"groups": ["g"], "metric": metric.name, "bootstrap": {"resamples": 0}}
+    if metric.loss_bound is None and metric.bound_on_probabilities is None:
+        spec["value_range"] = [0, 1]
     if metric.takes_costs:
         spec["costs"] = {"false_positive": 2, "false_negative": 5}
     return spec | ({"threshold": THRESHOLD} if metric.inputs is Inputs.CLASSES else {})
@@ -160,7 +162,8 @@ def bounds(result):
 
 
 def weighted(table, weights, **spec):
-    return bop_audit.audit(table.with_columns(w=weights), columns={"weight": "w"}, **spec)
+    table = table.with_columns(w=weights)
+    return bop_audit.audit(table, columns={"weight": "w"}, max_weight=table["w"].max(), **spec)
 
 
 def test_equal_weights_change_no_estimate_and_hardly_a_bound(metric):
@@ -168,7 +171,8 @@ def test_equal_weights_change_no_estimate_and_hardly_a_bound(metric):
     plain, found = bop_audit.audit(table, **spec), weighted(table, 7.3, **spec)
     assert estimates(found) == close_to(estimates(plain))
     assert bounds(found) == pytest.approx(bounds(plain), rel=0.06 if metric.is_rate else 1e-4)
-    assert (found.guaranteed, found.data.effective_rows) == (False, pytest.approx(400))
+    assert found.guaranteed == plain.guaranteed
+    assert found.data.effective_rows == pytest.approx(400)
 
 
 def test_whole_weights_give_the_estimates_of_repeated_rows(metric):
@@ -195,9 +199,9 @@ DESIGN = {"weight": "w", "cluster": "site", "stratum": "region", "subject": "id"
 
 def surveyed(metric):
     rng, table = np.random.default_rng(3), people()
-    table = table.with_columns(id=pl.int_range(400), w=rng.lognormal(0, 1, 400))
-    table = table.with_columns(site=pl.col("id") % 5, region=pl.col("id") % 3)
-    return table, spec_for(metric) | {"columns": DESIGN}
+    table = table.with_columns(id=pl.int_range(400), w=rng.uniform(1, 2, 400))
+    table = table.with_columns(site=pl.col("id") // 2, region=pl.col("id") % 2)
+    return table, spec_for(metric) | {"columns": DESIGN, "max_weight": 2}
 
 
 def test_any_split_of_a_survey_adds_up_to_the_same_result(metric):
@@ -233,7 +237,7 @@ def test_a_slice_is_the_audit_of_coarser_groups_at_its_share_of_the_level(metric
     coarse = bop_audit.audit(table, **spec | {"groups": ["h"], "confidence": 1 - 0.05 / 16})
     for group in coarse.groups:
         [found] = [each for each in slices.items if each.group == group.group]
-        assert found.rows == group.rows
+        assert (found.rows, found.lower is None) == (group.rows, False)
         assert (found.gain, found.lower) == pytest.approx((group.gain, group.lower))
 
 

@@ -54,9 +54,11 @@ def test_the_bootstrap_depends_on_its_seed_alone():
 
 def test_holm_steps_down_and_stops_at_the_first_failure():
     p_values = np.array([0.04, 0.012, np.nan, 0.03, 0.016])
-    assert holm.rejections(p_values, 0.05).tolist() == [False, True, False, False, True]
-    assert holm.rejections(np.array([0.04, 0.02]), 0.05).all()
-    assert not holm.rejections(np.array([0.03, 0.03]), 0.05).any()
+    assert holm.rejections(p_values, np.ones(5), 0.05).tolist() == [False] * 5
+    assert holm.rejections(p_values, np.ones(5), 0.065).tolist() == [0, 1, 0, 0, 1]
+    assert holm.rejections(np.array([0.04, 0.02]), np.ones(2), 0.05).all()
+    assert holm.rejections(np.array([0.04, 0.01]), np.ones(2), 0.05, 1).tolist() == [0, 1]
+    assert not holm.rejections(np.array([0.03, 0.03]), np.ones(2), 0.05).any()
 
 
 def test_t_bounds_match_scipy():
