@@ -1,8 +1,10 @@
 """Work for child processes that behaves as a test needs. Children import it by name."""
 
+import json
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import psutil
@@ -49,7 +51,10 @@ class Gate:
 
 
 def compute_as_version(version, spec, tally, **_):
-    return execution.compute(spec, tally, version)
+    outcome = execution.compute(spec, tally)
+    return replace(
+        outcome, result=json.dumps(json.loads(outcome.result) | {"method_version": version})
+    )
 
 
 def compute_with_spec_edited(old, new, spec, tally, **_):

@@ -84,7 +84,10 @@ def _recomputed(row: Row, tally_file: bytes, pages: Pages, slices: Pages) -> Che
 
 def _against_todays_method(row: Row, pages: Pages, fresh: Outcome) -> Checked:
     """Earlier methods gave other bounds, but the same estimates."""
-    if not agree(_estimates(pages), _estimates(fresh.pages)):
+    stored, again = _estimates(pages), _estimates(fresh.pages)
+    if len(again[0]) < len(stored[0]) and sum(again[0]) == sum(stored[0]):
+        return Checked(outdated=["today's method would merge spellings of its groups."])
+    if not agree(stored, again):
         return Checked([_differs(row, "other estimates")], recomputed=1)
     change = f"it is `{row.verdict}`, and by today's method it would be `{fresh.verdict}`."
     return Checked(recomputed=1, outdated=[change] * (row.verdict != fresh.verdict))

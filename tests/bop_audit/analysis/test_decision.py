@@ -181,6 +181,7 @@ def patients(size=6000):
     risk = 0.2 + 0.3 * sex + 0.45 * rare
     columns = {"sex": sex, "rare": rare, "age": age, "label": rng.random(size) < risk}
     columns |= {"generic": np.full(size, 0.36), "personalized": risk, "no_sex": 0.35 + 0.45 * rare}
+    columns |= {"a": np.arange(size) % 2, "b": np.arange(size) // 2 % 2}
     noise = risk + rng.normal(0, 1e-3, (2, size))
     return pl.DataFrame(columns | {"no_rare": 0.21 + 0.3 * sex, "no_a": noise[0], "no_b": noise[1]})
 

@@ -70,7 +70,7 @@ def regression(scale=1.0):
             "generic": normal(0, 3) * scale,
             "personalized": normal(0, spread) * scale,
         }
-        for site, rows, spread in (("north", 300, 2), ("south", 80, 2.8), ("west", 12, 2))
+        for site, rows, spread in (("north", 920, 2), ("south", 80, 2.8), ("west", 12, 2))
         for _ in range(rows)
     ]
     return {"groups": ["site"], "metric": "squared_error", "data": data}
