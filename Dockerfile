@@ -17,6 +17,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+# http.client, unlike urllib, ignores HTTP_PROXY.
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "-c", "import http.client, os, sys; api = http.client.HTTPConnection('127.0.0.1', int(os.environ.get('BOP_PORT', 8000)), timeout=4); api.request('GET', '/readyz'); sys.exit(api.getresponse().status != 200)"]
 ENTRYPOINT ["bop-audit"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -9,13 +9,12 @@ x-service: &service
   depends_on:
     database:
       condition: service_healthy
-  env_file: # so that settings such as BOP_MLFLOW__MAIN__TOKEN reach the containers
+  env_file: # the later one wins, and `environment` beats both
+    - path: compose.env
     - path: .env
       required: false
   environment:
     BOP_PORT: "8000"
-    BOP_DATABASE_URL: postgresql://bop@database/bop
-    PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
     BOP_CONFIG: /etc/bop-audit.toml
   volumes:
     # In the short form, a bare name such as bop.toml would be taken for a named volume.

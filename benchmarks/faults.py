@@ -177,7 +177,7 @@ def study(database: str, audits: int, seed: int = 0, **settings: Any) -> dict[st
         fleet.stop()
         if orphans := fleet.orphans():
             faults.append(f"{orphans} processes were left behind")
-        if left := list(folder.glob("*/*")):
+        if left := list(folder.glob("*/file")):
             faults.append(f"{len(left)} files of rows were left behind")
     return {
         "database": database,

@@ -83,9 +83,3 @@ _SEND_LESS = (
 
 def too_large(what: str, limit: int, fix: str = _SEND_LESS) -> TooLarge:
     return TooLarge("too_large", f"{what} is over the limit of {limit:,} bytes. {fix}")
-
-
-def no_room() -> Unavailable:
-    return Unavailable(
-        "no_room", "The service has no room for this upload now. Try again, or send less."
-    )

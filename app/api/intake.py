@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import shutil
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -12,6 +11,7 @@ from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
+from fastapi.concurrency import contextmanager_in_threadpool
 
 from app.api.senders import in_thread, until_sender_leaves
 from app.api.uploads import receive
@@ -43,18 +43,12 @@ class Intake:
         self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
     ) -> T:
         """Receive the body, and `use` it for as long as its sender waits. It needs a `slot`."""
-
-        def use_and_delete(body: Upload) -> T:
-            try:
-                return use(body)
-            finally:
-                # Deleting gigabytes is slow, so it is done here and not in the event loop.
-                shutil.rmtree(body.file.parent, ignore_errors=True)
-
-        with scratch_folder(self._context.settings) as folder:
-            body = await receive(request, self._context.settings, folder, with_spec=with_spec)
+        settings = self._context.settings
+        # Deleting gigabytes is slow, so it is not done in the event loop.
+        async with contextmanager_in_threadpool(scratch_folder(settings)) as folder:
+            body = await receive(request, settings, folder, with_spec=with_spec)
             stop = threading.Event()
-            work = in_thread(partial(use_and_delete, body), stop, self._threads)
+            work = in_thread(partial(use, body), stop, self._threads)
             return await until_sender_leaves(request, work, stop.set)
 
     def _submit(

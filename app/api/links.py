@@ -34,7 +34,10 @@ def create_link(
     wanted: Annotated[LinkRequest, Body(default_factory=LinkRequest)],
 ) -> Response:
     """Make an address at which anyone can read this audit's report, with no key, for a time."""
-    base = str(context.settings.public_url or request.base_url).rstrip("/")
+    own_url = request.base_url
+    if request.headers.get("x-forwarded-proto", "").startswith("https"):  # a link is a secret
+        own_url = own_url.replace(scheme="https")
+    base = str(context.settings.public_url or own_url).rstrip("/")
     link = links.create_link(context, caller, audit_id, wanted, f"{base}/v1/shared/")
     return json_reply(link, 201)
 

@@ -33,7 +33,7 @@ async def health() -> Health:
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented(503))
 async def readiness(request: Request) -> Health:
-    """The database answers, and has this version's schema."""
+    """The database answers with this version's schema, and uploads can be written to disk."""
     probes: Probes = request.app.state.probes
     await probes.check_ready()
     return Health(status="ok", version=__version__)

@@ -34,7 +34,7 @@ class Probes:
     def _metrics(self, request: Request, bearer: Bearer) -> bytes:
         scraper = hashlib.sha256(bearer.credentials.encode() if bearer else b"").digest()
         try:
-            self._require_access(request, bearer)
+            project = self._require_access(request, bearer)
         except Unavailable:
             # No key can be checked while the database is away, which is when metrics matter most.
             last = self._last_scrapes.get(scraper)
@@ -47,11 +47,12 @@ class Probes:
                 self._last_scrapes.pop(scraper, None)
             raise
         else:
-            shared = health.SharedMetrics(self._context.database)
+            shared = health.SharedMetrics(self._context.database, project)
         self._last_scrapes[scraper] = time.monotonic()
         return generate_latest(self._registry) + generate_latest(shared)
 
-    def _require_access(self, request: Request, bearer: Bearer) -> None:
+    def _require_access(self, request: Request, bearer: Bearer) -> str | None:
+        """The caller's project, or None if the operator lets it see the counts of all."""
         caller = identify(request, self._context, bearer, Role.READ)
         projects = self._context.settings.metrics_projects
         if projects is not None and caller.project not in projects:
@@ -60,3 +61,4 @@ class Probes:
                 "The metrics count over all projects, so they need a key of a project that the "
                 "operator has listed in `metrics_projects`.",
             )
+        return caller.project if projects is None else None

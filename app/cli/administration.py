@@ -21,12 +21,14 @@ commands.add_typer(keys, name="keys")
 
 
 @contextmanager
-def _opened(*, migrating: bool = True) -> Iterator["Context"]:
+def _opened(*, creating: bool = True, migrating: bool = True) -> Iterator["Context"]:
     from app.services.context import Context
     from app.storage import migrations
 
     context = Context(load_settings())
     with closing(context.database):
+        if not creating:
+            context.database.require_file()
         if migrating:
             migrations.migrate(context.database)
         yield context
@@ -83,8 +85,8 @@ def verify(
             "give the 64 characters that `verify` printed", param_hint="--head"
         )
     # An empty database made here by a wrong address would pass as whole.
-    with _opened(migrating=False) as context:
-        health.check_ready(context)
+    with _opened(creating=False, migrating=False) as context:
+        health.check_database(context)
         found = verification.verify(context, head=head, recompute=recompute)
     if found.faults:
         typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)
@@ -118,7 +120,7 @@ def list_keys() -> None:
     from app.services import keys
     from app.services.documents import timestamp
 
-    with _opened() as context:
+    with _opened(creating=False) as context:
         for key in keys.keys_in_any_project(context):
             state = f"until {timestamp(key.expires_at)}" if key.expires_at else "active"
             state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else state
@@ -131,6 +133,6 @@ def revoke_key(key_id: Annotated[str, Argument(help="The id from `keys list`.")]
     """Revoke a key, with effect from its next request."""
     from app.services import keys
 
-    with _opened() as context:
+    with _opened(creating=False) as context:
         keys.revoke_in_any_project(context, key_id)
     typer.echo("The key is revoked.")

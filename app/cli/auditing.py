@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 import typer
@@ -38,7 +39,6 @@ from app.cli.spec_options import (
 from app.cli.terminal import print_audit, progress_bar
 from app.config.settings import Settings, load_settings
 from app.services.audits.policies import bind_spec, check_guarantee, check_policies
-from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import DEFAULT_PROJECT
 
@@ -55,7 +55,8 @@ def on_disk(settings: Settings, *files: Path | None) -> Iterator[list[Path | Non
         for file in files:
             if file is not None and (str(file) == "-" or not file.is_file()):
                 source = sys.stdin.buffer if str(file) == "-" else file.open("rb")
-                file = scratch.enter_context(scratch_folder(settings)) / "table"
+                folder = scratch.enter_context(TemporaryDirectory(dir=settings.temp_dir))
+                file = Path(folder, "table")
                 with source, file.open("wb") as copy:
                     shutil.copyfileobj(source, copy)
             paths.append(file)

@@ -15,15 +15,12 @@ from bop_audit.errors import Invalid
 
 
 @contextmanager
-def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
-    """An `attached` worker leaves the warnings to its parent, which has the same settings."""
+def started(settings: Settings) -> Iterator[Context]:
     if settings.temp_dir and not settings.temp_dir.is_dir():
         raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
     check_stores(settings)
     configure_logs(settings.log_level)
     context = Context(settings)
-    if not attached:
-        _warn_of_weak_settings(settings)
     with closing(context.database), closing(pool):
         pool.start(settings.temp_dir)
         migrate(context.database)
@@ -31,16 +28,3 @@ def started(settings: Settings, *, attached: bool = False) -> Iterator[Context]:
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         yield context
     log.info("stopped")
-
-
-def _warn_of_weak_settings(settings: Settings) -> None:
-    for project_name, project in settings.projects.items():
-        for name, receiver in project.webhooks.items():
-            if receiver.secret_bytes < 24:
-                log.warning(
-                    "webhook_secret_short",
-                    project=project_name,
-                    receiver=name,
-                    detail="Standard Webhooks asks for a secret of 24 bytes or more. Write whsec_ "
-                    "and then the output of `openssl rand -base64 32`.",
-                )

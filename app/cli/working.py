@@ -21,7 +21,7 @@ def work(settings: Settings, *, attached: bool) -> None:
             context.signals.exchange(incoming, sys.stdout.buffer)
         asked_to_stop.set()
 
-    with started(settings, attached=attached) as context, Worker(context).running():
+    with started(settings) as context, Worker(context).running():
         if attached:
             threading.Thread(target=follow_parent, daemon=True).start()
         log.info("worker_started")

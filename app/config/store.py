@@ -12,6 +12,7 @@ class Store(Section):
     projects: list[Name] = Field(min_length=1)
     options: dict[str, SecretStr | bool | int] = Field(default_factory=dict)
     give_up_seconds: PositiveFloat = 3600
+    upload_wait_seconds: float = Field(600, ge=0)
 
     @field_validator("url")
     @classmethod

@@ -25,13 +25,14 @@ class Answer:
 
 def send(receiver: Receiver, event_id: str, payload: str, timeout: float) -> Answer:
     now = datetime.now(UTC)
-    signature = Webhook(receiver.secret.get_secret_value()).sign(event_id, now, payload)
+    secrets = filter(None, [receiver.secret, receiver.previous_secret])
+    signatures = [Webhook(each.get_secret_value()).sign(event_id, now, payload) for each in secrets]
     headers = {
         "content-type": "application/json",
         "user-agent": f"bop-audit/{__version__}",
         "webhook-id": event_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signature,
+        "webhook-signature": " ".join(signatures),
     }
     try:
         response = asyncio.run(_post(str(receiver.url), headers, payload, timeout))

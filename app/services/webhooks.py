@@ -3,6 +3,7 @@
 An event may be sent more than once. It keeps its id, so that a receiver can ignore a repeat.
 """
 
+import random
 import re
 import uuid
 from collections import defaultdict
@@ -88,8 +89,9 @@ def _record_attempt(context: Context, lease: Lease, delivery: Row, answer: Answe
     with context.database.write() as connection:
         if answer.error and not answer.is_gone and delivery.ms_left > 0:
             pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)
-            pause = max(min(pause, _LONGEST_PAUSE_SECONDS), answer.retry_after)
-            pause = min(pause, delivery.ms_left / 1000)
+            # Jitter, so that a receiver that comes back does not get every event at once.
+            pause = min(pause, _LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
+            pause = min(max(pause, answer.retry_after), delivery.ms_left / 1000)
             jobs.release(connection, lease, pause, tries=0)
             deliveries.update(
                 connection, delivery.project, delivery.id, failures=delivery.failures + 1
@@ -127,7 +129,7 @@ def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[
     return [
         {
             "id": row.id,
-            "audit_id": row.audit_id or "",  # programs written for 0.1.0 expect text
+            "audit_id": row.audit_id,
             "monitor": row.monitor,
             "receiver": row.receiver,
             "event": row.event,

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,13 +15,20 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from app.storage.database_url import bad_url, parse_url
+from app.storage.database_url import bad_url, driver_arguments, parse_url
 from app.storage.outages import outage
+from bop_audit.errors import Invalid
 
 _WAIT_SECONDS = 30
 # Together they make the 20 connections that the docs ask the operator to allow.
 _POOL = {"pool_size": 10, "max_overflow": 8, "pool_timeout": _WAIT_SECONDS}
 _POOL_FOR_PROBES = {"pool_size": 1, "max_overflow": 1, "pool_timeout": 5}
+# A frozen process must not keep the chain's lock, and with it every other worker, for ever. The
+# timeout is set for each transaction, since a pooler may give each another connection.
+_BEGIN_POSTGRESQL = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; "
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'"
+)
 
 
 class Now(FunctionElement[int]):
@@ -94,8 +102,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         with self._write_lock, self.read() as connection, connection.begin():
-            kind = "IMMEDIATE" if self.is_sqlite else "ISOLATION LEVEL READ COMMITTED"
-            connection.exec_driver_sql(f"BEGIN {kind}")
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_POSTGRESQL)
             yield connection
 
     @contextmanager
@@ -108,6 +115,15 @@ class Database:
                 connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
+
+    def require_file(self) -> None:
+        """Raise if connecting would make a new SQLite file."""
+        if self.is_sqlite and not (file := Path(str(self.engine.url.database))).exists():
+            raise Invalid(
+                "invalid_settings",
+                f"There is no database at {file.resolve()}. Run this in the service's folder, or "
+                "set BOP_DATABASE_URL.",
+            )
 
     def for_probes(self) -> "Database":
         """The same database, through connections that nothing else uses."""
@@ -122,26 +138,21 @@ class Database:
 
 def _create_engine(text: str, pool: Mapping[str, int]) -> sa.Engine:
     url = parse_url(text)
-    arguments: dict[str, object]
-    options: dict[str, object]
-    if url.get_backend_name() == "sqlite":
-        arguments = {"isolation_level": None, "timeout": _WAIT_SECONDS}
-        options, prepare = {}, _prepare_sqlite
+    is_sqlite = url.get_backend_name() == "sqlite"
+    options: dict[str, Any]
+    if is_sqlite:
+        options = {"connect_args": {"isolation_level": None, "timeout": _WAIT_SECONDS}}
     else:
-        # Without the encoding, a SQL_ASCII database would answer in bytes.
-        arguments = {"client_encoding": "utf8", "connect_timeout": 5}
-        arguments["tcp_user_timeout"] = _WAIT_SECONDS * 1000
         # `write` and `snapshot` begin their own transactions. One around each read would cost two
-        # round trips, and its rollback would make psycopg forget all prepared statements.
+        # round trips.
         options = {"isolation_level": "AUTOCOMMIT", "pool_pre_ping": True}
-        prepare = _prepare_postgresql
+        options["connect_args"] = driver_arguments(url, _WAIT_SECONDS)
     try:
-        engine = sa.create_engine(
-            url, connect_args=arguments, hide_parameters=True, **options, **pool
-        )
+        engine = sa.create_engine(url, hide_parameters=True, **options, **pool)
     except (sa.exc.ArgumentError, ValueError):
         raise bad_url() from None
-    sa.event.listen(engine, "connect", prepare)
+    if is_sqlite:
+        sa.event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
 
@@ -159,8 +170,3 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA synchronous = FULL")  # an accepted audit survives a power cut
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")
-
-
-def _prepare_postgresql(connection: Any, _: object) -> None:
-    # A frozen process must not keep the chain's lock, and with it every other worker, for ever.
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'")

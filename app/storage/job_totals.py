@@ -5,7 +5,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from app.storage.database import upsert
-from app.storage.schema import Row, job_totals
+from app.storage.schema import Row, audits, job_totals
 
 BUCKETS_MS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 _OVERFLOW_BUCKET_MS = 2**62
@@ -27,3 +27,9 @@ def add(connection: sa.Connection, outcome: str, seconds: float) -> None:
 
 def read(connection: sa.Connection) -> list[Row]:
     return list(connection.execute(job_totals.select()))
+
+
+def are_all_of(connection: sa.Connection, project: str) -> bool:
+    """Whether no other project has an audit. Each end of the index takes one look-up."""
+    ends = (sa.func.min(audits.c.project), sa.func.max(audits.c.project))
+    return all(connection.scalar(sa.select(end)) in (None, project) for end in ends)

@@ -23,7 +23,7 @@ _CAUSES_BY_TEXT = {
         "A TLS certificate is missing, or is not trusted for this host. Check `sslrootcert` and "
         "`sslcert`, and the host's name in BOP_DATABASE_URL."
     ),
-    r'database ".*" does not exist': (
+    r'database ".*" does not exist|no such database': (
         "The server has no database of the name in BOP_DATABASE_URL. Correct the name, or make it "
         "with `createdb`."
     ),

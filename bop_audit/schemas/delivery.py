@@ -34,8 +34,8 @@ class Delivery(Section):
 
     id: str
     """The `webhook-id`, the same in every attempt."""
-    audit_id: str
-    """The audit that the event is about. Empty for a monitor's event."""
+    audit_id: str | None
+    """The audit that the event is about. Null for a monitor's event."""
     monitor: str | None = None
     """The name of the monitor that the event is about."""
     receiver: str

@@ -48,7 +48,8 @@ def read_source(context: Context, lease: Lease) -> None:
     except children.Killed:
         raise  # it counts as a try, since the table may be what exhausts the machine
     except AuditError as error:
-        if isinstance(error, Unavailable) and _postponed(context, lease, audit, store, error):
+        may_pass = isinstance(error, Unavailable) or error.code == object_stores.NOT_FOUND
+        if may_pass and _postponed(context, lease, audit, store, error):
             return
         read = _Read(stores.unread(source.url), refusal=error)
     with context.database.write() as connection:
@@ -80,15 +81,16 @@ def _read(settings: Settings, store: Store, path: str, spec: str, folder: Path) 
     return _Read(reading.input.model_copy(update={"source": source}), encode(reading.tally))
 
 
-def _postponed(
-    context: Context, lease: Lease, audit: Row, store: Store, error: Unavailable
-) -> bool:
-    """Leave the job for later, unless the outage has lasted too long."""
-    log.warning("source_delayed", exc_info=error)
+def _postponed(context: Context, lease: Lease, audit: Row, store: Store, error: AuditError) -> bool:
+    """Leave the job for later, unless the store or the object has been awaited for too long."""
+    log.warning("source_delayed", exc_info=error, detail=error.detail)  # it quotes no user's text
+    is_outage = isinstance(error, Unavailable)
     with context.database.write() as connection:
         waited = (now(connection) - audit.created_at) / 1000
-        # After a long wait in the queue, one failure is not yet enough.
-        if waited > store.give_up_seconds and lease.attempt > 1:
+        # After a long wait in the queue, one failure is not yet an outage that has lasted.
+        if is_outage and waited > store.give_up_seconds and lease.attempt > 1:
+            return False
+        if not is_outage and waited >= store.upload_wait_seconds:
             return False
         pause = min(max(waited / 2, context.settings.poll_seconds), _LONGEST_PAUSE_SECONDS)
         jobs.release(connection, lease, pause, tries=lease.tries - 1)

@@ -9,7 +9,8 @@ from multiprocessing.connection import Connection
 from typing import Any, Literal
 
 from app.services.runtime.logs import FaultInChild
-from bop_audit.errors import AuditError, no_room
+from app.services.runtime.scratch import no_room
+from bop_audit.errors import AuditError
 
 Reply = tuple[Literal["value", "error", "out_of_memory", "panic"], Any]
 
@@ -32,7 +33,10 @@ def _answer(message: bytes) -> bytes:
         reply = "out_of_memory", None
     except Exception as error:
         disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-        reply = "error", no_room() if disk_full else FaultInChild.of(error)
+        reply = (
+            "error",
+            no_room(error) if isinstance(error, OSError) and disk_full else FaultInChild.of(error),
+        )
     except BaseException as error:  # a panic in Rust does not derive from Exception
         reply = "panic", FaultInChild.of(error)
     return pickle.dumps(reply)

@@ -13,6 +13,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from app.services.context import Context
+from app.services.runtime.scratch import scratch_folder
 from app.storage import job_totals, jobs, migrations
 from app.storage.database import Database
 from bop_audit.errors import Unavailable
@@ -20,6 +21,13 @@ from bop_audit.schemas.result_base import VERDICTS
 
 
 def check_ready(context: Context) -> None:
+    """Raise unless an upload could be received and stored."""
+    with scratch_folder(context.settings) as folder:
+        (folder / "probe").write_bytes(b"0")
+    check_database(context)
+
+
+def check_database(context: Context) -> None:
     """Raise unless the database answers and has this version's schema."""
     with context.database.read() as connection:
         current = migrations.is_current(connection)
@@ -32,9 +40,12 @@ def check_ready(context: Context) -> None:
 
 
 class SharedMetrics(Collector):
-    def __init__(self, database: Database | None) -> None:
-        """`database` is None if it is known to be away, which spares waiting for it again."""
-        self._database = database
+    def __init__(self, database: Database | None, project: str | None = None) -> None:
+        """`database` is None if it is known to be away, which spares waiting for it again.
+
+        With a `project`, verdicts are left out if any of them could be another's.
+        """
+        self._database, self._project = database, project
 
     def collect(self) -> Iterator[Metric]:
         found: list[Metric] = []
@@ -48,6 +59,7 @@ class SharedMetrics(Collector):
         with database.read() as connection:
             backlog = {row.kind: row for row in jobs.backlog(connection)}
             totals = job_totals.read(connection)
+            shows_verdicts = not self._project or job_totals.are_all_of(connection, self._project)
 
         depth = GaugeMetricFamily("bop_queue_depth", "Jobs waiting or running.", labels=["kind"])
         age = GaugeMetricFamily("bop_queue_age_seconds", "The oldest job's age.", labels=["kind"])
@@ -61,7 +73,8 @@ class SharedMetrics(Collector):
         verdicts = CounterMetricFamily("bop_verdicts", "Succeeded audits.", labels=["verdict"])
         for verdict in (*VERDICTS, "none"):
             verdicts.add_metric([verdict], sum(t.jobs for t in totals if t.outcome == verdict))
-        yield verdicts
+        if shows_verdicts:
+            yield verdicts
         failed = sum(t.jobs for t in totals if t.outcome == "failed")
         yield CounterMetricFamily("bop_audits_failed", "Failed audits.", value=failed)
 

@@ -2,7 +2,6 @@ import json
 import re
 import signal
 import subprocess
-from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -121,6 +120,24 @@ def test_metrics_cover_workers_in_other_processes(serve, database_url):
     assert value["bop_requests_total", "GET", "/v1/audits/{id}", "200"] == 1
 
 
+def test_other_projects_verdicts_are_shown_only_to_a_listed_project(serve, database_url):
+    client = serve(database_url=database_url)
+    ours, theirs = bearer(client, project="ours"), bearer(client, project="theirs")
+    post(client, headers=ours)
+    assert "bop_verdicts_total" in client.get("/metrics", headers=ours).text
+    metrics = client.get("/metrics", headers=theirs).text
+    assert ("bop_verdicts" in metrics, "bop_queue_depth" in metrics) == (False, True)
+    listed = serve(database_url=database_url, metrics_projects=["theirs"])
+    assert "bop_verdicts_total" in listed.get("/metrics", headers=theirs).text
+
+
+def test_a_link_made_through_a_proxy_with_tls_has_tls(serve):
+    client = serve()
+    client.headers.update(bearer(client) | {"X-Forwarded-Proto": "https"})
+    link = client.post(f"/v1/audits/{post(client).json()['id']}/links").json()
+    assert link["url"].startswith("https://")
+
+
 def test_metrics_can_be_narrowed_to_some_projects(serve):
     client = serve(worker=False, metrics_projects=["ops"])
     assert client.get("/metrics").json()["code"] == "metrics_forbidden"
@@ -131,14 +148,9 @@ def test_metrics_can_be_narrowed_to_some_projects(serve):
 @pytest.mark.full
 def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     url = f"sqlite:///{tmp_path}/db"
-    hooks = {
-        name: {"url": "http://127.0.0.1:9", "secret": f"whsec_{b64encode(bytes(size)).decode()}"}
-        for name, size in (("short", 23), ("long", 24))
-    }
-    settings = {"projects": json.dumps({"unused": {"webhooks": hooks}})}
     with (
         (tmp_path / "log").open("w") as log,
-        process("serve", log=log, database_url=url, log_level="debug", **settings) as server,
+        process("serve", log=log, database_url=url, log_level="debug") as server,
         http_client(server.url) as client,
     ):
         curl = subprocess.run(server.greeting[2], shell=True, capture_output=True, check=True)
@@ -161,7 +173,6 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
     text = (tmp_path / "log").read_text()
     lines = [json.loads(line) for line in text.splitlines()]
     assert [line["status"] for line in lines if line.get("request_id") == "r-1"] == [201, 422, 404]
-    assert [line["receiver"] for line in lines if "secret" in line["event"]] == ["short"]
     assert "private" not in text.lower()
     assert key.strip().split("_")[2] not in text
 

@@ -1,5 +1,6 @@
 import http.client
 import json
+import shutil
 
 import pytest
 
@@ -88,7 +89,7 @@ def test_a_broken_form_is_never_audited(client, headers, body, status, code):
 def test_no_file_outlives_a_caller_who_disconnects(serve, tmp_path):
     client = serve(temp_dir=tmp_path)
     with paused_upload(client):
-        eventually(lambda: list(tmp_path.glob("*/*")))
+        eventually(lambda: list(tmp_path.glob("*/file")))
     eventually(lambda: not list(tmp_path.iterdir()))
     assert client.get("/v1/audits").json()["items"] == []
 
@@ -129,3 +130,23 @@ def test_a_full_queue_is_told_to_retry(serve, database_url):
     assert (refusal.status_code, refusal.json()["code"]) == (503, "queue_full")
     client.post(f"/v1/audits/{first}/cancel")
     assert enqueue(client)
+
+
+def test_a_scratch_folder_that_has_vanished_is_made_again(serve, tmp_path):
+    (rows := tmp_path / "rows").mkdir()
+    client = serve(temp_dir=rows)
+    with paused_upload(client) as finish:
+        eventually(lambda: list(rows.glob("*/file")))
+        shutil.rmtree(rows)
+        assert finish() == 503
+    assert (post(client).status_code, client.get("/readyz").status_code) == (201, 200)
+
+
+def test_a_scratch_folder_that_cannot_be_written_is_not_ready(serve, tmp_path):
+    (rows := tmp_path / "rows").touch()  # unlike a folder's mode, this stops root too
+    client = serve(temp_dir=rows)
+    for reply in (post(client), upload(client, TABLE, groups=["g"]), client.get("/readyz")):
+        assert (reply.status_code, reply.json()["code"]) == (503, "no_room")
+        assert "`temp_dir`" in reply.json()["detail"]
+    rows.unlink()
+    assert client.get("/readyz").status_code == 200

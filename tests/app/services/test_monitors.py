@@ -71,7 +71,7 @@ def test_alarms_verdicts_and_broken_promises_are_announced(serve, receiver):
     assert len(client.get("/v1/webhooks/deliveries?monitor=m").json()["items"]) == 3
     client.delete("/v1/monitors/m")
     [left] = client.get("/v1/webhooks/deliveries").json()["items"]
-    assert (left["monitor"], left["audit_id"]) == ("promised", "")
+    assert (left["monitor"], left["audit_id"]) == ("promised", None)
 
 
 TAMPERING = [

@@ -179,7 +179,7 @@ def test_a_bad_object_ends_the_audit_with_the_usual_error(serve, s3):
     etag = s3.put("bad/columns.csv", b"a,b\n1,2\n")
     s3.put("bad/large.csv", EXAMPLE)
     s3.put("bad/empty.csv", b"")
-    client = serve(stores=s3.stores("bad"), max_upload_bytes=10_000)
+    client = serve(stores=s3.stores("bad", upload_wait_seconds=0), max_upload_bytes=10_000)
 
     def ending(name, service=client):
         audit = refer(service, f"s3://holdouts/bad/{name}").json()
@@ -221,7 +221,10 @@ def test_an_outage_is_retried_until_the_store_is_given_up(serve, s3):
 @pytest.mark.full
 def test_the_client_and_the_command_name_a_source_and_no_secret_is_logged(s3, command, tmp_path):
     s3.put("t.csv", EXAMPLE)
-    settings = {"database_url": f"sqlite:///{tmp_path}/db", "stores": json.dumps(s3.stores())}
+    settings = {
+        "database_url": f"sqlite:///{tmp_path}/db",
+        "stores": json.dumps(s3.stores(upload_wait_seconds=0)),
+    }
     with (tmp_path / "log").open("w") as log, process("serve", log=log, **settings) as server:
         with bop_audit.Client(server.url) as client:
             assert (

@@ -2,14 +2,17 @@ import itertools
 
 import orjson
 import pytest
+from pydantic import ValidationError
 
+from app.config.receiver import Receiver
+from app.services import webhooks
 from app.services.audits import execution
 from app.services.runtime import leases
 from app.storage import schema
 from app.worker.loop import Worker
 from bop_audit.schemas.audit import ListedAudit
 from bop_audit.schemas.delivery import DeliveryPage
-from tests.app.receivers import HANG
+from tests.app.receivers import HANG, SECRET
 from tests.support import enqueue, eventually, post, process
 
 
@@ -69,6 +72,40 @@ def test_retry_after_puts_off_the_next_try_up_to_the_last(serve, receiver, heade
     with client.context.database.read() as connection:
         job = connection.execute(schema.jobs.select()).one()
     assert round((job.due_at - job.created_at) / 3_600_000) == hours
+
+
+def test_retries_of_many_events_do_not_fall_together(serve, receiver):
+    receiver.answers = itertools.repeat(503)
+    client = serve(worker=False, projects=receiver.projects, webhook_retry_seconds=3000)
+    context = client.context
+    with context.database.write() as connection:
+        for _ in range(12):
+            webhooks.queue_event(
+                context, connection, "default", "monitor.alarm", 0, {}, monitor="m"
+            )
+    while lease := leases.claim(context, "webhook"):
+        webhooks.deliver(context, lease)
+    with context.database.read() as connection:
+        pauses = [
+            (j.due_at - j.created_at) / 1000 for j in connection.execute(schema.jobs.select())
+        ]
+    assert 1500 <= min(pauses) < max(pauses) - 200 < 3000
+
+
+@pytest.mark.parametrize("names", [("secret", "previous_secret"), ("previous_secret", "secret")])
+def test_a_receiver_may_know_either_secret_while_it_changes(serve, receiver, names):
+    hook = receiver.projects["default"]["webhooks"]["portal"]
+    hook.update(zip(names, [SECRET, "whsec_" + "B" * 44], strict=True))
+    client = serve(projects=receiver.projects)
+    post(client)
+    assert len(delivery_with(client, "delivered").attempts) == 1
+
+
+def test_a_short_secret_may_only_be_the_previous_one():
+    short, long = "whsec_" + "A" * 31 + "=", "whsec_" + "A" * 32  # 23 and 24 bytes
+    Receiver(url="http://127.0.0.1:9", secret=long, previous_secret=short)
+    with pytest.raises(ValidationError, match="openssl rand"):
+        Receiver(url="http://127.0.0.1:9", secret=short)
 
 
 def test_a_failed_audit_is_an_event_and_a_cancelled_one_is_not(serve, receiver):

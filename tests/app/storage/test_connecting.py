@@ -1,14 +1,16 @@
 """A database that cannot be used says why, and never shows the password."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
+from app.services.verification import verify
 from app.storage.database_url import parse_url
 from bop_audit.errors import AuditError
 from tests.postgres import free_port
-from tests.support import opened, post
+from tests.support import opened, post, running_service
 
 
 def administer(postgres, *statements):
@@ -36,6 +38,7 @@ def refusal(url):
         ("bop:hunter2@{server}/postgres?sslmode=sure", "not valid"),
         ("bop:hunter2@{server}/postgres?options=-c default_transaction_read_only=on", "read-only"),
         ("bop:hunter2@{server},127.0.0.1:port/postgres", "must be sqlite"),
+        ("bop:hunter2@{server}/postgres?prepare_threshold=often", "a whole number"),
         ("bop:hunter2@{closed}/postgres", "cannot be reached"),
     ],
 )
@@ -84,3 +87,42 @@ def test_the_first_of_several_hosts_that_answers_is_used(postgres):
 def test_a_comma_in_a_password_is_no_list_of_hosts():
     url = parse_url("postgresql://bop:a,b/c@database/bop")
     assert (url.password, url.host) == ("a,b/c", "database")
+
+
+def test_a_pooler_in_transaction_mode_needs_no_option(postgres):
+    with (
+        postgres.pooled(postgres.new_database()) as url,
+        running_service(database_url=url) as client,
+        ThreadPoolExecutor(6) as senders,
+    ):
+        replies = senders.map(lambda n: post(client, hurt=(n, 15)), range(24))
+        assert [reply.status_code for reply in replies] == [201] * 24
+        assert verify(client.context).faults == []
+        timeout = "SHOW idle_in_transaction_session_timeout"
+        with client.context.database.write() as connection:
+            assert connection.exec_driver_sql(timeout).scalar() == "30s"
+        with psycopg.connect(url) as other_client:
+            assert other_client.execute(timeout).fetchone() == ("0",)
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("", (None, "5")),
+        ("?prepare_threshold=3&connect_timeout=40", (3, "40")),
+        ("?connect_timeout=40&prepare_threshold=None", (None, "40")),
+    ],
+)
+def test_options_in_the_url_reach_the_driver(postgres, hosts, query, expected):
+    url = postgres.new_database().replace("@", "@" + f"127.0.0.1:{postgres.port}," * (hosts - 1))
+    with opened(database_url=url + query) as context, context.database.read() as connection:
+        driver = connection.connection.driver_connection
+        timeout = driver.info.get_parameters()["connect_timeout"]
+        assert (driver.prepare_threshold, timeout) == expected
+
+
+@pytest.mark.parametrize("arguments", [["verify"], ["keys", "list"], ["keys", "revoke", "k"]])
+def test_a_command_that_needs_records_makes_no_database(command, tmp_path, arguments):
+    code, _, error = command(*arguments)
+    assert (code, "There is no database" in error, list(tmp_path.iterdir())) == (1, True, [])

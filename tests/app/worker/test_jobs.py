@@ -239,7 +239,7 @@ def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
         assert post(client).json()["status"] == "succeeded"
 
         with paused_upload(client):
-            eventually(lambda: list(rows.glob("*/*")))
+            eventually(lambda: list(rows.glob("*/file")))
             family = api.children(recursive=True)
             server.kill()
             eventually(lambda: all(map(has_ended, family)))
