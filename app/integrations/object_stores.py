@@ -41,6 +41,7 @@ _LASTING_CAUSES = {
         "The store gives no length, as for an object that it decompresses on the way: upload it "
         "without a `Content-Encoding`."
     ),
+    r"Header missing": "What answers at the store's `endpoint` is not such a store: correct it.",
     r"InvalidCertificate": "The store's TLS certificate is not trusted: set `root_certificate`.",
     r"builder error|InvalidUri": "The store's `endpoint` or `region` makes no valid address.",
     r"status code: 4(?!08|29)": "The store rejects the request: check its settings.",
@@ -143,11 +144,10 @@ def _explained(error: BaseException) -> AuditError:
             "The store has no object at this URL. Upload the table, as one file, and then submit "
             "it under a new `event_id`.",
         )
-    text = str(error)
+    text = re.sub(r"https?://\S+", "", str(error))  # or the object's name could pass for a cause
     status = re.search(r"status code: (\d{3})(?:.*?<Code>([A-Za-z]{1,64})</Code>)?", text, re.S)
     answer = f"It answered {' '.join(filter(None, status.groups()))}." if status else ""
-    # The object's name is in the text too, so it is searched only from the answer on.
-    text = text[status.start() :] if status else re.sub(r"https?://\S+", "", text)
+    text = text[status.start() :] if status else text
     cause = next((c for pattern, c in _LASTING_CAUSES.items() if re.search(pattern, text)), None)
     is_archived = "InvalidObjectState" in text  # S3 says so with a 403
     if isinstance(error, PermissionDeniedError | UnauthenticatedError) and not is_archived:

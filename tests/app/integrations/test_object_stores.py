@@ -35,7 +35,8 @@ def standing_in():
             server.calls.append((self.path, self.headers))
             status, headers, body = server.answer(self.headers)
             self.send_response(status)
-            for name, value in {"Content-Length": len(body), **headers}.items():
+            usual = {"ETag": '"1"', "Last-Modified": self.date_time_string()}
+            for name, value in {"Content-Length": len(body), **usual, **headers}.items():
                 if value is not None:
                     self.send_header(name, value)
             self.end_headers()
@@ -89,6 +90,7 @@ def refusing(status, code):
         ("s3://b", refusing(403, "InvalidObjectState"), "source_unreadable", "archived"),
         ("az://b", refusing(409, "BlobArchived"), "source_unreadable", "archived"),
         ("s3://b", lambda _: (200, {"Content-Length": None}, b""), "source_unreadable", "length"),
+        ("gs://b", lambda _: (200, {"ETag": None}, TABLE), "source_unreadable", "`endpoint`"),
         ("s3://b", refusing(403, "AccessDenied"), "source_forbidden", "403 AccessDenied"),
         ("s3://b", refusing(429, "SlowDown"), "source_unavailable", "429 SlowDown"),
         ("gs://b", refusing(503, "Busy"), "source_unavailable", "503 Busy"),
