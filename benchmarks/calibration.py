@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks import (
     calibration_decisions,
+    calibration_defaults,
     calibration_monitors,
     calibration_samples,
     calibration_scores,
@@ -153,11 +154,12 @@ def _tests(prefix):
 
 
 def main():
-    streams = np.random.default_rng(0).spawn(7)
+    streams = np.random.default_rng(0).spawn(8)
     held = wrong_verdicts(streams[0])
     power(streams[1])
     held &= plans(streams[3])
     held &= calibration_scores.study(streams[2])
+    held &= calibration_defaults.study(streams[7])
     held &= calibration_samples.study(streams[5])
     held &= calibration_decisions.study(streams[6])
     held &= calibration_monitors.study(streams[4])

@@ -3,26 +3,29 @@
 import numpy as np
 
 import bop_audit
-from benchmarks.study import allowed, heading, row
+from benchmarks.study import QUICK, allowed, heading, row
 
 TRIALS = 1500
 DISAGREEMENT = 0.1
 
 
-def audit(rng, sizes, gains, *, groups=("a", "b", "c"), explore=()):
+def draw(rng, sizes, gains):
     """Up to 64 cells, which are the combinations of three columns with up to four values each."""
     chances = np.column_stack([DISAGREEMENT + gains, DISAGREEMENT - gains]) / 2
     counts = rng.multinomial(sizes, np.column_stack([chances, 1 - chances.sum(axis=1)]))
     cell, values = np.repeat(np.arange(len(sizes)), 3), round(len(sizes) ** (1 / 3))
-    table = {
+    return {
+        "cell": cell,
         **{name: cell // values**place % values for place, name in enumerate("abc")},
         "label": np.zeros_like(cell),
         "generic": np.tile([1, 0, 0], len(sizes)),
         "personalized": np.tile([0, 1, 0], len(sizes)),
         "n": counts.ravel(),
     }
-    quick = {"bootstrap": {"resamples": 0}, "entropy": {"alphas": []}}
-    return bop_audit.audit(table, groups=groups, explore=explore, columns={"count": "n"}, **quick)
+
+
+def audit(table, groups=("a", "b", "c"), **spec):
+    return bop_audit.audit(table, groups=groups, columns={"count": "n"}, **QUICK, **spec)
 
 
 def skewed(groups, rows):
@@ -49,11 +52,40 @@ def confirmations(rng, sizes, gains, trials):
     """The rates of a wrong confirmation and of a clear verdict, and the shares confirmed."""
     found, values = [], round(len(sizes) ** (1 / 3))
     for _ in range(trials):
-        result = audit(rng, sizes, gains)
+        result = audit(draw(rng, sizes, gains))
         released = [line for line in result.groups if line.rollout == "personalized"]
         cells = [sum(int(v) * values**p for p, v in enumerate(g.group.values())) for g in released]
         decides = result.verdict != "inconclusive"
         found.append([(gains[cells] <= 0).any(), decides, result.decision.share_confirmed])
+    return np.mean(found, axis=0)
+
+
+PICKS = {
+    "8 equal groups of 4,000": (np.full(8, 4000), "fallback_groups"),
+    "32 equal groups of 1,000": (np.full(32, 1000), "fallback_groups"),
+    "The same, with `exclude_groups`": (np.full(32, 1000), "exclude_groups"),
+    "32 skewed groups, 32,000 rows": (skewed(32, 32_000), "fallback_groups"),
+}
+
+
+def wrong_after_picking(rng, sizes, left_out_by, trials):
+    """Nobody gains. The team looks, leaves groups out, and audits the same rows again.
+
+    It tries to keep each number of the best groups that pass alone. The rates are those of any
+    release: by default, and if the list is falsely said to have been chosen in advance.
+    """
+
+    def releases(table, lines, **spec):
+        left_out = {left_out_by: [line.group for line in lines]}
+        return audit(table, "cell", **left_out, **spec).decision.groups_confirmed > 0
+
+    found = []
+    for _ in range(trials):
+        table = draw(rng, sizes, 0 * sizes)
+        lines = sorted(audit(table, "cell").groups, key=lambda line: line.p_value)
+        passing = sum(line.finding == "certified" for line in lines)
+        claimed = passing and releases(table, lines[passing:], chosen_in_advance=[left_out_by])
+        found.append([any(releases(table, lines[n + 1 :]) for n in range(passing)), claimed])
     return np.mean(found, axis=0)
 
 
@@ -69,7 +101,7 @@ SLICINGS = {
 
 def wrong_slices(rng, sizes, spec, trials):
     """The number of slices, and how often any has a finding although nobody gains or loses."""
-    found = [audit(rng, sizes, np.zeros(len(sizes)), **spec).slices for _ in range(trials)]
+    found = [audit(draw(rng, sizes, 0 * sizes), **spec).slices for _ in range(trials)]
     wrong = [any(line.finding != "inconclusive" for line in each.items) for each in found]
     return found[0].count, np.mean(wrong)
 
@@ -79,6 +111,11 @@ def study(rng):
     heading("Groups", "Wrong confirmation", "Verdict decides", "People confirmed")
     for name, (sizes, gains) in RELEASES.items():
         rates = confirmations(rng, sizes, gains, TRIALS)
+        held &= rates[0] <= allowed(TRIALS)
+        row(name, *rates)
+    heading("Nobody gains, and the worst are left out", "Wrong release", "Without the correction")
+    for name, (sizes, left_out_by) in PICKS.items():
+        rates = wrong_after_picking(rng, sizes, left_out_by, TRIALS)
         held &= rates[0] <= allowed(TRIALS)
         row(name, *rates)
     heading("Table", "Slices", "Any wrong finding")

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.calibration_scores import GROUPS, Law, as_losses, finding, simulate, swapped
-from benchmarks.study import allowed, heading, row
+from benchmarks.study import LEVEL, allowed, heading, row
 
 LOSS = {"metric": "loss", "max_difference": 1}
 COUNT = 8000
@@ -26,7 +26,7 @@ def coins(rng, shape, up, down):
 
 
 def unrelated_weights(rng, shape):
-    return as_losses(coins(rng, shape, 0.15, 0.15)) | {"w": rng.lognormal(0, 1, shape)}
+    return as_losses(coins(rng, shape, 0.15, 0.15)) | {"w": rng.lognormal(0, 1, shape).clip(0, 20)}
 
 
 def harm_on_the_heaviest(share, weight, loses):
@@ -38,10 +38,11 @@ def harm_on_the_heaviest(share, weight, loses):
     return draw
 
 
+# Each law, with its `max_weight`.
 WEIGHTS = {
-    "Log-normal weights, unrelated to the gain": unrelated_weights,
-    "Harm on the heaviest 10%, who weigh 10": harm_on_the_heaviest(0.1, 10, 0.2),
-    "Harm on the heaviest 2%, who weigh 25": harm_on_the_heaviest(0.02, 25, 0.5),
+    "Log-normal weights, unrelated to the gain": (unrelated_weights, 20),
+    "Harm on the heaviest 10%, who weigh 10": (harm_on_the_heaviest(0.1, 10, 0.2), 12),
+    "Harm on the heaviest 2%, who weigh 25": (harm_on_the_heaviest(0.02, 25, 0.5), 30),
 }
 
 
@@ -94,13 +95,17 @@ def symmetric(rng, shape):
     return rng.uniform(-0.15, 0.15, shape)
 
 
+def some_harmed(share):
+    rest = 0.18 * share / (1 - share)
+    return lambda rng, shape: np.where(rng.random(shape) < share, -0.18, rest)
+
+
+# Each law, with the share of clusters that it harms.
 CLUSTERS = {
-    "Clusters do not differ": partial(clustered, lambda _, shape: np.zeros(shape)),
-    "Clusters differ evenly": partial(clustered, symmetric),
-    "The same, with very unequal sizes": partial(clustered, symmetric, uneven=True),
-    "One cluster in ten is harmed": partial(
-        clustered, lambda rng, shape: np.where(rng.random(shape) < 0.1, -0.18, 0.02)
-    ),
+    "Clusters differ evenly": (partial(clustered, symmetric), 0.5),
+    "The same, with very unequal sizes": (partial(clustered, symmetric, uneven=True), 0.5),
+    "One cluster in ten is harmed": (partial(clustered, some_harmed(0.1)), 0.1),
+    "One in twenty is harmed": (partial(clustered, some_harmed(0.05)), 0.05),
 }
 
 
@@ -119,13 +124,20 @@ def _heading(*names, other):
     heading(*names, *(f"{who}: {kind}" for who in ("Ours", other) for kind in kinds))
 
 
+def _holds(rates, count):
+    return rates[0] <= allowed(count) and rates[1] <= allowed(count / GROUPS)
+
+
 def weights(rng):
-    _heading("Weights", "Rows a group", other="Survey t")
-    for name, draw in WEIGHTS.items():
-        law = law_of(draw, columns={"weight": "w"})
+    _heading("Weights, with `max_weight`", "Rows a group", other="Survey t")
+    held = True
+    for name, (draw, heaviest) in WEIGHTS.items():
+        law = law_of(draw, columns={"weight": "w"}, max_weight=heaviest)
         for rows in (50, 200, 1000):
-            rates = (wrong(rng, law, rows, COUNT, textbook=each) for each in (False, True))
-            row(name, f"{rows:,}", *(rate for pair in rates for rate in pair))
+            ours = wrong(rng, law, rows, COUNT)
+            held &= _holds(ours, COUNT)
+            row(name, f"{rows:,}", *ours, *wrong(rng, law, rows, COUNT, textbook=True))
+    return held
 
 
 def repeats(rng):
@@ -135,24 +147,35 @@ def repeats(rng):
         law = law_of(draw, columns={"subject": "id"}, repeats="average")
         for rows in (50, 500):
             ours = wrong(rng, law, rows, COUNT // 2)
-            held &= ours[0] <= allowed(COUNT // 2) and ours[1] <= allowed(COUNT // 2 / GROUPS)
+            held &= _holds(ours, COUNT // 2)
             row(name, f"{rows:,}", *ours, *wrong(rng, replace(law, spec=LOSS), rows, COUNT // 2))
     return held
 
 
 def clusters(rng):
-    _heading("2,000 rows a group", "Clusters", other="As rows")
-    for name, make in CLUSTERS.items():
-        for count in (4, 12, 50):
+    """Harm in fewer clusters than the result says it covers cannot fail the study."""
+    _heading("10,000 rows a group", "Clusters", "Covered", other="Survey t")
+    held = True
+    for name, (make, harmed) in CLUSTERS.items():
+        for count in (12, 30, 50, 100):
             law = law_of(make(count), columns={"cluster": "site"})
-            rates = (wrong(rng, each, 2000, COUNT // 4) for each in (law, replace(law, spec=LOSS)))
-            row(name, f"{count:,}", *(rate for pair in rates for rate in pair))
+            ours, covered = wrong(rng, law, 10_000, COUNT // 4), 1 - LEVEL ** (1 / count) <= harmed
+            held &= _holds(ours, COUNT // 4) or not covered
+            textbook = wrong(rng, law, 10_000, COUNT // 8, textbook=True)
+            row(name, f"{count:,}", "yes" if covered else "no", *ours, *textbook)
+    return held
+
+
+def cluster_power(rng):
+    heading("Clusters that differ evenly, and gain 4 points", "Power", "Survey t")
+    for count in (12, 30, 50, 100):
+        law = law_of(clustered(symmetric, count), columns={"cluster": "site"})
+        passes = (partial(finding, "certified", -0.04, textbook=each) for each in (False, True))
+        row(f"{count:,}", *map(np.mean, simulate(rng, law, 10_000, COUNT // 8, *passes)))
 
 
 def study(rng):
-    """Only averaging has a guarantee, so only its rates can fail the study."""
-    streams = rng.spawn(3)
-    weights(streams[0])
-    held = repeats(streams[1])
-    clusters(streams[2])
-    return held
+    streams = rng.spawn(4)
+    held = [weights(streams[0]), repeats(streams[1]), clusters(streams[2])]
+    cluster_power(streams[3])
+    return all(held)

@@ -3,6 +3,8 @@
 import numpy as np
 
 LEVEL = 0.05
+# Leaves out the slow sections that set no verdict.
+QUICK = {"bootstrap": {"resamples": 0}, "entropy": {"alphas": []}}
 
 
 def allowed(trials):
