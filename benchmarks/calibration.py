@@ -2,6 +2,7 @@
 
 Every simulated audit goes through the service's own decision code. The tables are printed as
 Markdown, and the exit status is 1 if a promised rate is missed by more than simulation error.
+Name some of `PARTS` as arguments to run only those.
 """
 
 import sys
@@ -153,20 +154,30 @@ def _tests(prefix):
     return [f"{prefix}verdict", "threshold", "bootstrap"]
 
 
-def main():
-    streams = np.random.default_rng(0).spawn(8)
+def rates(rng):
+    streams = rng.spawn(3)
     held = wrong_verdicts(streams[0])
     power(streams[1])
-    held &= plans(streams[3])
-    held &= calibration_scores.study(streams[2])
-    held &= calibration_defaults.study(streams[7])
-    held &= calibration_samples.study(streams[5])
-    held &= calibration_decisions.study(streams[6])
-    held &= calibration_monitors.study(streams[4])
-    held &= false_doubts.study()
-    print("\nEvery promised rate held." if held else "\nA promised rate was missed.")
-    return 0 if held else 1
+    return plans(streams[2]) and held
+
+
+PARTS = {
+    "rates": rates,
+    "scores": calibration_scores.study,
+    "defaults": calibration_defaults.study,
+    "samples": calibration_samples.study,
+    "decisions": calibration_decisions.study,
+    "monitors": calibration_monitors.study,
+    "doubts": lambda _: false_doubts.study(),
+}
+
+
+def main(names):
+    streams = dict(zip(PARTS, np.random.default_rng(0).spawn(len(PARTS)), strict=True))
+    missed = [name for name in names or PARTS if not PARTS[name](streams[name])]
+    print(f"\nA promised rate was missed in: {missed}" if missed else "\nEvery promised rate held.")
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

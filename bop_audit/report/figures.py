@@ -132,6 +132,8 @@ class Measure:
             place -= 1
 
     def bounds(self, lower: float | None, upper: float | None) -> str:
-        if lower is None or upper is None:
+        if lower is None:
             return ABSENT
+        if upper is None:  # with clusters, an upper bound can need more of them
+            return f"at least {self.gain(lower, wording.DOWN)}"
         return f"{self.gain(lower, wording.DOWN)} to {self.gain(upper, wording.UP)}"

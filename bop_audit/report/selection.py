@@ -137,7 +137,7 @@ def _named(result: Result) -> Iterator[GroupName | None]:
     for guard in result.guards:
         yield from (line.group for line in guard.blocking_groups)
     if result.decision:
-        yield result.decision.most_hopeful
+        yield from (result.decision.most_hopeful, *result.decision.undecided_groups)
         yield from (line.group for line in result.decision.shortfalls)
     for pair in result.envy.pairs if result.envy else ():
         yield from (pair.group, pair.reported_as)

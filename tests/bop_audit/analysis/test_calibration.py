@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from benchmarks import calibration, calibration_decisions, calibration_samples, calibration_scores
+from benchmarks import (
+    calibration,
+    calibration_decisions,
+    calibration_defaults,
+    calibration_samples,
+    calibration_scores,
+)
 from benchmarks.study import allowed
 
 
@@ -89,6 +95,32 @@ def test_bounds_hold_where_those_for_plain_rows_do_not(draw, spec):
         for law in (calibration_samples.law_of(draw, **spec), calibration_samples.law_of(draw))
     )
     assert ours <= allowed(400) < plain
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        calibration_defaults.LOSSES["Pareto costs, index 1.1"],
+        calibration_defaults.WEIGHTS["Pareto weights, index 1.5; the same"],
+    ],
+    ids=["costs", "weights"],
+)
+def test_the_defaults_hold_on_long_tails_where_textbook_bounds_do_not(law):
+    ours, textbook = (
+        calibration_defaults.verdict_rates(
+            np.random.default_rng(0), law[0], 1000, 30, bounds=bounds, **law[1]
+        )[0]
+        for bounds in ("auto", "asymptotic")
+    )
+    assert ours <= 0.05 < 0.2 < textbook
+
+
+def test_leaving_out_the_worst_groups_does_not_release_to_the_luckiest():
+    picking = calibration_decisions.PICKS["32 equal groups of 1,000"]
+    ours, claimed = calibration_decisions.wrong_after_picking(
+        np.random.default_rng(0), *picking, 15
+    )
+    assert ours <= allowed(15) < 0.5 < claimed
 
 
 def test_a_rollout_reaches_many_people_where_the_verdict_reaches_nobody():

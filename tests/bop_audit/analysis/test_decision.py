@@ -84,6 +84,7 @@ def test_a_tiny_overall_gain_leaves_a_minority_that_may_gain_undecided():
     assert (decision.negligible, decision.action) == (True, "collect_more")
     assert (decision.undecided_count, decision.undecided_groups) == (1, [{"g": "b"}])
     assert "(g: b)" in result.summary
+    assert "not ruled out for (g: b)" in result.report(min_group_size=900)
     assert "(g: b)" not in result.report(min_group_size=1000)
 
 
