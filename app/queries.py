@@ -75,6 +75,13 @@ class GateQuery(Query):
     """Its version."""
     policy: str | None = None
     """The policy that the audit must have had. It is needed if any audit had one."""
+    rollout: bool = False
+    """Whether you can serve by group. A partial release is then allowed too, with its `rollout`."""
+
+
+class RevocationQuery(Query):
+    keep_descendants: bool = False
+    """Spare the keys that this one made, and theirs, as when a key is replaced in good time."""
 
 
 class GroupQuery(PageQuery):

@@ -8,7 +8,7 @@ from app.api.auth import Admin, Service
 from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
-from app.queries import PageQuery
+from app.queries import PageQuery, RevocationQuery
 from app.services import keys
 from bop_audit.schemas.access import KeyPage, KeyRequest, NewKey
 
@@ -37,6 +37,7 @@ def revoke_key(
     context: Service,
     caller: Admin,
     key_id: Annotated[str, Path(alias="id", description="The key's id.")],
+    query: Annotated[RevocationQuery, Query()],
 ) -> None:
-    """Revoke a key and its links, with effect from their next use. Keys that it made stay."""
-    keys.revoke_key(context, caller.project, key_id)
+    """Revoke a key, the keys that descend from it, and their links."""
+    keys.revoke_key(context, caller.project, key_id, keep_descendants=query.keep_descendants)

@@ -15,6 +15,10 @@ from app.integrations.mlflow_http import Refused, call, request
 from bop_audit.errors import Invalid, NotFound, too_large
 
 _MODEL_ID = r"(m-[0-9A-Za-z]+)"
+# The server resolves each of these forms by its path alone, whichever host it names.
+_PROXIED = re.compile(
+    r"(?:mlflow-artifacts:(?://[^/]*)?|https?://.*?/api/2\.0/mlflow-artifacts/artifacts)/+([^/].*)"
+)
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,7 @@ def upload(client: httpx.Client, place: Place, name: str, content: bytes) -> boo
 
     The service calls only addresses from its settings, so it never writes to a store directly.
     """
-    proxied = re.fullmatch(r"mlflow-artifacts:/([^/].*)", listing(client, place).root_uri)
+    proxied = _PROXIED.fullmatch(listing(client, place).root_uri)
     if not proxied:
         return False
     path = f"{proxied[1]}/{place.path}/{name}"

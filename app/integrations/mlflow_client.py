@@ -10,7 +10,7 @@ import httpx
 
 from app.integrations.mlflow_http import WORKSPACE_HEADER, call
 from bop_audit.errors import NotFound
-from bop_audit.schemas.registry import DEFAULT_WORKSPACE
+from bop_audit.schemas.registry import DEFAULT_WORKSPACE, full_name
 
 _MOST_COPIES = 10
 
@@ -31,8 +31,7 @@ class Version:
 
     @property
     def full_name(self) -> str:
-        """The model's name in audits. Namesakes in other workspaces must not share its record."""
-        return self.name if self.workspace == DEFAULT_WORKSPACE else f"{self.workspace}/{self.name}"
+        return full_name(self.workspace, self.name)
 
 
 def _version(client: httpx.Client, fields: dict[str, Any]) -> Version:
@@ -63,14 +62,33 @@ def lineage(client: httpx.Client, version: Version) -> Iterator[tuple[str, str]]
             version = get_version(client, source[1], source[2])
 
 
-def newest_versions(client: httpx.Client) -> Iterator[Version]:
-    query = {"order_by": "creation_timestamp DESC", "max_results": 200}
+def _search(client: httpx.Client, kind: str, **query: object) -> Iterator[dict[str, Any]]:
     while True:
-        page = call(client, "GET", "/model-versions/search", **query)
-        yield from (_version(client, fields) for fields in page.get("model_versions", []))
+        page = call(client, "GET", f"/{kind}/search", max_results=200, **query)
+        yield from page.get(kind.replace("-", "_"), [])
         if not page.get("next_page_token"):
             return
         query["page_token"] = page["next_page_token"]
+
+
+def versions_since(client: httpx.Client, milliseconds: float) -> Iterator[Version]:
+    """The versions that were created, renamed or otherwise changed at or after that time."""
+    for fields in _search(client, "model-versions", order_by="last_updated_timestamp DESC"):
+        if int(fields["last_updated_timestamp"]) < milliseconds:
+            return
+        yield _version(client, fields)
+
+
+def alias_holders(client: httpx.Client, alias: str) -> Iterator[tuple[str, str]]:
+    """The model's name and the number of every version that has the alias."""
+    for model in _search(client, "registered-models"):
+        if number := _holder(model, alias):
+            yield model["name"], number
+
+
+def _holder(model: dict[str, Any], alias: str) -> str | None:
+    holders = (str(held["version"]) for held in model.get("aliases", []) if held["alias"] == alias)
+    return next(holders, None)
 
 
 def set_tag(client: httpx.Client, version: Version, key: str, value: str) -> None:
@@ -83,9 +101,8 @@ def delete_tag(client: httpx.Client, version: Version, key: str) -> None:
 
 def alias_holder(client: httpx.Client, name: str, alias: str) -> str | None:
     """The number of the model's version that has the alias."""
-    model = call(client, "GET", "/registered-models/get", name=name)["registered_model"]
-    holders = (str(held["version"]) for held in model.get("aliases", []) if held["alias"] == alias)
-    return next(holders, None)
+    reply = call(client, "GET", "/registered-models/get", name=name)
+    return _holder(reply["registered_model"], alias)
 
 
 def set_alias(client: httpx.Client, version: Version, alias: str) -> None:

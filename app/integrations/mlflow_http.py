@@ -95,6 +95,9 @@ def _error(response: httpx.Response, asked: str) -> NotFound | Refused:
         )
     elif code == "FEATURE_DISABLED" or (code and status in (400, 501)):
         kind, fix = RefusedForGood, "Correct the version, or the registry's settings."
+    elif status == 403 and "Invalid Host header" in response.text:
+        kind = Refused  # like an outage, it ends when the operator restarts MLflow
+        fix = f"Start MLflow with {response.url.netloc.decode()} in its `--allowed-hosts`."
     elif status == 403:  # rights to a new model are often granted just after it is made
         kind = RefusedForNow
         fix = "Give the registry's credentials READ on the experiment and MANAGE on the model."

@@ -7,9 +7,11 @@ from typing import Any
 
 import orjson
 
+from app.services import signoffs
 from app.storage.schema import Row
 from bop_audit.errors import Invalid, spec_error
 from bop_audit.schemas.monitor import Standing
+from bop_audit.schemas.review import REVIEWS_SHOWN
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -20,11 +22,14 @@ def to_milliseconds(moment: datetime) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _MILLISECOND
 
 
+def moment(milliseconds: int) -> datetime:
+    return _EPOCH + milliseconds * _MILLISECOND
+
+
 def timestamp(milliseconds: int | None) -> str | None:
     if milliseconds is None:
         return None
-    moment = _EPOCH + milliseconds * _MILLISECOND
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return moment(milliseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def columns(row: Row, *names: str) -> dict[str, Any]:
@@ -47,12 +52,6 @@ def expiry(moment: datetime | None, now: int) -> int | None:
             "invalid_expiry",
         )
     return milliseconds
-
-
-def reviews_of(row: Row) -> list[dict[str, Any]]:
-    """The reviews that came with an audit's row, newest first."""
-    found = orjson.loads(f"[{row.reviews or ''}]")
-    return sorted(found, key=lambda review: review["number"], reverse=True)
 
 
 def _record(row: Row, spec: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def listed_audit(row: Row) -> dict[str, Any]:
         "metric": spec["metric"],
         "required_gain": spec["required_gain"],
         "action": orjson.loads(row.headline or "{}").get("action"),
-        "latest_review": next(iter(reviews_of(row)), None),
+        "latest_review": _verbatim(row.latest_review),
         "result": _verbatim(row.headline),
     }
 
@@ -90,7 +89,12 @@ def listed_audit(row: Row) -> dict[str, Any]:
 def whole_audit(row: Row) -> bytes:
     """The audit as a reply, with its spec and result. `row` must have been read with its result."""
     whole = {"spec": _verbatim(row.spec), "result": _verbatim(row.result)}
-    return orjson.dumps(_record(row, orjson.loads(row.spec)) | whole | {"reviews": reviews_of(row)})
+    stored = {each["id"]: each for each in orjson.loads(f"[{row.version_reviews or ''}]")}
+    history = signoffs.history(row)
+    own = [stored[each.id] for each in reversed(history) if each.audit_id == row.id]
+    rejections = [stored[each.id] for each in signoffs.standing_rejections(history)]
+    reviews = {"reviews": own[:REVIEWS_SHOWN], "rejections": rejections}
+    return orjson.dumps(_record(row, orjson.loads(row.spec)) | whole | reviews)
 
 
 def monitor(row: Row) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from app.config.sections import NAME_PATTERN
 from app.queries import PageQuery
 from app.services import documents
 from app.services.context import Context
+from app.services.signoffs import lineage
 from app.storage import api_keys
-from app.storage.database import now
+from app.storage.database import Lock, hold, now
 from app.storage.schema import Row
-from bop_audit.errors import Forbidden, Invalid, NotFound, spec_error
+from bop_audit.errors import Forbidden, Invalid, NotFound, Unauthenticated, spec_error
 from bop_audit.schemas.access import KeyRequest
 
 _ID = r"[0-9a-f]{12}"
@@ -61,6 +62,11 @@ def create_key(context: Context, maker: Caller, wanted: KeyRequest) -> dict[str,
     key_id = secrets.token_hex(6)
     key = f"bop_{key_id}_{secrets.token_hex(32)}"
     with context.database.write() as connection:
+        # Otherwise a key that is made while its maker is revoked would outlive the revocation.
+        hold(connection, Lock.KEYS, maker.project.encode())
+        parent = api_keys.find(connection, maker.project, maker.name or "")
+        if parent and parent.revoked_at is not None:
+            raise Unauthenticated("invalid_key", "This key has just been revoked.")
         expires_at = documents.expiry(wanted.expires_at, now(connection)) or maker.expires_at
         if expires_at and maker.expires_at and expires_at > maker.expires_at:
             raise spec_error(
@@ -100,12 +106,20 @@ def list_keys(context: Context, project: str, query: PageQuery) -> dict[str, Any
     return documents.page([describe(row) for row in rows[: query.limit]], rows)
 
 
-def revoke_key(context: Context, project: str, key_id: str) -> None:
+def revoke_key(
+    context: Context, project: str, key_id: str, *, keep_descendants: bool = False
+) -> list[str]:
+    """Revoke a key and all that descend from it. Returns the ids of those that had not been."""
     with context.database.write() as connection:
-        if not (re.fullmatch(_ID, key_id) and api_keys.revoke(connection, project, key_id)):
+        hold(connection, Lock.KEYS, project.encode())
+        makers = api_keys.makers(connection, project)
+        if key_id not in makers:
             raise NotFound(
                 "key_not_found", "Your project has no key with this id: see GET /v1/keys."
             )
+        family = [each for each in makers if key_id in lineage(each, makers)]
+        doomed = [key_id] if keep_descendants else family
+        return [each for each in doomed if api_keys.revoke(connection, project, each)]
 
 
 def keys_in_any_project(context: Context) -> list[Row]:
@@ -113,11 +127,13 @@ def keys_in_any_project(context: Context) -> list[Row]:
         return api_keys.all_in_any_project(connection)
 
 
-def revoke_in_any_project(context: Context, id_or_key: str) -> None:
+def revoke_in_any_project(
+    context: Context, id_or_key: str, *, keep_descendants: bool = False
+) -> list[str]:
     named = re.fullmatch(rf"(?:bop_)?({_ID})(?:_[0-9a-f]+)?", id_or_key)
     for key in keys_in_any_project(context):
         if named and key.id == named[1]:
-            return revoke_key(context, key.project, key.id)
+            return revoke_key(context, key.project, key.id, keep_descendants=keep_descendants)
     raise NotFound("key_not_found", "No key has that id: see `bop-audit keys list`.")
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
+from app.services.audits import annotations
 from app.services.audits import verification as audits
 from app.services.chained import Checked, parse_entry
 from app.services.context import Context
@@ -25,7 +26,12 @@ class Kind(Protocol):
 
 
 # By the name that the kind gives to `chain.append`.
-_KINDS: dict[str, Kind] = {"audit": audits, "monitor": monitors, "review": reviews}
+_KINDS: dict[str, Kind] = {
+    "audit": audits,
+    "monitor": monitors,
+    "review": reviews,
+    annotations.KIND: annotations,
+}
 
 
 @dataclass

@@ -41,10 +41,18 @@ def newest(
     return list(connection.execute(query.limit(limit)))
 
 
+def makers(connection: sa.Connection, project: str) -> dict[str, str | None]:
+    """For each of the project's keys, the id of the one that made it."""
+    query = sa.select(api_keys.c.id, api_keys.c.created_by).where(api_keys.c.project == project)
+    return {row.id: row.created_by for row in connection.execute(query)}
+
+
 def revoke(connection: sa.Connection, project: str, key_id: str) -> bool:
-    change = api_keys.update().where(api_keys.c.project == project, api_keys.c.id == key_id)
-    first_revoked_at = sa.func.coalesce(api_keys.c.revoked_at, Now())
-    return connection.execute(change.values(revoked_at=first_revoked_at)).rowcount > 0
+    """False if the project has no such key, or it was revoked before."""
+    change = api_keys.update().where(
+        api_keys.c.project == project, api_keys.c.id == key_id, api_keys.c.revoked_at.is_(None)
+    )
+    return connection.execute(change.values(revoked_at=Now())).rowcount > 0
 
 
 def find_working_in_any_project(connection: sa.Connection, digest: str) -> Row | None:

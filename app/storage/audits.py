@@ -9,9 +9,10 @@ import sqlalchemy as sa
 
 from app.storage.conditions import optional_filters, owned_by
 from app.storage.database import Lock, Now, hold
-from app.storage.reviews import latest_of_each_audit
+from app.storage.reviews import latest_of_each_audit, of_each_audits_version
 from app.storage.schema import (
     Row,
+    UserText,
     audits,
     group_pages,
     metadata_pairs,
@@ -19,7 +20,6 @@ from app.storage.schema import (
     slice_pages,
     tallies,
 )
-from bop_audit.schemas.review import REVIEWS_SHOWN
 
 # Every audit runs these statements, and building one costs several times more than running it.
 _HAS_ID = audits.c.id == sa.bindparam("wanted_id", type_=sa.Text)
@@ -29,14 +29,13 @@ _INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()
 _UPDATE_IN_ANY_PROJECT = audits.update().where(_HAS_ID)
 _UPDATE = _UPDATE_IN_ANY_PROJECT.where(_IN_PROJECT)
 # An audit can have no review before it has finished.
-_FINISH = _UPDATE.values(finished_at=Now()).returning(audits, sa.null().label("reviews"))
+_FINISH = _UPDATE.values(finished_at=Now()).returning(audits, sa.null().label("latest_review"))
 _FIND_IN_ANY_PROJECT = audits.select().where(_HAS_ID)
 _FIND = _FIND_IN_ANY_PROJECT.where(_IN_PROJECT)
 _WITH_RESULT_IN_ANY_PROJECT = _FIND_IN_ANY_PROJECT.add_columns(results.c.result).outerjoin(results)
-_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT).add_columns(
-    latest_of_each_audit(REVIEWS_SHOWN)
-)
-_LISTED = sa.select(audits, latest_of_each_audit(1))
+_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT).add_columns(of_each_audits_version())
+_LISTED = sa.select(audits, latest_of_each_audit())
+_CURRENT_NAME = sa.func.coalesce(audits.c.renamed_to, audits.c.model_name, type_=UserText)
 _TALLY = sa.select(tallies.c.file).join(audits).where(_HAS_ID, _IN_PROJECT)
 
 
@@ -87,12 +86,12 @@ def lock_attempts(
     """
     hold(connection, Lock.ATTEMPTS, orjson.dumps([project, model_name, model_version, policy]))
     query = sa.select(sa.func.max(table.c.attempt)).where(
-        table.c.project == project,
-        table.c.model_name == model_name,
-        table.c.model_version == model_version,
-        table.c.policy == policy,
+        table.c.project == project, table.c.model_version == model_version, table.c.policy == policy
     )
-    return connection.scalar(query) or 0
+    last = connection.scalar(query.where(table.c.model_name == model_name)) or 0
+    if table is audits and model_name and model_version:  # a new name does not reset the count
+        last = max(last, connection.scalar(query.where(audits.c.renamed_to == model_name)) or 0)
+    return last
 
 
 def finish(
@@ -109,6 +108,16 @@ def set_record_hash(
     connection: sa.Connection, project: str, audit_id: str, record_hash: str
 ) -> None:
     connection.execute(_UPDATE, _wanted(project, audit_id) | {"record_hash": record_hash})
+
+
+def update(connection: sa.Connection, project: str, audit_id: str, **values: str) -> None:
+    connection.execute(_UPDATE, _wanted(project, audit_id) | values)
+
+
+def current_name(audit: Row) -> str | None:
+    """The name that the audit's model has now."""
+    name: str | None = audit.renamed_to or audit.model_name
+    return name
 
 
 def find(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
@@ -157,17 +166,37 @@ def newest(
     return list(connection.execute(query.limit(limit)))
 
 
+def _of_version(project: str, model_name: str, model_version: str) -> sa.ColumnElement[bool]:
+    """The audits that were submitted under this name, or have been renamed to it."""
+    ids = sa.select(audits.c.id).where(
+        audits.c.project == project, audits.c.model_version == model_version
+    )
+    parts = (ids.where(name == model_name) for name in (audits.c.model_name, audits.c.renamed_to))
+    return audits.c.id.in_(sa.union_all(*(part.correlate(None) for part in parts)))
+
+
+def of_version(
+    connection: sa.Connection, project: str, model_name: str, model_version: str
+) -> list[Row]:
+    """The audits of the version that has this name now, under any policy, oldest first."""
+    query = audits.select().where(_of_version(project, model_name, model_version))
+    rows = connection.execute(query.order_by(audits.c.serial))
+    return [row for row in rows if current_name(row) == model_name]
+
+
 def last_attempt(
     connection: sa.Connection, project: str, model_name: str, model_version: str, policy: str | None
 ) -> Row | None:
-    """The version's latest audit under this policy. None matches only audits without a policy."""
-    query = _LISTED.where(
-        audits.c.project == project,
-        audits.c.model_name == model_name,
-        audits.c.model_version == model_version,
-        audits.c.policy == policy,
+    """The version's latest audit under this policy, with its result. None matches only None.
+
+    An audit whose model has lost this name is found only if there is no other.
+    """
+    query = sa.select(audits.c.id).where(
+        _of_version(project, model_name, model_version), audits.c.policy == policy
     )
-    return connection.execute(query.order_by(audits.c.attempt.desc()).limit(1)).first()
+    query = query.order_by(sa.desc(model_name == _CURRENT_NAME), audits.c.serial.desc())
+    audit_id = connection.scalar(query.limit(1))
+    return None if audit_id is None else find_with_result(connection, project, audit_id)
 
 
 def has_policy(
@@ -175,10 +204,7 @@ def has_policy(
 ) -> bool:
     """Whether the version has any audit under a policy."""
     query = sa.select(audits.c.id).where(
-        audits.c.project == project,
-        audits.c.model_name == model_name,
-        audits.c.model_version == model_version,
-        audits.c.policy.is_not(None),
+        _of_version(project, model_name, model_version), audits.c.policy.is_not(None)
     )
     return connection.execute(query.limit(1)).first() is not None
 

@@ -65,3 +65,10 @@ def unaccounted_audits_in_any_project(connection: sa.Connection) -> list[str]:
         sa.exists().where(jobs.c.kind.in_(OF_AN_AUDIT), jobs.c.subject == audits.c.id),
     )
     return list(connection.scalars(sa.select(audits.c.id).where(~chained, ~waiting)))
+
+
+def unaccounted_annotations_in_any_project(connection: sa.Connection, kind: str) -> list[str]:
+    """The ids of audits that are annotated, though the chain has no entry of that kind for them."""
+    chained = sa.exists().where(chain.c.subject_id == audits.c.id, chain.c.kind == kind)
+    annotated = audits.c.later_refusal.is_not(None) | audits.c.renamed_to.is_not(None)
+    return list(connection.scalars(sa.select(audits.c.id).where(annotated, ~chained)))

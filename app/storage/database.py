@@ -53,6 +53,7 @@ class Lock(IntEnum):
     CHAIN = 0x626F7002
     ATTEMPTS = 0x626F7003
     MONITOR = 0x626F7004
+    KEYS = 0x626F7005
 
 
 def hold(connection: sa.Connection, lock: Lock, subject: bytes = b"") -> None:

@@ -8,7 +8,7 @@ from app.storage.conditions import optional_filters
 from app.storage.database import Now, upsert
 from app.storage.schema import Row
 from app.storage.schema import registry_checks as checks
-from bop_audit.schemas.registry import OPEN
+from bop_audit.schemas.registry import ALIAS_ONLY, OPEN, full_name
 
 _WITH_AGE = sa.select(checks, (Now() - checks.c.created_at).label("age_ms"))
 
@@ -63,15 +63,17 @@ def audited(connection: sa.Connection, check: Row) -> list[Row]:
     return list(connection.execute(query.order_by(checks.c.serial)))
 
 
-def of_audit(connection: sa.Connection, project: str, audit: Row) -> Row | None:
-    """The check that submitted this audit, if one did."""
-    sender, _, registry = (audit.submitted_by or "").partition(":")
-    if sender != "mlflow":
-        return None
-    query = _of_registry(project, registry).where(
-        checks.c.version == audit.model_version, checks.c.audit_id == audit.id
+def of_name(connection: sa.Connection, project: str, name: str, version: str) -> list[Row]:
+    """Every registry's checks of a version, by the model's name in audits, oldest first."""
+    if not version.isdecimal():  # PostgreSQL could not even compare some texts
+        return []
+    query = _WITH_AGE.where(
+        checks.c.project == project,
+        checks.c.model.in_([name, name.partition("/")[2]]),
+        checks.c.version == version,
     )
-    return connection.execute(query).first()
+    found = connection.execute(query.order_by(checks.c.serial))
+    return [check for check in found if full_name(check.workspace, check.model) == name]
 
 
 # The operator may move a registry to another project. Its earlier checks stay with the old
@@ -81,14 +83,32 @@ def of_audit(connection: sa.Connection, project: str, audit: Row) -> Row | None:
 def of_version_in_any_project(
     connection: sa.Connection, registry: str, workspace: str, model: str, version: str
 ) -> list[Row]:
-    """For the worker: every check of one version of a model."""
+    """For the worker: the checks that set out to audit one version of a model, oldest first."""
     query = _WITH_AGE.where(
         checks.c.registry == registry,
         checks.c.workspace == workspace,
         checks.c.model == model,
         checks.c.version == version,
+        checks.c.cause.not_in(ALIAS_ONLY),
+    )
+    return list(connection.execute(query.order_by(checks.c.serial)))
+
+
+def created_at_in_any_project(
+    connection: sa.Connection, registry: str, workspace: str, version: str, created_at: int
+) -> list[Row]:
+    """For the worker: the checks of a version by its number and creation time, under any name."""
+    query = checks.select().where(
+        checks.c.registry == registry,
+        checks.c.workspace == workspace,
+        checks.c.version == version,
+        checks.c.version_created_at == created_at,
     )
     return list(connection.execute(query))
+
+
+def with_expired_alias_in_any_project(connection: sa.Connection) -> list[Row]:
+    return list(connection.execute(checks.select().where(checks.c.alias_expires_at <= Now())))
 
 
 def workspaces_in_any_project(connection: sa.Connection, registry: str) -> list[str]:

@@ -6,13 +6,30 @@ from app.storage.conditions import owned_by
 from app.storage.schema import Row, audits, chain, reviews
 
 
-def latest_of_each_audit(most: int) -> sa.Label[str]:
-    """A column for a query of audits: up to `most` reviews as JSON, with commas, in any order."""
-    others = reviews.alias()
-    last = sa.select(sa.func.max(others.c.number)).where(others.c.audit_id == audits.c.id)
-    recent = reviews.c.number > last.correlate(audits).scalar_subquery() - most
+def latest_of_each_audit() -> sa.Label[str]:
+    """A column for a query of audits: the latest review, as JSON."""
+    query = sa.select(reviews.c.document).where(reviews.c.audit_id == audits.c.id)
+    return query.order_by(reviews.c.number.desc()).limit(1).label("latest_review")
+
+
+def of_each_audits_version() -> sa.Label[str]:
+    """A column for a query of audits: all reviews of the version as JSON, with commas, unsorted.
+
+    An audit that names no version has only its own.
+    """
+    others, name = audits.alias(), sa.func.coalesce(audits.c.renamed_to, audits.c.model_name)
+    same_number = sa.select(others.c.id).where(
+        others.c.project == audits.c.project, others.c.model_version == audits.c.model_version
+    )
+    # As a union, each part is one look-up in an index.
+    parts = (
+        sa.select(audits.c.id),
+        same_number.where(others.c.model_name == name),
+        same_number.where(others.c.renamed_to == name),
+    )
+    ids = sa.union_all(*(part.correlate(audits) for part in parts))
     joined = sa.select(sa.func.aggregate_strings(reviews.c.document, ","))
-    return joined.where(reviews.c.audit_id == audits.c.id, recent).label("reviews")
+    return joined.where(reviews.c.audit_id.in_(ids)).label("version_reviews")
 
 
 def insert(

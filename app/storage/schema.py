@@ -64,6 +64,9 @@ audits = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("headline", sa.Text),
     sa.Column("attempt", sa.Integer, nullable=False, server_default="1"),
+    sa.Column("later_refusal", sa.Text),  # the code of a refused submission that followed it
+    sa.Column("renamed_to", UserText),  # its model's name now, if a registry has renamed it
+    sa.Index("audits_by_new_name", "project", "renamed_to", "model_version"),
     sa.Index("audits_by_attempt", "project", "model_name", "model_version", "policy", "attempt"),
     sa.Index("audits_by_time", "project", "created_at", "serial"),
     *(
@@ -299,6 +302,10 @@ registry_checks = sa.Table(
     sa.Column("detail", UserText),
     sa.Column("audit_id", sa.Text),
     sa.Column("workspace", sa.Text, nullable=False, server_default="default"),
+    sa.Column("alias_expires_at", sa.BigInteger),  # when the review that opened its gate runs out
     sa.UniqueConstraint("registry", "cause", "cause_id", name="registry_checks_one_per_cause"),
     sa.Index("registry_checks_by_version", "registry", "model", "version"),
+    sa.Index("registry_checks_by_name", "project", "model", "version"),
+    sa.Index("registry_checks_by_creation", "registry", "version_created_at"),
+    sa.Index("registry_checks_by_expiry", "alias_expires_at"),
 )

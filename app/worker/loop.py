@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
 from app.services import webhooks
 from app.services.audits import execution, fetching
 from app.services.context import Context
-from app.services.registry import checks as registry_checks
 from app.services.registry import jobs as registry_jobs
+from app.services.registry import sweeps
 from app.services.runtime import children, leases
 from app.services.runtime.logs import log
 from app.services.runtime.stopping import Stopped, stopped_by
@@ -47,6 +48,16 @@ def _lanes(context: Context) -> Iterator[Lane]:
         yield Lane("registry", 2, registry_jobs.advance_checks, registry_jobs.fail_checks)
 
 
+def _periodic_tasks(context: Context) -> Iterator[tuple[Callable[[], None], float]]:
+    """Work that belongs to no job, each with the seconds between its runs."""
+    registries = context.settings.mlflow
+    for name, registry in registries.items():
+        if registry.sweep_seconds:
+            yield partial(sweeps.sweep, context, name), registry.sweep_seconds
+    if any(registry.alias for registry in registries.values()):
+        yield partial(sweeps.expire_aliases, context), 5 * context.settings.poll_seconds
+
+
 class Worker:
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -60,9 +71,8 @@ class Worker:
         lanes = [lane for lane in _lanes(self._context) for _ in range(lane.threads)]
         threads = [threading.Thread(target=self._work, args=[lane], daemon=True) for lane in lanes]
         threads += [
-            threading.Thread(target=self._sweep, args=[name], daemon=True)
-            for name, registry in self._context.settings.mlflow.items()
-            if registry.sweep_seconds
+            threading.Thread(target=self._repeat, args=periodic, daemon=True)
+            for periodic in _periodic_tasks(self._context)
         ]
         heartbeat = threading.Thread(target=self._keep_leases, daemon=True)
         for thread in (*threads, heartbeat):
@@ -116,13 +126,13 @@ class Worker:
             finally:
                 del self._leases_held[lease]
 
-    def _sweep(self, registry: str) -> None:
+    def _repeat(self, task: Callable[[], None], seconds: float) -> None:
         while not self._stopping.is_set():
             try:
-                registry_checks.sweep(self._context, registry)
+                task()
             except Exception as error:
-                log.warning("sweep_failed", registry=registry, exc_info=error)
-            self._stopping.wait(self._context.settings.mlflow[registry].sweep_seconds)
+                log.warning("sweep_failed", exc_info=error)
+            self._stopping.wait(seconds)
 
     def _hand_back(self, lease: Lease, *, at_fault: bool, as_large: bool = False) -> None:
         with _tolerating_lease_errors():

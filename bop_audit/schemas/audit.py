@@ -100,6 +100,9 @@ class Audit(AuditRecord):
     """What was found. Null unless the audit succeeded, and again once it is erased."""
     reviews: list[Review] = Field([])
     """Its latest 20 reviews, newest first."""
+    rejections: list[Review] = Field([])
+    """The rejections of its model version that have not been lifted, whichever audit they are
+    on. Newest first."""
 
 
 class BenefitHeadline(Section):
@@ -146,7 +149,7 @@ class ListedAudit(AuditRecord):
     required_gain: float | None = None
     """The spec's required gain."""
     latest_review: Review | None = None
-    """The review that counts."""
+    """Its latest review. Only the gate says what all reviews amount to."""
     result: Headline | None
     """The heart of the result."""
 
@@ -185,7 +188,7 @@ class ReviewPage(Page):
     """A page of an audit's reviews."""
 
     items: list[Review]
-    """Newest first. The first counts."""
+    """Newest first."""
 
 
 class GroupPage(Page):

@@ -25,8 +25,17 @@ CheckStatus = Annotated[
     OPEN_ENUM,
 ]
 OPEN = ("queued", "waiting", "auditing")
+ALIAS_ONLY = ("review", "gate")  # the causes of checks that audit nothing
 DEFAULT_WORKSPACE = "default"
+SUBMITTER_PREFIX = "mlflow:"  # with the registry's name, the `submitted_by` of its audits
+# The keys of an audit's metadata that record its baseline.
+BASELINE_KEY, BASELINE_VERSION_KEY = "mlflow.baseline", "mlflow.baseline_version"
 Workspace = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,62}$")]
+
+
+def full_name(workspace: str, model: str) -> str:
+    """The model's name in audits. Namesakes in other workspaces must not share its record."""
+    return model if workspace == DEFAULT_WORKSPACE else f"{workspace}/{model}"
 
 
 class CheckRequest(Member):
@@ -56,8 +65,8 @@ class Check(Section):
     """The version's number."""
     workspace: str = DEFAULT_WORKSPACE
     """The model's workspace."""
-    cause: Annotated[Literal["event", "sweep", "request", "review"], OPEN_ENUM]
-    """What started it. After a review, only the alias is looked at."""
+    cause: Annotated[Literal["event", "sweep", "request", "review", "gate"], OPEN_ENUM]
+    """What started it. After a `review`, or another change at the `gate`, only the alias moves."""
     created_at: datetime
     """When it was stored."""
     status: CheckStatus

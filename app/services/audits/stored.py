@@ -16,6 +16,7 @@ from app.services.audits import records
 from app.services.audits.execution import Outcome, finish
 from app.services.context import Context
 from app.services.keys import Caller
+from app.services.registry import queue
 from app.storage import audits, chain, group_pages, jobs
 from app.storage.schema import Row
 from bop_audit.errors import Conflict, NotFound
@@ -185,3 +186,5 @@ def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
         if row := audits.erase(connection, caller.project, audit_id):
             webhooks.forget_events(connection, caller.project, audit_id)
             chain.append(connection, "audit", audit_id, records.erased_entry(row, caller.name))
+            version = row.project, audits.current_name(row), row.model_version
+            queue.follow_gate(context.settings, connection, *version)

@@ -12,12 +12,11 @@ from app.services.audits import stored
 from app.services.chained import Checked, digest, parse_entry
 from app.services.context import Context
 from app.services.keys import Caller
-from app.services.registry import checks
-from app.storage import chain, reviews
+from app.services.portal.review_rules import check_review
+from app.services.registry import queue
+from app.storage import audits, chain, reviews
 from app.storage.database import Lock, hold, now
 from app.storage.schema import Row
-from bop_audit.errors import Conflict, Forbidden, spec_error
-from bop_audit.schemas.audit import UNFINISHED
 from bop_audit.schemas.review import ReviewRequest
 
 
@@ -25,11 +24,10 @@ def add_review(
     context: Context, caller: Caller, audit_id: str, wanted: ReviewRequest
 ) -> dict[str, Any]:
     with context.database.write() as connection:
-        hold(connection, Lock.CHAIN)  # so that reviews are numbered in the order of the chain
-        audit = stored.require_audit(connection, caller.project, audit_id)
-        _check_reviewer(audit, caller)
-        _check_members(wanted)
-        _check_fit(audit, wanted)
+        hold(connection, Lock.CHAIN)  # so that each review is judged with all before it in view
+        audit = stored.require_audit(connection, caller.project, audit_id, with_result=True)
+        policy = context.settings.policy(audit.policy)
+        applies_to = check_review(connection, caller, audit, policy, wanted)
         earlier, at = reviews.newest(connection, caller.project, audit_id, limit=1), now(connection)
         review: dict[str, Any] = {
             "id": str(uuid.uuid4()),
@@ -41,6 +39,9 @@ def add_review(
             "expires_at": documents.timestamp(documents.expiry(wanted.expires_at, at)),
             "created_at": documents.timestamp(at),
             "submitted_by": caller.name,
+            "rejection_id": wanted.rejection_id,
+            "applies_to": applies_to,
+            "required_approvals": max(policy.approvals_needed, 1) if applies_to else None,
         }
         review["record_hash"] = chain.append(connection, "review", review["id"], _facts(review))
         reviews.insert(connection, audit_id, review["number"], review["id"], _text(review))
@@ -49,53 +50,11 @@ def add_review(
         event_count = webhooks.queue_event(
             context, connection, caller.project, "audit.reviewed", at, about, audit_id=audit_id
         )
-        checks.follow_review(context, connection, audit, review["id"])
+        version = audit.project, audits.current_name(audit), audit.model_version
+        queue.follow_gate(context.settings, connection, *version, cause="review")
     for _ in range(event_count):
         context.signals.queued("webhook")
     return review
-
-
-def _check_reviewer(audit: Row, caller: Caller) -> None:
-    if caller.name is not None and caller.name == audit.submitted_by:
-        raise Forbidden(
-            "own_audit",
-            "This key submitted the audit, so it cannot review it. Use another, with the role "
-            "`review` or `admin`.",
-        )
-
-
-def _check_members(wanted: ReviewRequest) -> None:
-    if not wanted.reviewer.strip():
-        pointer, detail = "/reviewer", "`reviewer` is blank: say who decided."
-    elif wanted.decision == "waive" and not (wanted.reason or "").strip():
-        pointer, detail = "/reason", "A waiver needs a `reason`: say why the model may go out."
-    elif wanted.decision == "waive" and wanted.expires_at is None:
-        pointer, detail = (
-            "/expires_at",
-            "A waiver needs `expires_at`, such as 2027-03-31T00:00:00Z.",
-        )
-    elif wanted.decision == "reject" and wanted.expires_at is not None:
-        pointer = "/expires_at"
-        detail = "A rejection stands until a later review: leave `expires_at` out."
-    else:
-        return
-    raise spec_error(detail, pointer, "invalid_request")
-
-
-def _check_fit(audit: Row, wanted: ReviewRequest) -> None:
-    if audit.erased_at is not None:
-        raise stored.erased_error()
-    if audit.status in UNFINISHED:
-        raise Conflict("not_finished", "This audit has not finished. Review it once it has.")
-    is_certified = audit.verdict == "certified"
-    if wanted.decision == "approve" and not is_certified:
-        raise Conflict(
-            "not_certified",
-            "Only a certified audit can be approved. To let this one through for a time, `waive` "
-            "it, with a `reason` and `expires_at`.",
-        )
-    if wanted.decision == "waive" and is_certified:
-        raise Conflict("nothing_to_waive", "This audit is certified: `approve` it instead.")
 
 
 def list_reviews(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:

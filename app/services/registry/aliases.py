@@ -1,69 +1,75 @@
-"""Keep the registry's alias on a certified version that the gate lets through.
+"""Keep the registry's alias on a version for which the gate is open to everybody.
 
-`advance` and `withdraw` return what stood in their way, in words for the tag `error`.
+`give` and `withdraw` return what stood in their way, in words for the tag `error`.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import httpx
+import orjson
 
 from app.config.registry import Registry
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.integrations.mlflow_http import Refused, RefusedForGood
+from app.queries import GateQuery
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.portal import gate
-from app.services.registry import baselines
 from app.storage import registry_checks
 from app.storage.schema import Row
 from bop_audit.errors import NotFound
-from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY, full_name
+from bop_audit.schemas.review import Gate
 
 
-def audit_of(context: Context, check: Row) -> Audit:
-    row = stored.get_audit(context, check.project, check.audit_id)
-    return Audit.model_validate_json(documents.whole_audit(row))
-
-
-def _has_earned_it(context: Context, audit: Audit) -> bool:
-    """A waiver does not count, since nothing would take the alias back when it ran out."""
-    return gate.for_audit(context, audit.project, audit.id).code in ("certified", "approved")
-
-
-def follow_review(
-    context: Context, registry: Registry, client: httpx.Client, check: Row, version: Version
-) -> str | None:
-    """Give or take the alias, by the version's latest audit and its latest review."""
-    own = _latest_audited(context, check).get(check.version)
-    if own is None or own.version_created_at != version.created_at:
-        return None
-    return withdraw(context, registry, client, check) or advance(
-        context, registry, client, version, audit_of(context, own)
+def ask_gate(context: Context, audited: Row) -> Gate:
+    """The gate's answer for the version that a check has audited, under that audit's policy."""
+    query = GateQuery(
+        model=full_name(audited.workspace, audited.model),
+        model_version=audited.version,
+        policy=stored.get_audit(context, audited.project, audited.audit_id).policy,
     )
+    return gate.for_version(context, audited.project, query)
 
 
-def _latest_audited(context: Context, check: Row) -> dict[str, Row]:
+def may_keep(answer: Gate) -> bool:
+    """Whatever is served by the alias must not break while its version is audited again."""
+    return answer.allowed or (answer.code == "unfinished" and not answer.rejections)
+
+
+def latest_audited(context: Context, check: Row) -> dict[str, Row]:
     """For each version of the check's model, the last check that led to an audit."""
     with context.database.read() as connection:
         return {other.version: other for other in registry_checks.audited(connection, check)}
 
 
-def advance(
-    context: Context, registry: Registry, client: httpx.Client, version: Version, audit: Audit
+def give(
+    context: Context, registry: Registry, client: httpx.Client, check: Row, version: Version
 ) -> str | None:
-    """Give a certified version the alias, unless a newer one has it."""
-    if not (registry.alias and _has_earned_it(context, audit)):
+    """Give the version the alias if the gate is open, unless a newer one has it."""
+    own = latest_audited(context, check).get(check.version)
+    if not registry.alias or own is None or own.version_created_at != version.created_at:
         return None
+    answer = ask_gate(context, own)
+    if not answer.allowed:
+        return None
+    expiry = answer.expires_at and int(documents.to_milliseconds(answer.expires_at))
+    with context.database.write() as connection:
+        registry_checks.update(connection, own.project, own.id, alias_expires_at=expiry)
     holder = mlflow_client.alias_holder(client, version.name, registry.alias)
     if int(holder or 0) >= int(version.number):
         return None
-    if baseline := audit.metadata.get(baselines.ALIAS_KEY):
-        compared = audit.metadata[baselines.VERSION_KEY]
+    audit = stored.get_audit(context, own.project, own.audit_id)
+    metadata = orjson.loads(audit.spec)["metadata"]
+    if baseline := metadata.get(BASELINE_KEY):
+        compared = metadata[BASELINE_VERSION_KEY]
         now = mlflow_client.alias_holder(client, version.name, baseline.removeprefix("@"))
-        if now not in (compared, version.number):
+        # A version that took the baseline's own alias, and lost it, may get it back.
+        is_vacant = now is None and baseline == f"@{registry.alias}"
+        if now not in (compared, version.number) and not is_vacant:
             return (
                 f"The version was compared with version {compared}, which is no longer {baseline}, "
                 f"so it does not get the alias `{registry.alias}`. Ask for its audit again."
@@ -75,14 +81,19 @@ def advance(
     return None
 
 
-def withdraw(context: Context, registry: Registry, client: httpx.Client, check: Row) -> str | None:
-    """Take the alias from the check's version, if its latest audit no longer earns it."""
+def withdraw(
+    context: Context, registry: Registry, client: httpx.Client, check: Row, *, closing: bool = False
+) -> str | None:
+    """Take the alias from the check's version, if the gate is closed or the check is `closing` it.
+
+    A version that the registry has never audited got the alias by hand, and keeps it.
+    """
     alias = registry.alias
     if not alias or mlflow_client.alias_holder(client, check.model, alias) != check.version:
         return None
-    latest = _latest_audited(context, check)
+    latest = latest_audited(context, check)
     own = latest.pop(check.version, None)
-    if own is None or _has_earned_it(context, audit_of(context, own)):
+    if own is None or (not closing and may_keep(ask_gate(context, own))):
         return None
     try:
         mlflow_client.delete_alias(client, check.model, alias)
@@ -90,24 +101,23 @@ def withdraw(context: Context, registry: Registry, client: httpx.Client, check: 
         if error.status != 403:
             raise
         # The right to edit a model allows moving an alias, though not deleting it.
-        heir = next(_certified_versions(context, registry, client, latest.values()), None)
-        if heir is None:
+        successor = next(_allowed_versions(context, client, latest.values()), None)
+        if successor is None:
             return (
                 f"This version no longer passes, but still has the alias `{alias}`: remove "
                 f"it by hand. {error.detail}"
             )
-        mlflow_client.set_alias(client, heir, alias)
+        mlflow_client.set_alias(client, successor, alias)
     return None
 
 
-def _certified_versions(
-    context: Context, registry: Registry, client: httpx.Client, checks: Iterable[Row]
+def _allowed_versions(
+    context: Context, client: httpx.Client, checks: Iterable[Row]
 ) -> Iterator[Version]:
-    """Those that the checks certified, newest first. Tags are no evidence, so none is read."""
+    """Those for which the gate is open, newest first. Tags are no evidence, so none is read."""
     for other in sorted(checks, key=lambda check: int(check.version), reverse=True):
         with suppress(NotFound):
-            audit = audit_of(context, other)
-            if _has_earned_it(context, audit) and registry.policy in (None, audit.policy):
+            if ask_gate(context, other).allowed:
                 version = mlflow_client.get_version(client, other.model, other.version)
                 if version.created_at == other.version_created_at:
                     yield version

@@ -14,11 +14,10 @@ from app.integrations.mlflow_client import Version
 from app.services.registry import files
 from bop_audit.errors import AuditError, Invalid, Unavailable, spec_error
 from bop_audit.schemas.policy import filled_in
+from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY
 from bop_audit.schemas.spec import Columns
 from bop_audit.tables.faults import quote
 
-# The keys of an audit's metadata that record its baseline.
-ALIAS_KEY, VERSION_KEY = "mlflow.baseline", "mlflow.baseline_version"
 _USUAL = Columns()
 
 
@@ -55,7 +54,8 @@ def without_baseline(document: dict[str, Any]) -> dict[str, Any]:
     """The spec without `baseline`, and without a record of one that its author made up."""
     spec = {name: value for name, value in document.items() if name != "baseline"}
     if isinstance(metadata := spec.get("metadata"), dict):
-        spec["metadata"] = {k: v for k, v in metadata.items() if k not in (ALIAS_KEY, VERSION_KEY)}
+        ours = BASELINE_KEY, BASELINE_VERSION_KEY
+        spec["metadata"] = {key: value for key, value in metadata.items() if key not in ours}
     return spec
 
 
@@ -134,5 +134,9 @@ def joined_to(
         **document,
         **join,
         "columns": {**columns, "generic": baseline.column},
-        "metadata": {**metadata, ALIAS_KEY: baseline.alias, VERSION_KEY: baseline.version},
+        "metadata": {
+            **metadata,
+            BASELINE_KEY: baseline.alias,
+            BASELINE_VERSION_KEY: baseline.version,
+        },
     }

@@ -1,29 +1,26 @@
-"""How a registry's version comes to be checked: by an event, a sweep, a request or a review."""
+"""Take a registry's events and users' requests for a check, and show what became of them."""
 
-import hashlib
 import re
 import time
-import uuid
 from collections.abc import Mapping
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 from pydantic import ValidationError
 
 from app.config.registry import Registry
-from app.integrations import mlflow_client, mlflow_events, mlflow_http
+from app.integrations import mlflow_events
+from app.integrations.mlflow_client import Version
 from app.queries import CheckQuery
 from app.services import documents
 from app.services.context import Context
-from app.services.runtime.logs import log
-from app.storage import jobs, registry_checks
+from app.services.registry import queue
+from app.storage import registry_checks
 from app.storage.schema import Row
-from bop_audit.errors import AuditError, Invalid, NotFound
+from bop_audit.errors import Invalid, NotFound
 from bop_audit.schemas.audit import ID_PATTERN
-from bop_audit.schemas.registry import DEFAULT_WORKSPACE, OPEN, CheckRequest, Receipt
+from bop_audit.schemas.registry import DEFAULT_WORKSPACE, CheckRequest, Receipt
 from bop_audit.schemas.spec_checks import explain
 
 
@@ -46,7 +43,7 @@ def _require_registry(context: Context, project: str, name: str) -> None:
         raise _no_registry()
 
 
-def _parse_request(document: object) -> CheckRequest:
+def parse_request(document: object) -> CheckRequest:
     try:
         return CheckRequest.model_validate(document)
     except ValidationError as error:
@@ -68,50 +65,25 @@ def _workspace(registry: Registry, named: str | None) -> str:
     return named or registry.workspace or DEFAULT_WORKSPACE
 
 
-def _add_check(
-    context: Context, name: str, wanted: CheckRequest, cause: str, cause_id: bytes
+def add_check(
+    context: Context, name: str, wanted: CheckRequest, cause: str, cause_id: bytes | None = None
 ) -> Row | None:
     """Queue a check of a version. Returns None if this cause and id have added one before."""
     registry = context.settings.mlflow[name]
-    version = _workspace(registry, wanted.workspace), wanted.model, wanted.model_version
+    workspace = _workspace(registry, wanted.workspace)
+    version = {"workspace": workspace, "model": wanted.model, "version": wanted.model_version}
     with context.database.write() as connection:
-        check = _queue(connection, registry.project, name, version, cause, cause_id)
+        check = queue.add_check(
+            connection, registry.project, cause_id, registry=name, cause=cause, **version
+        )
     context.signals.queued("registry")
     return check
 
 
-def _queue(
-    connection: sa.Connection,
-    project: str,
-    name: str,
-    version: tuple[str, str, str],
-    cause: str,
-    cause_id: bytes,
-) -> Row | None:
-    workspace, model, number = version
-    check = registry_checks.insert(
-        connection,
-        project,
-        id=str(uuid.uuid4()),
-        registry=name,
-        cause=cause,
-        cause_id=hashlib.sha256(cause_id).hexdigest(),
-        workspace=workspace,
-        model=model,
-        version=number,
-    )
-    if check:
-        # All versions of a model share one job, so that two never race to move its alias.
-        jobs.enqueue(connection, "registry", orjson.dumps([name, model]).decode(), project)
-    return check
-
-
-def follow_review(context: Context, connection: sa.Connection, audit: Row, review_id: str) -> None:
-    """If the audit came from a registry, have its alias looked at in the light of the review."""
-    check = registry_checks.of_audit(connection, audit.project, audit)
-    if check and (registry := context.settings.mlflow.get(check.registry)) and registry.alias:
-        version = check.workspace, check.model, check.version
-        _queue(connection, audit.project, check.registry, version, "review", review_id.encode())
+def covers(checks: list[Row], version: Version) -> bool:
+    """Whether the last of these checks to find a version by that name found this very one."""
+    found = [c for c in checks if c.version_created_at is not None and c.status != "not_found"]
+    return bool(found) and found[-1].version_created_at == version.created_at
 
 
 def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
@@ -127,56 +99,19 @@ def receive_event(context: Context, name: str, headers: Mapping[str, str], body:
     if mlflow_events.is_test_call(data):
         detail = "bop-audit got the test call, and its signature is good. The webhook is ready."
         return Receipt(outcome="test", detail=detail)
-    wanted = _parse_request(
+    wanted = parse_request(
         {"model": data.get("name"), "model_version": data.get("version"), "workspace": workspace}
     )
-    if _add_check(context, name, wanted, "event", delivery_id.encode()):
+    if add_check(context, name, wanted, "event", delivery_id.encode()):
         return Receipt(outcome="queued", detail="The version will be audited and tagged.")
     return Receipt(outcome="repeat", detail="This delivery was stored before.")
 
 
 def request_check(context: Context, project: str, name: str, document: object) -> dict[str, Any]:
     _require_registry(context, project, name)
-    check = _add_check(context, name, _parse_request(document), "request", uuid.uuid4().bytes)
+    check = add_check(context, name, parse_request(document), "request")
     assert check is not None  # a random cause id cannot have been seen before
     return _describe(check)
-
-
-def sweep(context: Context, name: str) -> None:
-    """Add a check for each recent version that has none. Any number of workers may do so."""
-    registry = context.settings.mlflow[name]
-    with context.database.read() as connection:
-        known = {DEFAULT_WORKSPACE, *registry_checks.workspaces_in_any_project(connection, name)}
-    since = (time.time() - registry.sweep_days * 86_400) * 1000
-    # No workspace and no version may keep the others from their checks.
-    for workspace in [registry.workspace] if registry.workspace else sorted(known):
-        try:
-            with mlflow_http.connect(registry, workspace) as client:
-                newest = mlflow_client.newest_versions(client)
-                recent = list(takewhile(lambda version: version.created_at >= since, newest))
-        except AuditError as error:
-            log.warning("sweep_failed", registry=name, workspace=workspace, exc_info=error)
-            continue
-        for version in reversed(recent):
-            try:
-                _cover(context, name, version)
-            except Invalid as error:
-                log.warning("version_not_swept", registry=name, exc_info=error)
-
-
-def _cover(context: Context, name: str, version: mlflow_client.Version) -> None:
-    with context.database.read() as connection:
-        known = registry_checks.of_version_in_any_project(
-            connection, name, version.workspace, version.name, version.number
-        )
-    if any(c.status in OPEN or c.version_created_at == version.created_at for c in known):
-        return
-    wanted = _parse_request(
-        {"model": version.name, "model_version": version.number, "workspace": version.workspace}
-    )
-    # Every worker derives the same id from the version, so only one adds the check.
-    identity = {"registry": name, "model": version.full_name, "version": version.number}
-    _add_check(context, name, wanted, "sweep", orjson.dumps([identity, version.created_at]))
 
 
 def _describe(check: Row) -> dict[str, Any]:

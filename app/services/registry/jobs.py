@@ -14,10 +14,13 @@ from app.config.registry import Registry
 from app.integrations import mlflow_client, mlflow_http
 from app.integrations.mlflow_client import Version
 from app.integrations.mlflow_http import RefusedForGood, RefusedForNow
+from app.services import documents
+from app.services.audits import stored
 from app.services.audits.submission import Submission, insert_audit
 from app.services.context import Context
 from app.services.keys import Caller, Role
-from app.services.registry import aliases, tags
+from app.services.registry import aliases, renames, tags
+from app.services.registry.checks import covers
 from app.services.registry.files import FOLDER
 from app.services.registry.submission import fetch_submission
 from app.services.runtime import leases
@@ -26,7 +29,8 @@ from app.storage import jobs, registry_checks
 from app.storage.jobs import Lease
 from app.storage.schema import Row
 from bop_audit.errors import AuditError, NotFound, Unavailable
-from bop_audit.schemas.audit import UNFINISHED
+from bop_audit.schemas.audit import UNFINISHED, Audit
+from bop_audit.schemas.registry import ALIAS_ONLY, SUBMITTER_PREFIX
 
 _RETRY_SECONDS = 24 * 3600
 _LONGEST_PAUSE_SECONDS = 30
@@ -89,7 +93,7 @@ def _fail_all(context: Context, lease: Lease, detail: str) -> None:
 
 
 def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
-    if check.cause != "review":  # then the version's tags are about its audit, which stands
+    if check.cause not in ALIAS_ONLY:  # then the version's tags are about its audit, which stands
         leases.check(context, lease)
         _tag_failure(context, check, detail)
     _save(context, lease, check, "failed", detail=detail)
@@ -101,7 +105,7 @@ def _tag_failure(context: Context, check: Row, detail: str) -> None:
         with mlflow_http.connect(registry, check.workspace) as client:
             version = mlflow_client.get_version(client, check.model, check.version)
             tags.mark(client, version, "failed", detail)
-            aliases.withdraw(context, registry, client, check)
+            aliases.withdraw(context, registry, client, check, closing=check.audit_id is None)
     except Exception as error:  # the check fails anyway, and must not be retried
         log.warning("failure_not_tagged", check_id=check.id, exc_info=error)
 
@@ -116,15 +120,15 @@ class _Steps:
     def take(self, check: Row) -> None:
         step = {"queued": self._begin, "waiting": self._fetch, "auditing": self._publish}
         try:
-            version = mlflow_client.get_version(self.client, check.model, check.version)
-            if check.cause == "review":
-                self._save(check, check.status)  # raises if the lease is lost
-                problem = aliases.follow_review(
-                    self.context, self.registry, self.client, check, version
-                )
-                self._save(check, "failed" if problem else "succeeded", detail=problem)
+            version = renames.locate(self.client, check)
+            renames.follow(self.context, self.client, check.registry, version)
+            if version.name != check.model:
+                return  # the check has moved to the job of the model's new name
+            if check.cause in ALIAS_ONLY:
+                self._follow_gate(check, version)
             elif self._is_redundant(check, version):
                 self._save(check, "skipped", detail="Another check covers this version.")
+                self._give(check, version)  # while it was queued, it held the gate closed
             else:
                 step[check.status](check, version)
         except NotFound:
@@ -154,17 +158,31 @@ class _Steps:
             checks = registry_checks.of_version_in_any_project(
                 connection, check.registry, check.workspace, check.model, check.version
             )
-        begun = [other for other in checks if other.version_created_at == version.created_at]
         if check.status == "queued" and check.cause != "request":
-            return bool(begun)  # an event and a sweep both found it
-        return any(other.serial > check.serial for other in begun)
+            return covers(checks, version)  # an event and a sweep both found it
+        return covers([other for other in checks if other.serial > check.serial], version)
+
+    def _withdraw(self, check: Row, *, closing: bool = False) -> str | None:
+        return aliases.withdraw(self.context, self.registry, self.client, check, closing=closing)
+
+    def _give(self, check: Row, version: Version) -> str | None:
+        return aliases.give(self.context, self.registry, self.client, check, version)
+
+    def _follow_gate(self, check: Row, version: Version) -> None:
+        self._save(check, check.status)  # raises if the lease is lost
+        own = aliases.latest_audited(self.context, check).get(check.version)
+        # Asked first, so that an audit which finishes meanwhile gets another look.
+        must_wait = own and aliases.ask_gate(self.context, own).code == "unfinished"
+        problem = self._withdraw(check) or self._give(check, version)
+        if problem or not must_wait:
+            self._save(check, "failed" if problem else "succeeded", detail=problem)
 
     def _begin(self, check: Row, version: Version) -> None:
         tags.mark(self.client, version, "pending")
         self._save(check, "waiting", version_created_at=version.created_at)
 
     def _end(self, check: Row, version: Version, status: str, detail: str) -> None:
-        if problem := aliases.withdraw(self.context, self.registry, self.client, check):
+        if problem := self._withdraw(check, closing=check.audit_id is None):
             detail = f"{problem} {detail}"
         tags.mark(self.client, version, status, detail)
         self._save(check, status, detail=detail)
@@ -199,7 +217,7 @@ class _Steps:
 
     def _submit(self, check: Row, submission: Submission) -> None:
         audit_id = str(uuid.uuid4())
-        caller = Caller(check.project, Role.WRITE, f"mlflow:{check.registry}")
+        caller = Caller(check.project, Role.WRITE, SUBMITTER_PREFIX + check.registry)
         with self.context.database.write() as connection:
             jobs.renew(connection, self.lease, self.context.settings.lease_seconds)
             insert_audit(self.context, connection, caller, submission, audit_id)
@@ -214,7 +232,8 @@ class _Steps:
         self.context.signals.queued("audit")
 
     def _publish(self, check: Row, version: Version) -> None:
-        audit = aliases.audit_of(self.context, check)
+        row = stored.get_audit(self.context, check.project, check.audit_id)
+        audit = Audit.model_validate_json(documents.whole_audit(row))
         if audit.status in UNFINISHED:
             return
         # MLflow cannot refuse a worker that has lost its lease. Saving raises `LeaseLost` for such
@@ -224,13 +243,11 @@ class _Steps:
             ending = "erased" if audit.erased_at else audit.status
             self._end(check, version, "failed", f"The audit {audit.id} has no result: {ending}.")
             return
-        problem = aliases.withdraw(self.context, self.registry, self.client, check)
+        problem = self._withdraw(check)
         report = tags.upload_report(self.context, self.client, version, audit)
         self._save(check, "auditing")
         tags.write_answer(self.client, version, audit, report)
-        problem = problem or aliases.advance(
-            self.context, self.registry, self.client, version, audit
-        )
+        problem = problem or self._give(check, version)
         status = "failed" if problem else "succeeded"
         tags.finish(self.client, version, status, problem)
         self._save(check, status, detail=problem)

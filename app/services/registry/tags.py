@@ -10,10 +10,11 @@ from app.integrations.mlflow_client import Version
 from app.integrations.mlflow_http import Refused
 from app.services.audits.reports import render_report
 from app.services.context import Context
-from app.services.registry import baselines, files
+from app.services.registry import files
 from app.services.runtime.logs import log
 from bop_audit.errors import AuditError
 from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY
 
 _PREFIX = "bop_audit."
 
@@ -26,8 +27,8 @@ def _answer(version: Version, audit: Audit) -> dict[str, object]:
         "audit_id": audit.id,
         "model": version.name,
         "version": version.number,
-        "baseline": audit.metadata.get(baselines.ALIAS_KEY),
-        "baseline_version": audit.metadata.get(baselines.VERSION_KEY),
+        "baseline": audit.metadata.get(BASELINE_KEY),
+        "baseline_version": audit.metadata.get(BASELINE_VERSION_KEY),
         "policy": audit.policy,
         "attempt": audit.attempt,
         "metric": audit.spec.metric,
@@ -80,6 +81,12 @@ def mark(client: httpx.Client, version: Version, status: str, error: str | None 
     """Leave a status, and no answer."""
     _clear(client, version)
     finish(client, version, status, error)
+
+
+def rename(client: httpx.Client, version: Version) -> None:
+    """Keep the tag `model` true of a version whose model was renamed."""
+    if version.tags.get(f"{_PREFIX}model"):
+        _set_tags(client, version, model=version.name)
 
 
 def write_answer(client: httpx.Client, version: Version, audit: Audit, report: str | None) -> None:
