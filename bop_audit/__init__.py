@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from bop_audit.client.routes import Client
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult
-    from bop_audit.rollouts import Rollout
+    from bop_audit.rollouts import Gate, Rollout
     from bop_audit.schemas.monitor import Monitor
-    from bop_audit.schemas.review import Gate, Review
+    from bop_audit.schemas.review import Review
 
 __all__ = [
     "Audit",
@@ -42,7 +42,7 @@ _MODULES = {
     "Audit": "results",
     "AuditResult": "results",
     "Client": "client.routes",
-    "Gate": "schemas.review",
+    "Gate": "rollouts",
     "Monitor": "schemas.monitor",
     "Review": "schemas.review",
     "Rollout": "rollouts",

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from bop_audit.errors import Conflict
+from bop_audit.schemas import review
 from bop_audit.schemas import rollout as replies
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result_base import GroupName
@@ -55,8 +56,15 @@ class Rollout(replies.Rollout):
         return [group in names for group in found.groups]
 
 
+class Gate(review.Gate):
+    """Whether a version may be released now. It is true only if that is `allowed`."""
+
+    rollout: Rollout | None = None
+    """For a partial release, the only groups that may get the model. None means everybody."""
+
+
 def rollout_of(audit: Audit, groups: Iterable[Mapping[str, Any]]) -> Rollout:
-    """`groups` yields every group of the audit, as a record."""
+    """`groups` yields every group of the audit, as a record. A rejected version goes to nobody."""
     decision = audit.result.decision if audit.result else None
     if decision is None:
         raise Conflict(
@@ -70,11 +78,11 @@ def rollout_of(audit: Audit, groups: Iterable[Mapping[str, Any]]) -> Rollout:
         for column, value in record["group"].items():
             if value is not None:
                 seen[column].add(value)
-        if record["rollout"] == "personalized":
+        if record["rollout"] == "personalized" and not audit.rejections:
             personalized.append(record["group"])
     return Rollout(
         audit_id=audit.id,
-        action=decision.action,
+        action="keep_generic" if audit.rejections else decision.action,
         attributes=[
             RolloutAttribute(column=each, bins=None, values=sorted(seen[each]))
             if isinstance(each, str)

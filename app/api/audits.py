@@ -47,7 +47,8 @@ async def submit_audit(
 ) -> Response:
     """Check and tally a table, store the audit, and wait up to 10 s for its result.
 
-    No row is stored. Bad input is refused before any record is made. A table that is given as a
+    No row is stored. Bad input is refused and leaves no audit, but closes its version's gate.
+    A table that is given as a
     `source` is read later, so its faults end the audit as `failed`.
     """
     intake: Intake = request.app.state.intake

@@ -16,12 +16,12 @@ from fastapi import Request
 from app.api.senders import in_thread, until_sender_leaves
 from app.api.uploads import receive
 from app.services.audits import submission
-from app.services.audits.submission import IdempotencyKey, Upload
+from app.services.audits.submission import Upload
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.storage.schema import Row
-from bop_audit.errors import Unavailable, spec_error
+from bop_audit.errors import Unavailable
 
 T = TypeVar("T")
 _WAIT_FOR_SLOT_SECONDS = 1
@@ -37,7 +37,8 @@ class Intake:
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
         async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
-            return await self.read(request, partial(self._submit, caller, key, earlier_use))
+            accept = partial(submission.accept, self._context, caller, key, earlier_use)
+            return await self.read(request, accept)
 
     async def read(
         self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
@@ -56,24 +57,6 @@ class Intake:
             stop = threading.Event()
             work = in_thread(partial(use_and_delete, body), stop, self._threads)
             return await until_sender_leaves(request, work, stop.set)
-
-    def _submit(
-        self, caller: Caller, key: str | None, earlier_use: Row | None, body: Upload
-    ) -> tuple[str, bool]:
-        settings, idempotency_key = self._context.settings, None
-        if key:
-            fingerprint = submission.fingerprint(settings, caller.project, body)
-            idempotency_key = IdempotencyKey(key, fingerprint)
-        if idempotency_key and earlier_use:
-            return submission.replay(earlier_use, idempotency_key), True
-        tallied = submission.tally_upload(settings, caller.project, body)
-        if tallied.event_id not in (None, key):
-            if key:
-                detail = "`event_id` and the header `Idempotency-Key` differ: send only one."
-                raise spec_error(detail, "/event_id")
-            fingerprint = submission.fingerprint(settings, caller.project, body)
-            idempotency_key = IdempotencyKey(str(tallied.event_id), fingerprint)
-        return submission.submit(self._context, caller, tallied, idempotency_key)
 
     @asynccontextmanager
     async def slot(self, project: str) -> AsyncIterator[None]:

@@ -63,7 +63,7 @@ async def report_reply(
     # Even a page that is kept is shown only to its project, and only until the audit is erased.
     audit = await to_thread.run_sync(stored.get_succeeded, context, project, audit_id)
     render = partial(reports.render_report, context, project, audit_id, **query.model_dump())
-    key = audit_id, query.model_dump_json(), hash(audit.reviews)
+    key = audit_id, query.model_dump_json(), hash(audit.version_reviews)
     renderer: Renderer = request.app.state.renderer
     return page_reply(await renderer.page(request, project, key, render), query.format)
 
@@ -80,12 +80,22 @@ def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
 async def get_rollout(
     request: Request, context: Service, caller: Reader, audit_id: AuditId
 ) -> Response:
-    """Who gets which model, by the audit's decision: a small document for the serving side."""
-    await to_thread.run_sync(stored.get_succeeded, context, caller.project, audit_id)
-    render = partial(reports.render_rollout, context, caller.project, audit_id)
-    renderer: Renderer = request.app.state.renderer
-    document = await renderer.page(request, caller.project, (audit_id, "rollout"), render)
+    """Who gets which model, by the audit's decision: a small document for the serving side.
+
+    While the version is rejected, nobody gets the personalized model.
+    """
+    document = await rollout_document(request, context, caller.project, audit_id)
     return Response(document, media_type="application/json")
+
+
+async def rollout_document(
+    request: Request, context: Service, project: str, audit_id: str
+) -> bytes:
+    audit = await to_thread.run_sync(stored.get_succeeded, context, project, audit_id)
+    render = partial(reports.render_rollout, context, project, audit_id)
+    key = audit_id, "rollout", hash(audit.version_reviews)
+    renderer: Renderer = request.app.state.renderer
+    return await renderer.page(request, project, key, render)
 
 
 @router.get("/{id}/compare/{other}", response_model=Comparison, responses=documented(413))

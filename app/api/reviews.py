@@ -2,18 +2,21 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
 
 from app.api.audits import AuditId
-from app.api.auth import Reader, Reviewer, Service
+from app.api.auth import Reader, Reviewer, Service, Writer
 from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
+from app.api.reports import rollout_document
 from app.queries import GateQuery, PageQuery
-from app.services.audits import stored
+from app.services.audits import refusals, stored
 from app.services.portal import gate, reviews
 from bop_audit.schemas.audit import ModelPage, ReviewPage
-from bop_audit.schemas.review import Gate, Review, ReviewRequest
+from bop_audit.schemas.review import Gate, Refusal, Review, ReviewRequest
+from bop_audit.schemas.rollout import Rollout
 
 router = APIRouter(
     route_class=JsonRoute, prefix="/v1", tags=["Reviews"], responses=documented(401, 403, 422, 503)
@@ -29,7 +32,11 @@ router = APIRouter(
 def add_review(
     context: Service, caller: Reviewer, audit_id: AuditId, wanted: ReviewRequest
 ) -> Response:
-    """Approve, reject or waive a finished audit. The key that submitted it cannot."""
+    """Approve, waive or reject a finished audit, or lift a rejection of its version.
+
+    A waiver releases the version to everybody, even to groups that it harms. A partial release
+    needs none. Neither the key that submitted the audit nor its descendants can review it.
+    """
     return json_reply(reviews.add_review(context, caller, audit_id, wanted), 201)
 
 
@@ -41,10 +48,25 @@ def list_reviews(
     return json_reply(reviews.list_reviews(context, caller.project, audit_id, query))
 
 
-@router.get("/gate")
-def get_gate(context: Service, caller: Reader, query: Annotated[GateQuery, Query()]) -> Gate:
+@router.get("/gate", responses=documented(413))
+async def get_gate(
+    request: Request, context: Service, caller: Reader, query: Annotated[GateQuery, Query()]
+) -> Gate:
     """Whether a version may be released now. A closed gate is a 200 too: read `allowed`."""
-    return gate.for_version(context, caller.project, query)
+    answer = await to_thread.run_sync(gate.for_version, context, caller.project, query)
+    if answer.code not in gate.IN_PART or answer.audit_id is None:
+        return answer
+    document = await rollout_document(request, context, caller.project, answer.audit_id)
+    return answer.model_copy(update={"rollout": Rollout.model_validate_json(document)})
+
+
+@router.post("/gate/refusals", status_code=204, responses=documented(400, 413, 415))
+def report_refusal(context: Service, caller: Writer, refusal: Refusal) -> None:
+    """For a client that tallies rows itself, and has refused a version's table.
+
+    The version's gate then closes until a later audit, as it does when the service refuses rows.
+    """
+    refusals.record_refusal(context, caller, refusal)
 
 
 @router.get("/models", response_model=ModelPage)

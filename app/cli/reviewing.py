@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from app.cli.auditing import check_url, client_of
-from app.cli.terminal import inert, print_comparison
+from app.cli.terminal import inert, print_comparison, print_rollout
 from bop_audit.schemas.access import DEFAULT_LINK_SECONDS
 from bop_audit.schemas.review import ReviewDecision
 
@@ -24,17 +24,24 @@ def gate(
     model: Annotated[str, Option(help="The model's name.")],
     model_version: Annotated[str, Option(help="Its version.")],
     policy: Annotated[str | None, Option(help="The policy that the audit must have had.")] = None,
+    rollout: Annotated[
+        bool,
+        Option("--rollout", help="Also allow a partial release. --format json has its groups."),
+    ] = False,
     output: Format = "text",
     timeout: Timeout = 60,
 ) -> None:
-    """Ask whether a version may be released. Exits 0 only if so; 1 error, 2 usage, 3 no."""
+    """Ask whether a version may go to everybody. Exits 0 only if so; 1 error, 2 usage, 3 no."""
     check_url(url)
     with client_of(url, timeout) as client:
-        answer = client.gate(model, model_version, policy=policy)
+        answer = client.gate(model, model_version, policy=policy, rollout=rollout)
     if output == "json":
         typer.echo(answer.model_dump_json(indent=2).encode())
     else:
-        typer.echo(f"{'Allowed' if answer.allowed else 'Not allowed'}. {inert(answer.reason)}")
+        allowed = "Allowed in part" if answer.rollout else "Allowed"
+        typer.echo(f"{allowed if answer.allowed else 'Not allowed'}. {inert(answer.reason)}")
+        if answer.rollout:
+            print_rollout(answer.rollout)
         if answer.audit_id:
             typer.echo(f"Audit {answer.audit_id}")
     raise typer.Exit(0 if answer.allowed else _NOT_ALLOWED)
@@ -46,19 +53,28 @@ def review(
     decision: Annotated[ReviewDecision, Argument(help="What was decided.")],
     url: Url,
     reviewer: Annotated[str, Option(help="Who decided.")],
-    reason: Annotated[str | None, Option(help="Why. A waiver needs one.")] = None,
+    reason: Annotated[str | None, Option(help="Why. A waiver and a lift need one.")] = None,
     expires_at: Annotated[
         str | None, Option(help="When it runs out, such as 2027-03-31. A waiver needs one.")
     ] = None,
+    rejection_id: Annotated[str | None, Option(help="For lift: the rejection to end.")] = None,
     timeout: Timeout = 60,
 ) -> None:
-    """Approve, reject or waive an audit."""
+    """Approve, waive or reject an audit, or lift a rejection. A waiver is for everybody."""
     check_url(url)
     with client_of(url, timeout) as client:
         stored = client.review(
-            audit_id, decision, reviewer=reviewer, reason=reason, expires_at=expires_at
+            audit_id,
+            decision,
+            reviewer=reviewer,
+            reason=reason,
+            expires_at=expires_at,
+            rejection_id=rejection_id,
         )
-    typer.echo(f"Stored as review {stored.number:,} of this audit.")
+    typer.echo(f"Stored as review {stored.number:,} of this audit, with the id {stored.id}.")
+    if stored.applies_to:
+        whom = "everybody" if stored.applies_to == "everybody" else "the groups of its rollout only"
+        typer.echo(f"It is for {whom}. Reviewers needed: {stored.required_approvals}.")
 
 
 @commands.command()

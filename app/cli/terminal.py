@@ -14,10 +14,11 @@ from rich.table import Table
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
-from bop_audit.schemas.comparison import Comparison, GroupFigures
+from bop_audit.schemas.comparison import ComparedAudit, Comparison, GroupFigures
 from bop_audit.schemas.monitor import Monitor, MonitorGroup
 from bop_audit.schemas.result import GroupResult, Result
 from bop_audit.schemas.result_base import GroupName
+from bop_audit.schemas.rollout import Rollout
 from bop_audit.schemas.spec import Spec
 
 _SHOWN = 20
@@ -50,6 +51,8 @@ def print_audit(audit: Audit) -> None:
     console.print(f"Verdict: {result.verdict or 'none'}", style=style)
     if result.decision:
         console.print(f"Action: {result.decision.action}", style="bold")
+    if audit.rejections:
+        console.print("A reviewer has rejected this version. Do not release it.", style="bold red")
     console.print(inert(result.summary))
     if result.bop:
         blocking = result.bop.blocking_groups
@@ -96,21 +99,33 @@ def print_monitor(monitor: Monitor) -> None:
     _print_remarks(console, monitor)
 
 
+def print_rollout(rollout: Rollout) -> None:
+    console = _console()
+    for group in rollout.personalized[:_SHOWN]:
+        console.print(f"Gets the personalized model: {_name(group)}")
+    if (left_out := len(rollout.personalized) - _SHOWN) > 0:
+        console.print(f"Groups not shown: {left_out:,}.")
+
+
 def print_comparison(comparison: Comparison) -> None:
-    def shown(side: GroupFigures | None) -> list[str]:
-        gain = "-" if side is None or side.gain is None else f"{side.gain:+.4g}"
+    def shown(side: GroupFigures | None, audit: ComparedAudit) -> list[str]:
+        gain = _gain(side.gain if side else None, _in_points(audit.metric))
         return [gain, (side.finding or "not judged") if side else "no rows"]
 
     console = _console()
     console.print(inert(comparison.summary))
     for each in comparison.spec_differences:
         console.print(inert(f"{each.member}: {each.audit!r}, and in the other {each.other!r}"))
-    left_out = len(comparison.items) - _SHOWN
-    caption = f"Groups not shown: {left_out:,}." if left_out > 0 else None
+    sides = comparison.audit, comparison.other
+    rates = dict.fromkeys(side.metric for side in sides if _in_points(side.metric))
+    notes = [f"Gains in {metric} are in percentage points." for metric in rates]
+    if (left_out := len(comparison.items) - _SHOWN) > 0:
+        notes.append(f"Groups not shown: {left_out:,}.")
+    caption = " ".join(notes)
     headings = "Group", "Gain", "Finding", "Other gain", "Other finding"
     table = Table(*headings, box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
     for item in comparison.items[:_SHOWN]:
-        table.add_row(_name(item.group), *shown(item.audit), *shown(item.other))
+        table.add_row(_name(item.group), *shown(item.audit, sides[0]), *shown(item.other, sides[1]))
     console.print(table)
 
 
@@ -128,15 +143,18 @@ def _print_remarks(console: Console, found: Result | Monitor) -> None:
         console.print(f"Warning: {inert(warning.detail)}", style="yellow")
 
 
+def _in_points(metric: str | None) -> bool:
+    return metric in METRICS and METRICS[metric].is_rate  # a newer service may know more metrics
+
+
+def _gain(value: float | None, in_points: bool, rounding: Callable[[float], int] = round) -> str:
+    if value is None:
+        return "-"
+    return f"{rounding(value * 10_000) / 100:+.2f}" if in_points else f"{value:+.4g}"
+
+
 def _group_table(groups: Sequence[GroupResult | MonitorGroup], count: int, spec: Spec) -> Table:
-    metric = METRICS.get(spec.metric)  # a newer service may know more of them
-    in_points = bool(metric and metric.is_rate)
-
-    def figure(value: float | None, rounding: Callable[[float], int] = round) -> str:
-        if value is None:
-            return "-"
-        return f"{rounding(value * 10_000) / 100:+.2f}" if in_points else f"{value:+.4g}"
-
+    in_points = _in_points(spec.metric)
     groups = groups[:_SHOWN]
     decided = any(getattr(group, "rollout", None) for group in groups)
     notes = ["Gains and bounds are in percentage points."] if in_points else []
@@ -153,9 +171,9 @@ def _group_table(groups: Sequence[GroupResult | MonitorGroup], count: int, spec:
         table.add_row(
             _name(group.group),
             f"{group.rows:,}",
-            figure(group.gain),
-            figure(group.lower, math.floor),
-            figure(group.upper, math.ceil),
+            _gain(group.gain, in_points),
+            _gain(group.lower, in_points, math.floor),
+            _gain(group.upper, in_points, math.ceil),
             (group.finding or "not judged") + ", alarm" * bool(getattr(group, "alarm_number", 0)),
             *[getattr(group, "rollout", None)] * decided,
         )

@@ -79,6 +79,7 @@ def _side(audit: Audit) -> ComparedAudit:
     return ComparedAudit(
         id=audit.id,
         model=audit.model,
+        metric=audit.spec.metric,
         verdict=result.verdict,
         action=result.decision.action if result.decision else None,
         rows=result.data.rows,

@@ -7,10 +7,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from bop_audit.client.connection import Connection, Reply, audit_path, parse, segment
+from bop_audit.rollouts import Gate
 from bop_audit.schemas.access import DEFAULT_LINK_SECONDS, Key, Link, NewKey, NewLink, RoleName
 from bop_audit.schemas.audit import AuditedModel
 from bop_audit.schemas.comparison import Comparison
-from bop_audit.schemas.review import Gate, Review, ReviewDecision
+from bop_audit.schemas.review import Review, ReviewDecision
 
 
 class PortalRoutes:
@@ -24,10 +25,12 @@ class PortalRoutes:
         reviewer: str,
         reason: str | None = None,
         expires_at: datetime | str | None = None,
+        rejection_id: str | None = None,
     ) -> Review:
-        """Approve, reject or waive an audit. A waiver needs a `reason` and `expires_at`.
+        """Approve, waive or reject an audit, or lift a rejection of its version.
 
-        A moment without a zone is in UTC.
+        A waiver is for everybody, and needs a `reason` and `expires_at`. A time without a zone is
+        in UTC. `lift` needs a `reason` and the `rejection_id`.
         """
         return self._create(
             Review,
@@ -36,15 +39,27 @@ class PortalRoutes:
             reviewer=reviewer,
             reason=reason,
             expires_at=expires_at,
+            rejection_id=rejection_id,
         )
 
     def reviews(self, audit_id: str) -> Iterator[Review]:
         """An audit's reviews, newest first."""
         return self._each(Review, audit_path(audit_id, "reviews"))
 
-    def gate(self, model: str, model_version: str | int, *, policy: str | None = None) -> Gate:
-        """Whether a version may be released now: read `allowed`."""
-        query = {"model": model, "model_version": model_version}
+    def gate(
+        self,
+        model: str,
+        model_version: str | int,
+        *,
+        policy: str | None = None,
+        rollout: bool = False,
+    ) -> Gate:
+        """Whether a version may be released to everybody now: read `allowed`.
+
+        Pass `rollout=True` only if you serve by group. A partial release is then allowed too, and
+        the answer's `rollout` says who may get the model.
+        """
+        query = {"model": model, "model_version": model_version, "rollout": rollout}
         query |= {} if policy is None else {"policy": policy}
         return parse(Gate, self._connection.request("GET", "/v1/gate", params=query))
 
@@ -83,11 +98,13 @@ class PortalRoutes:
         """The project's keys, newest first. It needs an admin key."""
         return self._each(Key, "/v1/keys")
 
-    def revoke_key(self, key_id: str) -> None:
-        self._connection.request("DELETE", f"/v1/keys/{segment(key_id)}")
+    def revoke_key(self, key_id: str, *, keep_descendants: bool = False) -> None:
+        """Revoke a key, and the keys that descend from it. It needs an admin key."""
+        params = {"keep_descendants": keep_descendants}
+        self._connection.request("DELETE", f"/v1/keys/{segment(key_id)}", params=params)
 
-    def _create(self, kind: type[Reply], path: str, **members: Any) -> Reply:
-        body = to_jsonable_python(members)
+    def _create(self, kind: type[Reply], path: str, **fields: Any) -> Reply:
+        body = to_jsonable_python(fields)
         return parse(kind, self._connection.request("POST", path, repeatable=False, json=body))
 
     def _each(self, kind: type[Reply], path: str) -> Iterator[Reply]:

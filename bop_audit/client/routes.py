@@ -5,6 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, Unpack
@@ -14,8 +15,9 @@ import httpx
 from bop_audit.client.connection import Connection, audit_path, parse, segment
 from bop_audit.client.monitors import MonitorRoutes
 from bop_audit.client.portal import PortalRoutes
+from bop_audit.client.refusals import report_refusal, reporting_refusals
 from bop_audit.client.uploads import Send, files_to_send, whole_spec
-from bop_audit.errors import Conflict, Unavailable
+from bop_audit.errors import Conflict, TooLarge, Unavailable
 from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
 from bop_audit.library import Tally, source_and_spec
 from bop_audit.results import Audit, with_groups
@@ -102,13 +104,19 @@ class Client(MonitorRoutes, PortalRoutes):
     ) -> Audit:
         """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
         limits = local_limits(input_limits)
-        parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
-        get_spec = partial(whole_spec, self._connection, document)
-        with files_to_send(parts, get_spec, send, limits, progress) as files:
-            named = {name: ("table", file) for name, file in files.items()}
-            return self._post(
-                wait, idempotency_key, data={"spec": json.dumps(document)}, files=named
-            )
+        with ExitStack() as opened:
+            with reporting_refusals(self._connection, spec):
+                parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
+                get_spec = partial(whole_spec, self._connection, document)
+                files = opened.enter_context(files_to_send(parts, get_spec, send, limits, progress))
+            form = {name: ("table", file) for name, file in files.items()}
+            try:
+                return self._post(
+                    wait, idempotency_key, data={"spec": json.dumps(document)}, files=form
+                )
+            except TooLarge as error:  # the service stopped reading before it knew the version
+                report_refusal(self._connection, document, error)
+                raise
 
     @takes_spec_keywords
     def audit_source(

@@ -18,6 +18,8 @@ class ComparedAudit(Section):
     """The audit's id."""
     model: ModelRef | None
     """The model under audit."""
+    metric: str | None = None
+    """The metric of its gains."""
     verdict: Verdict | None
     """Its verdict."""
     action: Action | None
@@ -27,7 +29,7 @@ class ComparedAudit(Section):
 
 
 class SpecDifference(Section):
-    """A spec member that the two audits set differently."""
+    """A spec field that the two audits set differently."""
 
     member: str
     """Its name, such as `required_gain` or `columns.label`."""
@@ -75,7 +77,7 @@ class Comparison(Page):
     summary: str
     """What differs, and what that does not show."""
     spec_differences: list[SpecDifference]
-    """In the order of the spec's members."""
+    """In the order of the spec's fields."""
     changed_count: int
     """The groups whose finding differs."""
     unmatched_count: int

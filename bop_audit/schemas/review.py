@@ -1,14 +1,16 @@
 """Reviews of an audit, and the gate that reads them."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from bop_audit.errors import AuditError, Unavailable
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section, Verdict
 from bop_audit.schemas.rollout import Rollout
-from bop_audit.schemas.spec import Member
+from bop_audit.schemas.spec import Member, number_as_text
 
 ReviewDecision = Literal["approve", "reject", "waive", "lift"]
 REVIEWS_SHOWN = 20
@@ -120,7 +122,7 @@ class Gate(Section):
 
 
 class Refusal(Member):
-    """A submission that its client refused for its rows, and so never sent."""
+    """A submission that was refused for its rows, and so left no audit."""
 
     model: str = Field(examples=["credit"])
     """The model's name."""
@@ -130,3 +132,16 @@ class Refusal(Member):
     """The policy that the spec named."""
     code: str = Field(pattern=r"^[a-z][a-z0-9_]{0,63}$", examples=["missing_values"])
     """The error's code. Its detail may quote rows, and is not sent."""
+
+    @classmethod
+    def of(cls, spec: Mapping[str, Any], error: AuditError) -> "Refusal | None":
+        """None if the error is an outage, or the spec names no model version."""
+        model = spec.get("model")
+        if isinstance(error, Unavailable) or not isinstance(model, Mapping):
+            return None
+        try:
+            version = number_as_text(model.get("version"))
+            named = {"model": model.get("name"), "model_version": version}
+            return cls.model_validate(named | {"policy": spec.get("policy"), "code": error.code})
+        except ValidationError:
+            return None

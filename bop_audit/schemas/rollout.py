@@ -24,7 +24,7 @@ class Rollout(Section):
     audit_id: str
     """The audit that this comes from."""
     action: Action
-    """Its decision."""
+    """Its decision, or `keep_generic` while a reviewer's rejection of the version stands."""
     attributes: list[RolloutAttribute]
     """The columns that tell a person's group."""
     spellings: Literal["auto", "merge", "exact"]

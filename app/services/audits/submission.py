@@ -6,19 +6,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import orjson
 import sqlalchemy as sa
 
 from app.config.settings import Settings
-from app.services.audits import attempts, policies, stores
+from app.services.audits import attempts, policies, refusals, stores
 from app.services.context import Context
 from app.services.keys import Caller
+from app.services.registry import queue
 from app.services.runtime import children
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
 from bop_audit.analysis.gains import conditions_of
 from bop_audit.analysis.methods import methods_for
-from bop_audit.errors import Conflict, Invalid, Unavailable
+from bop_audit.errors import AuditError, Conflict, Invalid, Unavailable, spec_error
 from bop_audit.schemas.audit import Input
+from bop_audit.schemas.review import Refusal
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_members
@@ -44,6 +47,11 @@ class Upload:
     spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
 
+    @property
+    def bound_spec(self) -> Path:
+        """Written just before the rows are read, so that even a killed child leaves it behind."""
+        return self.file.with_name("bound-spec.json")
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -63,6 +71,34 @@ class Submission:
 class IdempotencyKey:
     key: str
     fingerprint: str
+
+
+def accept(
+    context: Context, caller: Caller, key: str | None, earlier_use: Row | None, upload: Upload
+) -> tuple[str, bool]:
+    """Make an audit of an upload. Returns its id, and whether an earlier request had made it.
+
+    `key` is the header Idempotency-Key, and `earlier_use` is what `reserve_key` gave for it.
+    """
+    settings, project = context.settings, caller.project
+    if key and earlier_use:
+        once = IdempotencyKey(key, fingerprint(settings, project, upload))
+        return replay(earlier_use, once), True
+    try:
+        tallied = tally_upload(settings, project, upload)
+    except AuditError as error:
+        if upload.bound_spec.exists():
+            spec = orjson.loads(upload.bound_spec.read_bytes())
+            if refusal := Refusal.of(spec, error):
+                refusals.record_refusal(context, caller, refusal)
+        raise
+    if key and tallied.event_id not in (None, key):
+        detail = "`event_id` and the header `Idempotency-Key` differ: send only one."
+        raise spec_error(detail, "/event_id")
+    if key := key or tallied.event_id:
+        once = IdempotencyKey(key, fingerprint(settings, project, upload))
+        return submit(context, caller, tallied, once)
+    return submit(context, caller, tallied)
 
 
 def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
@@ -99,20 +135,22 @@ def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission
 def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
     settings = settings.model_copy(update={"temp_dir": upload.file.parent})
     if upload.spec is None:
-        return _tally_json(settings, project, upload.file.read_bytes())
+        return _tally_json(settings, project, upload)
     spec = _bound(settings, project, parse_json(upload.spec, settings))
+    upload.bound_spec.write_bytes(spec.model_dump_json().encode())
     reading = read_rows(settings, spec, Parts(upload.file, **upload.models))
     return Submission(spec, reading.input, encode(reading.tally))
 
 
-def _tally_json(settings: Settings, project: str, body: bytes) -> Submission:
-    document, data = split_request(body, settings)
+def _tally_json(settings: Settings, project: str, upload: Upload) -> Submission:
+    document, data = split_request(upload.file.read_bytes(), settings)
     beside = {name: document.pop(name) for name in Envelope.model_fields if name in document}
     envelope = parse_members(Envelope, beside, "invalid_spec")
     spec = _bound(settings, project, document)
     if envelope.source:
         stores.locate(settings, project, envelope.source.url)
         return Submission(spec, stores.unread(envelope.source.url), None, envelope.event_id)
+    upload.bound_spec.write_bytes(spec.model_dump_json().encode())
     reading = replace(read_rows(settings, spec, data), encoding="utf-8")
     return Submission(spec, reading.input, encode(reading.tally), envelope.event_id)
 
@@ -152,6 +190,11 @@ def submit(
             first = idempotency.bound(connection, caller.project, once.key)
             assert first is not None  # a bound key is never removed
             return replay(first, once), True
+        if model := submission.spec.model:
+            # First, since a registry's worker too locks its job before the count of attempts.
+            queue.follow_gate(
+                context.settings, connection, caller.project, model.name, model.version
+            )
         insert_audit(context, connection, caller, submission, audit_id)
     context.signals.queued(submission.first_job)
     return audit_id, False

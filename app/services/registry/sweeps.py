@@ -58,7 +58,7 @@ def _cover(context: Context, name: str, version: Version) -> None:
         return
     named = {"model": version.name, "model_version": version.number, "workspace": version.workspace}
     # Every worker derives the same id, so only one adds the check.
-    identity = [name, named, version.created_at, sum(c.status != "failed" for c in known)]
+    identity = [name, named, version.created_at]
     checks.add_check(context, name, checks.parse_request(named), "sweep", orjson.dumps(identity))
 
 
