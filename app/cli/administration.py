@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from app.cli.terminal import inert
 from app.config.settings import load_settings
+from bop_audit.errors import NotFound
 from bop_audit.schemas.access import KeyRequest, RoleName
 
 if TYPE_CHECKING:
@@ -21,12 +22,22 @@ commands.add_typer(keys, name="keys")
 
 
 @contextmanager
-def _opened(*, migrating: bool = True) -> Iterator["Context"]:
+def _opened(*, creating: bool = False, migrating: bool = True) -> Iterator["Context"]:
+    """Unless `creating`, a wrong address must not make an empty database and report on that."""
     from app.services.context import Context
     from app.storage import migrations
 
     context = Context(load_settings())
     with closing(context.database):
+        if not migrations.exists(context.database):
+            where = migrations.location(context.database)
+            if not creating:
+                raise NotFound(
+                    "no_database",
+                    f"There is no bop-audit database at {where}. Run this in the service's folder, "
+                    "or set BOP_DATABASE_URL.",
+                )
+            typer.echo(f"Making a new database at {where}.", err=True)
         if migrating:
             migrations.migrate(context.database)
         yield context
@@ -61,7 +72,7 @@ def worker(attached: Annotated[bool, Option("--attached", hidden=True)] = False)
 @commands.command()
 def migrate() -> None:
     """Bring the database to this version's schema."""
-    with _opened():
+    with _opened(creating=True):
         typer.echo("The schema is current.")
 
 
@@ -82,7 +93,6 @@ def verify(
         raise typer.BadParameter(
             "give the 64 characters that `verify` printed", param_hint="--head"
         )
-    # An empty database made here by a wrong address would pass as whole.
     with _opened(migrating=False) as context:
         health.check_ready(context)
         found = verification.verify(context, head=head, recompute=recompute)
@@ -108,7 +118,7 @@ def create_key(
     from bop_audit.schemas.spec_checks import parse_members
 
     wanted = parse_members(KeyRequest, {"role": role, "name": name, "expires_at": expires_at})
-    with _opened() as context:
+    with _opened(creating=True) as context:
         typer.echo(keys.create_key(context, keys.operator_of(project), wanted)["key"])
 
 
@@ -127,10 +137,17 @@ def list_keys() -> None:
 
 
 @keys.command("revoke")
-def revoke_key(key_id: Annotated[str, Argument(help="The id from `keys list`.")]) -> None:
-    """Revoke a key, with effect from its next request."""
+def revoke_key(
+    key_id: Annotated[str, Argument(help="The id from `keys list`.")],
+    keep_descendants: Annotated[
+        bool, Option("--keep-descendants", help="Spare the keys that it made, and theirs.")
+    ] = False,
+) -> None:
+    """Revoke a key and those that descend from it, with effect from their next request."""
     from app.services import keys
 
     with _opened() as context:
-        keys.revoke_in_any_project(context, key_id)
+        revoked = keys.revoke_in_any_project(context, key_id, keep_descendants=keep_descendants)
     typer.echo("The key is revoked.")
+    if descendants := [each for each in revoked if each not in key_id]:
+        typer.echo(f"So are its descendants: {', '.join(descendants)}.")

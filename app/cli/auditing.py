@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -33,6 +33,7 @@ from app.cli.spec_options import (
     Weight,
     name_the_model,
     pairs,
+    read_spec,
     spec_document,
 )
 from app.cli.terminal import print_audit, progress_bar
@@ -144,15 +145,15 @@ def audit(
         "without": pairs(without),
         "worthwhile_gain": worthwhile_gain,
         "accept_doubts": accept_doubt or None,
-        "policy": policy,
     }
-    with (
-        on_disk(settings, file, generic, personalized) as paths,
-        progress_bar("Reading") as progress,
-    ):
+    written = read_spec(settings, spec_file) | ({"policy": policy} if policy else {})
+    name_the_model(written, model, model_version)
+    with ExitStack() as stack:
+        with _reporting_refusals(url, timeout, written):
+            paths = stack.enter_context(on_disk(settings, file, generic, personalized))
+            document = spec_document(settings, paths[0], written, groups, **flags)
         path, generic, personalized = paths
-        document = spec_document(settings, path, spec_file, groups, **flags)
-        name_the_model(document, model, model_version)
+        progress = stack.enter_context(progress_bar("Reading"))
         if url is None:
             from bop_audit.library import run_audit
             from bop_audit.tables.joining import Parts
@@ -191,6 +192,16 @@ def audit(
             report = client.report(finished.id, format=output, min_group_size=min_group_size)
         typer.echo(report.encode())
     raise typer.Exit(EXIT_CODES.get(result.verdict, 5))
+
+
+@contextmanager
+def _reporting_refusals(url: str | None, timeout: float, spec: dict[str, Any]) -> Iterator[None]:
+    """A file may be refused before the client sees it, and a server must hear of that too."""
+    if url is None:
+        yield
+        return
+    with client_of(url, timeout) as client, client.reporting_refusals(spec):
+        yield
 
 
 def check_url(url: str | None) -> None:
@@ -257,7 +268,7 @@ def tally(
     document = spec_document(
         settings,
         first,
-        spec_file,
+        read_spec(settings, spec_file),
         groups,
         metric=metric,
         threshold=threshold,

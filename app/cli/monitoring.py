@@ -21,6 +21,7 @@ from app.cli.spec_options import (
     SpecFile,
     Threshold,
     name_the_model,
+    read_spec,
     spec_document,
 )
 from app.cli.terminal import print_monitor, progress_bar
@@ -99,7 +100,9 @@ def monitor(
         client_of(url, timeout) as client,
     ):
         if any(each is not None for each in terms):
-            document = spec_document(settings, None, spec_file, groups, **flags)
+            document = spec_document(
+                settings, None, read_spec(settings, spec_file), groups, **flags
+            )
             name_the_model(document, model, model_version)
             client.open_monitor(
                 name, document, horizon=DEFAULT_HORIZON if horizon is None else horizon

@@ -50,16 +50,25 @@ JoinOn = Annotated[
 ]
 
 
-def spec_document(
-    settings: Settings, table: Path | None, spec_file: Path | None, groups: str | None, **flags: Any
-) -> dict[str, Any]:
-    """Flags override the spec file, which overrides what a tally file was made with."""
+def read_spec(settings: Settings, spec_file: Path | None) -> dict[str, Any]:
     from bop_audit.tables.formats.json_text import parse_json
-    from bop_audit.tables.reading import tally_in
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
     if not isinstance(written, dict):
         raise AuditError("invalid_spec", f"{spec_file} must hold a JSON object.")
+    return written
+
+
+def spec_document(
+    settings: Settings,
+    table: Path | None,
+    written: dict[str, Any],
+    groups: str | None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Flags override the spec file, which overrides what a tally file was made with."""
+    from bop_audit.tables.reading import tally_in
+
     for member, names in (("groups", groups), ("explore", flags.get("explore"))):
         if names is not None:
             flags[member] = [name.strip() for name in names.split(",")]

@@ -194,7 +194,7 @@ def last_attempt(
     query = sa.select(audits.c.id).where(
         _of_version(project, model_name, model_version), audits.c.policy == policy
     )
-    query = query.order_by(sa.desc(model_name == _CURRENT_NAME), audits.c.serial.desc())
+    query = query.order_by(_CURRENT_NAME.is_distinct_from(model_name), audits.c.serial.desc())
     audit_id = connection.scalar(query.limit(1))
     return None if audit_id is None else find_with_result(connection, project, audit_id)
 

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, Unpack
@@ -105,7 +105,7 @@ class Client(MonitorRoutes, PortalRoutes):
         """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
         limits = local_limits(input_limits)
         with ExitStack() as opened:
-            with reporting_refusals(self._connection, spec):
+            with self.reporting_refusals(spec):
                 parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
                 get_spec = partial(whole_spec, self._connection, document)
                 files = opened.enter_context(files_to_send(parts, get_spec, send, limits, progress))
@@ -117,6 +117,14 @@ class Client(MonitorRoutes, PortalRoutes):
             except TooLarge as error:  # the service stopped reading before it knew the version
                 report_refusal(self._connection, document, error)
                 raise
+
+    def reporting_refusals(self, spec: Mapping[str, Any]) -> AbstractContextManager[None]:
+        """A block for reading the table of the model version in `spec`, as with `make_tally`.
+
+        If the table is refused in it, that version's gate closes until a later audit. `audit` and
+        `submit` do this by themselves.
+        """
+        return reporting_refusals(self._connection, spec)
 
     @takes_spec_keywords
     def audit_source(

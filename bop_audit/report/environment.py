@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bop_audit.analysis import wording
 from bop_audit.report import charts, figures
 from bop_audit.report.text import shortened
+from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.review import Review
 
@@ -37,7 +38,9 @@ def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> En
         share=figures.share,
         share_of=wording.share_of,
         shortened=shortened,
+        signer=_signer,
         significant=figures.significant,
+        standing=_standing,
         whole=lambda count: f"{round(count):,}",
     )
     templates.tests["unconfirmed"] = _is_unconfirmed
@@ -51,9 +54,33 @@ def moment(at: datetime) -> str:
 
 
 def _outcome(review: Review) -> str:
-    words = {"approve": "Approved", "reject": "Rejected", "waive": "Waived"}
+    words = {
+        "approve": "Rollout approved" if review.applies_to == "rollout" else "Approved",
+        "waive": "Waived for everybody",
+        "reject": "Rejected",
+        "lift": "Rejection lifted",
+    }
     until = f" until {moment(review.expires_at)}" if review.expires_at else ""
     return words.get(review.decision, review.decision) + until
+
+
+def _signer(review: Review) -> str:
+    return f"key {review.submitted_by}" if review.submitted_by else "no key"
+
+
+def _standing(review: Review, audit: Audit) -> str:
+    """What a reader must know beside a review, so as not to take it for the last word."""
+    if review.decision == "reject":
+        if review not in audit.rejections:
+            return ", since lifted"
+        return "" if review.audit_id == audit.id else ", on another audit of this version"
+    if review.decision == "lift":
+        return ""
+    rejections = [each for each in audit.reviews if each.decision == "reject"] + audit.rejections
+    if any(each.created_at > review.created_at for each in rejections):
+        return ", ended by a rejection"
+    needed = review.required_approvals or 1
+    return f", as one of {needed} reviewers needed" if needed > 1 else ""
 
 
 def _is_unconfirmed(line: GroupGain) -> bool:

@@ -114,10 +114,11 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         update={"expected_groups": [], "exclude_groups": [], "fallback_groups": []}
         | {"envy": None, "metadata": {}}
     )
-    reviews = [review.model_copy(update={"reason": None}) for review in audit.reviews]
-    return audit.model_copy(
-        update={"result": safe, "spec": spec, "metadata": {}, "reviews": reviews}
-    )
+    reviews = {
+        name: [review.model_copy(update={"reason": None}) for review in getattr(audit, name)]
+        for name in ("reviews", "rejections")
+    }
+    return audit.model_copy(update={"result": safe, "spec": spec, "metadata": {}, **reviews})
 
 
 def _data(data: DataSummary, selection: Selection) -> DataSummary:
