@@ -195,7 +195,7 @@ def test_a_released_database_opens_whole(serve, release, database_url, tmp_path)
     assert oldest["attempts"][0]["error"] == "before the upgrade"
     assert [open_monitor(client).status_code, send(client, 1).status_code] == [201, 201]
     assert review(client, plain["id"], "waive", bearer(client, "review")).status_code == 201
-    assert gate(client, model="screening", model_version="1")["code"] == "not_certified"
+    assert gate(client, model="screening", model_version="1")["code"] == "partial_only"
     assert review(client, resumed["id"], "waive", bearer(client, "review")).status_code == 201
     assert gate(client, model="screening", model_version="1")["code"] == "waived"
     found = verify(client.context, head=expected["head"], recompute=True)

@@ -22,6 +22,7 @@ _SET_BY_A_BASELINE = ("columns.generic", "join_on")
 class Certificate:
     defect: Defect | None
     is_partial: bool = False  # it covers only the groups of the audit's rollout
+    groups_out_of_scope: int = 0  # those that the policy itself excludes
 
 
 def certificate_of(audit: Row, policy: ConfiguredPolicy) -> Certificate:
@@ -32,7 +33,8 @@ def certificate_of(audit: Row, policy: ConfiguredPolicy) -> Certificate:
         return Certificate("not_certified")
 
     spec = Spec.model_validate_json(audit.spec)
-    excluded = result["data"]["groups_excluded"] > 0 and "exclude_groups" not in policy.fixed
+    out_of_scope = result["data"]["groups_excluded"] if "exclude_groups" in policy.fixed else 0
+    excluded = result["data"]["groups_excluded"] > out_of_scope
     picked_groups = excluded or (spec.fallback_groups and "fallback_groups" not in policy.fixed)
     guaranteed = _is_guaranteed(result)
     defect: Defect | None = None
@@ -40,7 +42,7 @@ def certificate_of(audit: Row, policy: ConfiguredPolicy) -> Certificate:
         defect = "policy_changed"
     elif result.get("method_version", 1) < FIRST_SAFE_METHOD and (picked_groups or not guaranteed):
         defect = "outdated_method"
-    return Certificate(defect, is_partial=in_part or excluded or bool(spec.fallback_groups))
+    return Certificate(defect, in_part or excluded or bool(spec.fallback_groups), out_of_scope)
 
 
 def _is_guaranteed(result: dict[str, Any]) -> bool:

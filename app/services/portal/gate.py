@@ -159,6 +159,8 @@ def _answer(settings: Settings, connection: sa.Connection, query: GateQuery, aud
     reason = _reason(code, case, until, approvals=approvals)
     if code not in _OPEN and 0 < waivers < needed:
         reason += f" A waiver needs {needed} reviewers, and has {waivers}."
+    if excluded := case.certificate.groups_out_of_scope:
+        reason += f" Its policy excludes {excluded:,} group{'s' * (excluded > 1)} from the audit."
     if audit.attempt > 1:
         reason += f" It is attempt {audit.attempt:,} for this version."
     return Gate(

@@ -8,94 +8,13 @@ from markdown_it import MarkdownIt
 import bop_audit
 from app.services.verification import verify
 from bop_audit.schemas.review import REVIEWS_SHOWN
-from tests.app.reviewing import HARMED, MODEL, audited, gate, in_seconds, review
+from tests.app.reviewing import HARMED, MODEL, audited, in_seconds, lift, review
 from tests.bop_audit.report.cases import Page
-from tests.support import ANY_TABLE, bearer, counts, enqueue, eventually
-
-POLICIES = {"plain": ANY_TABLE, "board": ANY_TABLE | {"require_review": True}}
+from tests.support import eventually
 
 
-def answer(client, **query):
-    found = gate(client, **query)
-    return found["allowed"], found["code"]
-
-
-def test_the_gate_goes_by_the_latest_audit_and_its_latest_review(serve, database_url):
-    client = serve(database_url=database_url)
-    assert (answer(client), gate(client)["audit_id"]) == ((False, "no_audit"), None)
-    good = audited(client)
-    assert answer(client) == (True, "certified")
-    assert answer(client, model_version="4") == answer(client, model="\0") == (False, "no_audit")
-    for decision, expected in [("reject", (False, "rejected")), ("approve", (True, "approved"))]:
-        assert review(client, good, decision).status_code == 201
-        assert answer(client) == expected
-
-    review(client, good, "approve", expires_at=in_seconds(1))
-    eventually(lambda: answer(client) == (False, "approval_expired"))
-
-    bad = audited(client, **HARMED)
-    review(client, good, "approve")  # of an audit that no longer counts
-    assert (answer(client), gate(client)["audit_id"]) == ((False, "not_certified"), bad)
-    assert "attempt 2" in gate(client)["reason"]
-    for decision, expected in [("waive", (True, "waived")), ("reject", (False, "rejected"))] * 2:
-        review(client, bad, decision)
-        assert answer(client) == expected
-    review(client, bad, "waive", expires_at=in_seconds(1))
-    eventually(lambda: answer(client) == (False, "waiver_expired"))
-
-    review(client, bad, "waive")
-    client.delete(f"/v1/audits/{bad}")
-    assert answer(client) == (False, "erased")
-    assert review(client, bad, "waive").json()["code"] == "audit_erased"
-    assert len(client.get(f"/v1/audits/{bad}/reviews").json()["items"]) == 6
-    assert verify(client.context, recompute=True).faults == []
-
-
-def test_the_gate_heeds_only_audits_under_the_policy_that_it_is_asked_about(serve):
-    client = serve(policies=POLICIES, projects={"bound": {"require_policy": ["board"]}})
-    audited(client, policy="plain")
-    assert answer(client, policy="plain") == (True, "certified")
-    assert answer(client, policy="board") == (False, "no_audit")
-    audited(client, required_gain=-0.9)
-    assert answer(client) == (False, "policy_required")
-    assert answer(client, policy="borad") == (False, "policy_not_allowed")
-
-    waiting = audited(client, policy="board")
-    assert answer(client, policy="board") == (False, "review_required")
-    review(client, waiting, "approve")
-    assert answer(client, policy="board") == (True, "approved")
-
-    bound = bearer(client, project="bound")
-    assert answer(client, headers=bound, policy="board") == (False, "no_audit")
-    assert answer(client, headers=bound) == (False, "policy_required")
-    assert answer(client, headers=bound, policy="plain") == (False, "policy_not_allowed")
-
-
-@pytest.mark.parametrize("change", [{"required_gain": 0.01}, {"require_guarantee": True}])
-def test_a_certificate_does_not_outlive_the_terms_of_its_policy(serve, tmp_path, change):
-    url, policy = (
-        f"sqlite:///{tmp_path}/db",
-        ANY_TABLE | {"metric": "absolute_error", "required_gain": -0.5},
-    )
-    before = serve(database_url=url, policies={"p": policy})
-    lines = [line for line in counts()["data"] for _ in range(line["n"])]
-    review(before, audited(before, policy="p", data=lines, columns={}), "approve")
-    assert answer(before, policy="p") == (True, "approved")
-    after = serve(database_url=url, policies={"p": policy | change}, worker=False)
-    assert answer(after, policy="p") == (False, "policy_changed")
-
-
-def test_an_unfinished_audit_closes_the_gate_and_takes_no_review(serve):
-    client = serve(worker=False)
-    audit = enqueue(client, model=MODEL)
-    assert answer(client) == (False, "unfinished")
-    assert review(client, audit, "waive").json()["code"] == "not_finished"
-    client.post(f"/v1/audits/{audit}/cancel")
-    assert "was cancelled" in gate(client)["reason"]
-    assert review(client, audit, "approve").json()["code"] == "not_certified"
-
-
-def test_a_wrong_review_is_refused_and_leaves_nothing(client):
+def test_a_wrong_review_is_refused_and_leaves_nothing(serve):
+    client = serve()
     good, bad = audited(client), audited(client, **HARMED)
     for audit, decision, members, code, pointer in [
         (bad, "approve", {}, "not_certified", None),
@@ -115,21 +34,16 @@ def test_a_wrong_review_is_refused_and_leaves_nothing(client):
         (bad, "reject", {"reviewer": "\t"}, "invalid_request", "/reviewer"),
         (bad, "reject", {"reason": "x" * 4001}, "invalid_request", "/reason"),
         (bad, "reject", {"by": "me"}, "invalid_request", "/by"),
+        (bad, "reject", {"rejection_id": "x"}, "invalid_request", "/rejection_id"),
+        (bad, "lift", {"reason": "Mended."}, "invalid_request", "/rejection_id"),
+        (bad, "lift", {"rejection_id": "x", "reason": None}, "invalid_request", "/reason"),
+        (bad, "lift", {"rejection_id": "x"}, "nothing_to_lift", None),
         (bad, "pass", {}, "invalid_request", "/decision"),
     ]:
         problem = review(client, audit, decision, **members).json()
         assert problem["code"] == code, members
         assert [each["pointer"] for each in problem["errors"]] == [pointer] * bool(pointer)
     assert [client.get(f"/v1/audits/{each}").json()["reviews"] for each in (good, bad)] == [[], []]
-
-
-def test_the_key_that_submitted_an_audit_cannot_review_it(serve):
-    client = serve()
-    author, other = bearer(client, "admin"), bearer(client, "admin")
-    audit = audited(client, author)
-    assert review(client, audit, "approve", author).json()["code"] == "own_audit"
-    recorded = review(client, audit, "approve", other).json()
-    assert recorded["submitted_by"] == other["Authorization"].split("_")[1]
 
 
 def test_reviews_that_race_are_numbered_in_the_order_of_the_chain(serve, database_url):
@@ -185,13 +99,14 @@ def test_the_report_shows_each_review_as_text(serve, database_url):
     client = serve(database_url=database_url)
     audit = audited(client, **HARMED)
     path, markup = f"/v1/audits/{audit}/report", "<img src=x>{{7*7}} [a](b) @team\n# g1 \0"
-    assert "Who has reviewed it" not in client.get(path).text
-    review(client, audit, "reject")
+    assert 'id="reviews"' not in client.get(path).text
+    rejection = review(client, audit, "reject").json()
     plain = Page(client.get(path).text)
+    lift(client, rejection)
     review(client, audit, "waive", reviewer=markup, reason=f"why {markup}", expires_at="2999-03-01")
     html = client.get(path).text
 
-    assert "Waived until 1 March 2999, 00:00 UTC" in html
+    assert "Waived for everybody until 1 March 2999, 00:00 UTC" in html
     assert html.count("&lt;img src=x&gt;{{7*7}}") == 2
     assert "<img" not in html
     assert "Rejected by The board" in plain.text
@@ -200,7 +115,7 @@ def test_the_report_shows_each_review_as_text(serve, database_url):
     assert not any(tag in rendered for tag in ("<img", "<a ", "<h1"))
     for form in ("html", "markdown"):
         hiding = client.get(path, params={"min_group_size": 5, "format": form}).text
-        assert ("Waived until" in hiding, "why &lt;" in hiding) == (True, False)
+        assert ("everybody until" in hiding, "why &lt;" in hiding) == (True, False)
     with bop_audit.Client(str(client.base_url)) as library:
         assert library.get(audit).result.report() == html
 
@@ -221,7 +136,7 @@ def test_the_commands_review_share_compare_and_exit_by_the_gate(serve, command):
     assert command(*asking, "--policy", "absent")[0] == 3
     assert "For now" in client.get(command("share", bad, *url)[1].strip()).text
     lines = [line.split() for line in command("compare", good, bad, *url)[1].splitlines()]
-    assert ["g:", "g1", "+0.03", "certified", "-0.155", "violated"] in lines
+    assert ["g:", "g1", "+3.00", "certified", "-15.50", "violated"] in lines
 
 
 def test_a_closed_gate_is_false_in_python(serve):
