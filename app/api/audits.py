@@ -48,8 +48,7 @@ async def submit_audit(
     """Check and tally a table, store the audit, and wait up to 10 s for its result.
 
     No row is stored. Bad input is refused and leaves no audit, but closes its version's gate.
-    A table that is given as a
-    `source` is read later, so its faults end the audit as `failed`.
+    A table that is given as a `source` is read later, so its faults end the audit as `failed`.
     """
     intake: Intake = request.app.state.intake
     audit_id, replayed = await intake.accept(request, caller, idempotency_key)

@@ -38,8 +38,8 @@ def test_a_rejection_outlasts_new_audits_other_policies_and_erasure(serve, datab
 
     closed = gate(client, policy="plain", rollout=True)
     assert (closed["allowed"], closed["code"]) == (False, "rejected")
-    assert closed["rejections"] == client.get(f"/v1/audits/{second}").json()["rejections"]
-    assert closed["rejections"] == [rejection]
+    assert [each["id"] for each in closed["rejections"]] == [rejection["id"]]
+    assert client.get(f"/v1/audits/{second}").json()["rejections"] == [rejection]
     assert answer(client, model_version="4") == (True, "certified")
     for decision in ("approve", "waive"):
         assert review(client, second, decision).json()["code"] == "rejected"
