@@ -1,7 +1,7 @@
 """What a portal's pages list: audits by their metadata, models, and two audits side by side."""
 
 import bop_audit
-from tests.app.reviewing import HARMED, audited
+from tests.app.reviewing import MIXED, audited
 from tests.support import counts, post
 
 
@@ -43,7 +43,7 @@ def test_each_model_is_listed_once_with_its_latest_audit(serve, database_url):
 
 def test_a_comparison_puts_changed_findings_first(client):
     new = post(client, helped=(60, 90, 70), hurt=(20, 15, 1), model={"name": "m", "version": "2"})
-    old = post(client, **HARMED, confidence=0.9, model={"name": "m", "version": "1"}).json()
+    old = post(client, **MIXED, confidence=0.9, model={"name": "m", "version": "1"}).json()
     path = f"/v1/audits/{new.json()['id']}/compare/{old['id']}"
     found = client.get(path).json()
 
