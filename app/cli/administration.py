@@ -22,13 +22,18 @@ commands.add_typer(keys, name="keys")
 
 
 @contextmanager
+<<<<<<< HEAD
 def _opened(*, creating: bool = False, migrating: bool = True) -> Iterator["Context"]:
     """Unless `creating`, a wrong address must not make an empty database and report on that."""
+=======
+def _opened(*, creating: bool = True, migrating: bool = True) -> Iterator["Context"]:
+>>>>>>> next
     from app.services.context import Context
     from app.storage import migrations
 
     context = Context(load_settings())
     with closing(context.database):
+<<<<<<< HEAD
         if not migrations.exists(context.database):
             where = migrations.location(context.database)
             if not creating:
@@ -38,6 +43,10 @@ def _opened(*, creating: bool = False, migrating: bool = True) -> Iterator["Cont
                     "or set BOP_DATABASE_URL.",
                 )
             typer.echo(f"Making a new database at {where}.", err=True)
+=======
+        if not creating:
+            context.database.require_file()
+>>>>>>> next
         if migrating:
             migrations.migrate(context.database)
         yield context
@@ -93,9 +102,17 @@ def verify(
         raise typer.BadParameter(
             "give the 64 characters that `verify` printed", param_hint="--head"
         )
+<<<<<<< HEAD
     with _opened(migrating=False) as context:
         health.check_ready(context)
+=======
+    # An empty database made here by a wrong address would pass as whole.
+    with _opened(creating=False, migrating=False) as context:
+        health.check_database(context)
+>>>>>>> next
         found = verification.verify(context, head=head, recompute=recompute)
+    for change in found.outdated:
+        typer.echo(change, err=True)
     if found.faults:
         typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)
         raise typer.Exit(1)
@@ -128,7 +145,7 @@ def list_keys() -> None:
     from app.services import keys
     from app.services.documents import timestamp
 
-    with _opened() as context:
+    with _opened(creating=False) as context:
         for key in keys.keys_in_any_project(context):
             state = f"until {timestamp(key.expires_at)}" if key.expires_at else "active"
             state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else state
@@ -146,8 +163,13 @@ def revoke_key(
     """Revoke a key and those that descend from it, with effect from their next request."""
     from app.services import keys
 
+<<<<<<< HEAD
     with _opened() as context:
         revoked = keys.revoke_in_any_project(context, key_id, keep_descendants=keep_descendants)
+=======
+    with _opened(creating=False) as context:
+        keys.revoke_in_any_project(context, key_id)
+>>>>>>> next
     typer.echo("The key is revoked.")
     if descendants := [each for each in revoked if each not in key_id]:
         typer.echo(f"So are its descendants: {', '.join(descendants)}.")
