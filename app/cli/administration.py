@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from app.cli.terminal import inert
 from app.config.settings import load_settings
-from bop_audit.errors import NotFound
 from bop_audit.schemas.access import KeyRequest, RoleName
 
 if TYPE_CHECKING:
@@ -22,31 +21,15 @@ commands.add_typer(keys, name="keys")
 
 
 @contextmanager
-<<<<<<< HEAD
 def _opened(*, creating: bool = False, migrating: bool = True) -> Iterator["Context"]:
     """Unless `creating`, a wrong address must not make an empty database and report on that."""
-=======
-def _opened(*, creating: bool = True, migrating: bool = True) -> Iterator["Context"]:
->>>>>>> next
     from app.services.context import Context
     from app.storage import migrations
 
     context = Context(load_settings())
     with closing(context.database):
-<<<<<<< HEAD
-        if not migrations.exists(context.database):
-            where = migrations.location(context.database)
-            if not creating:
-                raise NotFound(
-                    "no_database",
-                    f"There is no bop-audit database at {where}. Run this in the service's folder, "
-                    "or set BOP_DATABASE_URL.",
-                )
-            typer.echo(f"Making a new database at {where}.", err=True)
-=======
         if not creating:
             context.database.require_file()
->>>>>>> next
         if migrating:
             migrations.migrate(context.database)
         yield context
@@ -102,14 +85,8 @@ def verify(
         raise typer.BadParameter(
             "give the 64 characters that `verify` printed", param_hint="--head"
         )
-<<<<<<< HEAD
     with _opened(migrating=False) as context:
-        health.check_ready(context)
-=======
-    # An empty database made here by a wrong address would pass as whole.
-    with _opened(creating=False, migrating=False) as context:
         health.check_database(context)
->>>>>>> next
         found = verification.verify(context, head=head, recompute=recompute)
     for change in found.outdated:
         typer.echo(change, err=True)
@@ -145,7 +122,7 @@ def list_keys() -> None:
     from app.services import keys
     from app.services.documents import timestamp
 
-    with _opened(creating=False) as context:
+    with _opened() as context:
         for key in keys.keys_in_any_project(context):
             state = f"until {timestamp(key.expires_at)}" if key.expires_at else "active"
             state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else state
@@ -163,13 +140,8 @@ def revoke_key(
     """Revoke a key and those that descend from it, with effect from their next request."""
     from app.services import keys
 
-<<<<<<< HEAD
     with _opened() as context:
         revoked = keys.revoke_in_any_project(context, key_id, keep_descendants=keep_descendants)
-=======
-    with _opened(creating=False) as context:
-        keys.revoke_in_any_project(context, key_id)
->>>>>>> next
     typer.echo("The key is revoked.")
     if descendants := [each for each in revoked if each not in key_id]:
         typer.echo(f"So are its descendants: {', '.join(descendants)}.")

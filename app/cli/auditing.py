@@ -5,12 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-<<<<<<< HEAD
-from typing import Annotated, Any, Literal
-=======
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
->>>>>>> next
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option

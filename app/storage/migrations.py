@@ -30,20 +30,6 @@ def _revisions() -> list[str]:
     return [script.revision for script in scripts.walk_revisions()]
 
 
-def location(database: Database) -> str:
-    """The database in words, without any password."""
-    url = database.engine.url
-    return str(Path(url.database or "").resolve()) if database.is_sqlite else "BOP_DATABASE_URL"
-
-
-def exists(database: Database) -> bool:
-    """Whether any release has set it up. Connecting to a SQLite file would create that."""
-    if database.is_sqlite and not Path(location(database)).is_file():
-        return False
-    with database.read() as connection:
-        return MigrationContext.configure(connection).get_current_revision() is not None
-
-
 def is_current(connection: sa.Connection) -> bool:
     return MigrationContext.configure(connection).get_current_revision() == _revisions()[0]
 

@@ -17,14 +17,8 @@ from app.services.registry import queue
 from app.services.runtime import children
 from app.storage import audits, idempotency, jobs
 from app.storage.schema import Row
-<<<<<<< HEAD
-from bop_audit.analysis.gains import conditions_of
-from bop_audit.analysis.methods import methods_for
-from bop_audit.errors import AuditError, Conflict, Invalid, Unavailable, spec_error
-=======
 from bop_audit.analysis.gains import verdict_methods
-from bop_audit.errors import Conflict, Invalid, Unavailable
->>>>>>> next
+from bop_audit.errors import AuditError, Conflict, Invalid, Unavailable, spec_error
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.review import Refusal
 from bop_audit.schemas.source import Envelope
