@@ -21,7 +21,8 @@ commands.add_typer(keys, name="keys")
 
 
 @contextmanager
-def _opened(*, creating: bool = True, migrating: bool = True) -> Iterator["Context"]:
+def _opened(*, creating: bool = False, migrating: bool = True) -> Iterator["Context"]:
+    """Unless `creating`, a wrong address must not make an empty database and report on that."""
     from app.services.context import Context
     from app.storage import migrations
 
@@ -63,7 +64,7 @@ def worker(attached: Annotated[bool, Option("--attached", hidden=True)] = False)
 @commands.command()
 def migrate() -> None:
     """Bring the database to this version's schema."""
-    with _opened():
+    with _opened(creating=True):
         typer.echo("The schema is current.")
 
 
@@ -84,8 +85,7 @@ def verify(
         raise typer.BadParameter(
             "give the 64 characters that `verify` printed", param_hint="--head"
         )
-    # An empty database made here by a wrong address would pass as whole.
-    with _opened(creating=False, migrating=False) as context:
+    with _opened(migrating=False) as context:
         health.check_database(context)
         found = verification.verify(context, head=head, recompute=recompute)
     for change in found.outdated:
@@ -112,7 +112,7 @@ def create_key(
     from bop_audit.schemas.spec_checks import parse_members
 
     wanted = parse_members(KeyRequest, {"role": role, "name": name, "expires_at": expires_at})
-    with _opened() as context:
+    with _opened(creating=True) as context:
         typer.echo(keys.create_key(context, keys.operator_of(project), wanted)["key"])
 
 
@@ -122,7 +122,7 @@ def list_keys() -> None:
     from app.services import keys
     from app.services.documents import timestamp
 
-    with _opened(creating=False) as context:
+    with _opened() as context:
         for key in keys.keys_in_any_project(context):
             state = f"until {timestamp(key.expires_at)}" if key.expires_at else "active"
             state = f"revoked {timestamp(key.revoked_at)}" if key.revoked_at else state
@@ -131,10 +131,17 @@ def list_keys() -> None:
 
 
 @keys.command("revoke")
-def revoke_key(key_id: Annotated[str, Argument(help="The id from `keys list`.")]) -> None:
-    """Revoke a key, with effect from its next request."""
+def revoke_key(
+    key_id: Annotated[str, Argument(help="The id from `keys list`.")],
+    keep_descendants: Annotated[
+        bool, Option("--keep-descendants", help="Spare the keys that it made, and theirs.")
+    ] = False,
+) -> None:
+    """Revoke a key and those that descend from it, with effect from their next request."""
     from app.services import keys
 
-    with _opened(creating=False) as context:
-        keys.revoke_in_any_project(context, key_id)
+    with _opened() as context:
+        revoked = keys.revoke_in_any_project(context, key_id, keep_descendants=keep_descendants)
     typer.echo("The key is revoked.")
+    if descendants := [each for each in revoked if each not in key_id]:
+        typer.echo(f"So are its descendants: {', '.join(descendants)}.")

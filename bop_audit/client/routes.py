@@ -5,6 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal, Self, Unpack
@@ -14,8 +15,9 @@ import httpx
 from bop_audit.client.connection import Connection, audit_path, parse, segment
 from bop_audit.client.monitors import MonitorRoutes
 from bop_audit.client.portal import PortalRoutes
+from bop_audit.client.refusals import report_refusal, reporting_refusals
 from bop_audit.client.uploads import Send, files_to_send, whole_spec
-from bop_audit.errors import Conflict, Unavailable
+from bop_audit.errors import Conflict, TooLarge, Unavailable
 from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
 from bop_audit.library import Tally, source_and_spec
 from bop_audit.results import Audit, with_groups
@@ -102,13 +104,27 @@ class Client(MonitorRoutes, PortalRoutes):
     ) -> Audit:
         """Like `audit`, for a spec that is one mapping, such as a JSON file's."""
         limits = local_limits(input_limits)
-        parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
-        get_spec = partial(whole_spec, self._connection, document)
-        with files_to_send(parts, get_spec, send, limits, progress) as files:
-            named = {name: ("table", file) for name, file in files.items()}
-            return self._post(
-                wait, idempotency_key, data={"spec": json.dumps(document)}, files=named
-            )
+        with ExitStack() as opened:
+            with self.reporting_refusals(spec):
+                parts, document = source_and_spec(Parts(table, generic, personalized), spec, limits)
+                get_spec = partial(whole_spec, self._connection, document)
+                files = opened.enter_context(files_to_send(parts, get_spec, send, limits, progress))
+            form = {name: ("table", file) for name, file in files.items()}
+            try:
+                return self._post(
+                    wait, idempotency_key, data={"spec": json.dumps(document)}, files=form
+                )
+            except TooLarge as error:  # the service stopped reading before it knew the version
+                report_refusal(self._connection, document, error)
+                raise
+
+    def reporting_refusals(self, spec: Mapping[str, Any]) -> AbstractContextManager[None]:
+        """A block for reading the table of the model version in `spec`, as with `make_tally`.
+
+        If the table is refused in it, that version's gate closes until a later audit. `audit` and
+        `submit` do this by themselves.
+        """
+        return reporting_refusals(self._connection, spec)
 
     @takes_spec_keywords
     def audit_source(
