@@ -110,7 +110,7 @@ def test_the_defaults_hold_on_long_tails_where_textbook_bounds_do_not(law):
         calibration_defaults.verdict_rates(
             np.random.default_rng(0), law[0], 1000, 30, bounds=bounds, **law[1]
         )[0]
-        for bounds in ("auto", "asymptotic")
+        for bounds in ("conservative", "asymptotic")
     )
     assert ours <= 0.05 < 0.2 < textbook
 
