@@ -74,7 +74,12 @@ class Fleet:
             victim.kill()
             victim.wait()
         else:
-            fork_servers = [s for c in self.children for s in psutil.Process(c.pid).children()]
+            fork_servers = [
+                member
+                for child in self.children
+                for member in psutil.Process(child.pid).children()
+                if _is_fork_server(member)
+            ]
             victims = [child for server in fork_servers for child in server.children()]
             for member in victims if blow == "children" else chance.sample(fork_servers, 1):
                 with suppress(psutil.NoSuchProcess):
@@ -98,6 +103,12 @@ class Fleet:
         while not all(map(has_ended, self.descendants)) and time.monotonic() < deadline:
             time.sleep(0.1)
         return sum(not has_ended(member) for member in self.descendants)
+
+
+def _is_fork_server(member: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return "forkserver" in " ".join(member.cmdline())
+    return False
 
 
 def case(number: int) -> dict[str, list[int]]:

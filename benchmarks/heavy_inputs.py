@@ -45,7 +45,7 @@ def stream_of_long_values(path: Path) -> None:
 
 
 def stream_of_many_rows(path: Path) -> None:
-    write_ipc_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 150), path, compression="zstd")
+    write_ipc_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 160), path, compression="zstd")
 
 
 def empty_records(path: Path) -> None:

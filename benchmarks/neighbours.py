@@ -1,5 +1,6 @@
-"""While one project sends the worst that it can, time the probes and another project's audits.
+"""While one project sends the worst that it can, time the probes and small audits.
 
+The small audits come from another project, and beside files that swell from the same one too.
 The service is this script's own, on loopback, with each process's data held to 4 GiB.
 """
 
@@ -12,7 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,6 @@ from app.config.settings import Settings
 from app.services import keys
 from app.services.audits import execution, submission
 from app.services.runtime import children
-from app.services.runtime.child_pool import pool
 from benchmarks import heavy_inputs, synthetic
 from benchmarks.harness import Service, new_sqlite, race, timed
 from bop_audit.schemas.access import KeyRequest
@@ -36,6 +36,7 @@ GROUPS = {"groups": ["g"]}
 COUNTS = {**GROUPS, "columns": {"count": "n"}}
 GUARDS = [{"metric": "fnr", "required_gain": -0.02}, {"metric": "fpr", "required_gain": -0.02}]
 TOO_SLOW = "a small audit took over 2 s, and over 5 times its idle time"
+SLOW_ANSWER = "the answer took over 10 s"
 SMALL_TABLE = synthetic.table(1000).write_csv().encode()
 
 
@@ -53,7 +54,7 @@ class Scene:
         write(self.folder / "input")
         return (self.folder / "input").read_bytes()
 
-    def visit(self) -> None:
+    def visit(self, own_too: bool = False) -> None:
         seconds, ready = timed(partial(self.neighbour.get, "/readyz"))
         self.probes.append(seconds)
         seconds, audit = timed(partial(upload, self.neighbour, SMALL_TABLE, **synthetic.spec(16)))
@@ -61,13 +62,13 @@ class Scene:
         self.expect(ready.is_success and audit.status_code == 201, "the neighbour was refused")
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watched(self, own_too: bool = False) -> Iterator[None]:
         done = threading.Event()
 
         def keep_visiting() -> None:
-            self.visit()
+            self.visit(own_too)
             while not done.wait(0.1):
-                self.visit()
+                self.visit(own_too)
 
         with ThreadPoolExecutor(1) as threads:
             visitor = threads.submit(keep_visiting)
@@ -111,11 +112,12 @@ def _answer(reply: httpx.Response) -> str:
 
 def one_file(write: Callable[[Path], None], expected: str, scene: Scene, times: int = 1) -> str:
     data = scene.file(write)
-    with scene.watched(), ThreadPoolExecutor(times) as threads:
+    with scene.watched(own_too=True), ThreadPoolExecutor(times) as threads:
         send = partial(upload, scene.heavy, data, **GROUPS)
         seconds, replies = timed(lambda: list(threads.map(lambda _: send(), range(times))))
     answers = set(map(_answer, replies))
     scene.expect(answers == {expected}, f"it got {answers}")
+    scene.expect(seconds <= 10, SLOW_ANSWER)
     return f"{len(data):,} bytes: {', '.join(answers)} in {seconds:.1f} s"
 
 
@@ -196,14 +198,16 @@ CASES: dict[str, Callable[[Scene], str]] = {
     "Arrow stream: 5 million values of 900 characters": partial(
         one_file, heavy_inputs.stream_of_long_values, "succeeded"
     ),
-    "Arrow stream: 150 million rows": partial(
-        one_file, heavy_inputs.stream_of_many_rows, "succeeded"
+    "Arrow stream: 160 million rows, twice": partial(
+        one_file, heavy_inputs.stream_of_many_rows, "succeeded", times=2
     ),
     "Gzipped JSON: one record of 33 million lists, twice": partial(
         one_file, heavy_inputs.one_huge_record, "memory_limit", times=2
     ),
-    "Gzipped JSON: 33 million empty records, twice": partial(abandoned_uploads, 2),
-    "The same, 30 times": partial(abandoned_uploads, 30),
+    "Gzipped JSON: 33 million empty records, twice": partial(
+        one_file, heavy_inputs.empty_records, "column_missing", times=2
+    ),
+    "The same, 30 times, abandoned": partial(abandoned_uploads, 30),
     "Two audits of 300,000 groups with guards": cancelled_audits,
     "100,000 groups: 45 requests each for one report, 45 reports and the CSV": abandoned_reports,
     "32 uploads that send a byte every 2 s": trickles,
@@ -260,7 +264,7 @@ def study(only: str = "", **settings: Any) -> Iterator[dict[str, Any]]:
 def cost_of_isolation(repeats: int = 500) -> dict[str, Any]:
     """Read and compute a small audit, in this process and in children by turns."""
     settings = Settings()
-    with tempfile.TemporaryDirectory() as folder, closing(pool):
+    with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "file")).write_bytes(SMALL_TABLE)
         sent = submission.Upload(file, json.dumps(synthetic.spec(16)).encode())
 

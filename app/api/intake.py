@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections import Counter
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -20,6 +20,8 @@ from app.services.audits.submission import IdempotencyKey, Upload
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
+from app.services.runtime.slots import Slots
+from app.services.runtime.stopping import CHECK_SECONDS
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable, spec_error
 
@@ -30,8 +32,8 @@ _WAIT_FOR_SLOT_SECONDS = 1
 class Intake:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._uploads: Counter[str] = Counter()  # under way, by project
-        self._upload_ended = asyncio.Condition()
+        capacity = context.settings.max_concurrent_uploads
+        self._uploads = Slots(capacity, spares=capacity)
         self._threads = CapacityLimiter(math.inf)  # one for each upload, and those are bounded
 
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
@@ -71,23 +73,17 @@ class Intake:
 
     @asynccontextmanager
     async def slot(self, project: str) -> AsyncIterator[None]:
-        """Leave to receive a body. A project with no upload always gets it, whatever others do."""
-        uploads, most = self._uploads, self._context.settings.max_concurrent_uploads
-        try:
-            async with asyncio.timeout(_WAIT_FOR_SLOT_SECONDS), self._upload_ended:
-                await self._upload_ended.wait_for(
-                    lambda: uploads.total() < most or not uploads[project]
-                )
-                uploads[project] += 1
-        except TimeoutError:
-            detail = "This process is receiving as many uploads as it may. Try again shortly."
-            raise Unavailable("too_many_uploads", detail) from None
+        """A slot for one upload. Its sender can retry, so it is waited for only briefly."""
+        deadline = time.monotonic() + _WAIT_FOR_SLOT_SECONDS
+        while not self._uploads.try_acquire(project):
+            if time.monotonic() > deadline:
+                detail = "This process is receiving as many uploads as it may. Try again shortly."
+                raise Unavailable("too_many_uploads", detail)
+            await asyncio.sleep(CHECK_SECONDS)
         try:
             yield
         finally:
-            uploads[project] -= 1
-            async with self._upload_ended:
-                self._upload_ended.notify_all()
+            self._uploads.release(project)
 
     @asynccontextmanager
     async def _reservation(self, project: str, key: str | None) -> AsyncIterator[Row | None]:

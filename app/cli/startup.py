@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from app.config.settings import Settings
 from app.integrations.object_stores import check_stores
 from app.services.context import Context
-from app.services.runtime.child_pool import pool
+from app.services.runtime import child_pool
 from app.services.runtime.logs import configure_logs, log
 from app.services.runtime.scratch import remove_abandoned
 from app.storage.migrations import migrate
@@ -21,10 +21,10 @@ def started(settings: Settings) -> Iterator[Context]:
     check_stores(settings)
     configure_logs(settings.log_level)
     context = Context(settings)
-    with closing(context.database), closing(pool):
-        pool.start(settings.temp_dir)
+    with closing(context.database):
+        child_pool.warm_up()
         migrate(context.database)
-        remove_abandoned(settings)
+        remove_abandoned(settings.temp_dir)
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         yield context
     log.info("stopped")

@@ -2,8 +2,8 @@
 
 from app.config.settings import Settings
 from app.services.audits.policies import check_policies
-from app.services.runtime.admission import Room
 from app.services.runtime.signals import Signals
+from app.services.runtime.slots import TaskSlots
 from app.storage.database import Database
 
 
@@ -13,4 +13,4 @@ class Context:
         self.settings = settings
         self.database = Database(settings.database_url.get_secret_value())
         self.signals = Signals()
-        self.audit_room = Room.of_size(settings.worker_threads)
+        self.audit_slots = TaskSlots(settings.worker_threads)

@@ -35,7 +35,7 @@ class Lane:
 
 def _lanes(context: Context) -> Iterator[Lane]:
     settings = context.settings
-    # One project may fill the places for small and for large audits, and a thread is still free.
+    # One project may fill the slots for small and for large audits, and a thread is still free.
     audit_threads = 2 * settings.worker_threads + 1
     yield Lane("audit", audit_threads, execution.run_audit, execution.fail_audit)
     # It runs without stores too, so that an audit whose store was removed still ends.
@@ -105,7 +105,7 @@ class Worker:
                     (lane.give_up if exhausted else lane.run)(self._context, lease)
             except (LeaseLost, Stopped):
                 log.info("lease_lost")
-            except children.NoRoomForLargeWork:
+            except children.NoSlotForLargeWork:
                 self._hand_back(lease, at_fault=False, as_large=True)
             except BaseException as error:  # a panic in Polars does not derive from Exception
                 log.error("job_failed", exc_info=error)

@@ -75,7 +75,7 @@ def run_audit(context: Context, lease: Lease) -> None:
     call = partial(compute, audit.spec, tally_file, attempt=audit.attempt)
     task = children.Task(call, audit.project, "Computing this audit", _ASK_FOR_LESS)
     try:
-        outcome = children.attempt(context.settings, task, context.audit_room)
+        outcome = children.attempt(context.settings, task, context.audit_slots)
     except TooLarge as error:  # another try would need as much
         outcome = failure(error)
     commit(context, lease, audit.project, outcome, tally_file, started)

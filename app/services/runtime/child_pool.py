@@ -1,149 +1,114 @@
-"""This process's children: start them, keep them warm, and end them."""
+"""This process's children, which `multiprocessing` starts and which are kept warm between tasks.
 
+Each child has a pipe of its own. The workers of a stock pool share one queue and its locks, so
+killing one of them, which happens here all the time, can stall or break the rest.
+"""
+
+import atexit
+import multiprocessing
 import os
 import signal
-import socket
-import struct
-import subprocess
 import sys
 import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing import connection, forkserver
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from app.services.runtime.logs import log
+from app.services.runtime.child_loop import serve_tasks
 from bop_audit.errors import Unavailable
 
-# Each request to the fork server, and each answer, is one number. A request that brings a socket
-# asks for a new child on it, and gets its id. Any other names one to end, and gets its exit code.
-NUMBER = struct.Struct("q")
+_NAME = "bop-audit-child"
 _MOST_IDLE = max(4, os.cpu_count() or 1)
-_ENVIRONMENT = {
-    # The children already share the cores, and each of these threads reserves memory.
-    "OPENBLAS_NUM_THREADS": "1",
-    # Polars must never move rows to a folder of its own, where a killed child would leave them.
-    "POLARS_OOC_MEMORY_BUDGET_MB": str(2**30),
-    # Each batch of rows frees megabytes that the next one needs. Without these, glibc and Polars'
-    # allocator hand them back to the kernel at once, and fetching them again takes a quarter of
-    # the time.
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "_RJEM_MALLOC_CONF": "dirty_decay_ms:5000,oversize_threshold:0",
-}
-
-
-class _ForkServer:
-    """The other end of `fork_server.py`."""
-
-    def __init__(self, temp_dir: Path | None) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._lock = threading.Lock()
-        # With -P and our own path it runs our code, whatever else in its folder is called `app`.
-        command = [sys.executable, "-P", "-m", "app.services.runtime.fork_server"]
-        with theirs:
-            self.process = subprocess.Popen(
-                [*command, *([str(temp_dir)] if temp_dir else [])],
-                stdin=theirs.fileno(),
-                # A panic prints text that is not JSON, and that may quote rows.
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                process_group=0,  # so it outlives a kill of our group, and can clean up
-            )
-
-    def ask(self, number: int, *sockets: int) -> int | None:
-        """None if the server has died."""
-        with self._lock, suppress(OSError):
-            socket.send_fds(self._socket, [NUMBER.pack(number)], sockets)
-            if answer := self._socket.recv(NUMBER.size):
-                return int(NUMBER.unpack(answer)[0])
-        return None
-
-    def close(self) -> None:
-        with self._lock:
-            self._socket.close()
-        self.process.wait()
+# A fork server starts a child in milliseconds, where a new interpreter takes over a second. But it
+# is safe only on Linux, and is lost if a cleaner of temporary files removes its socket.
+_START_METHODS = ("forkserver", "spawn") if sys.platform == "linux" else ("spawn",)
+_STATUS_LOST = 255  # the exit code of a child that has outlived its fork server
+# A task from any other module works too, but each new child then has to import it.
+multiprocessing.set_forkserver_preload(
+    [
+        "app.worker.loop",
+        "app.services.audits.reports",
+        "app.services.monitors.reports",
+        "app.services.monitors.batches",
+        "app.cli.main",
+    ]
+)
+_lock = threading.RLock()  # `multiprocessing` loses an exit code that two threads read at once
 
 
 class Child:
-    def __init__(self, server: _ForkServer, process: psutil.Process, channel: Connection) -> None:
-        self._server, self._process, self.channel = server, process, channel
-        self._exit_code: int | None = None
+    def __init__(self, start_method: str, temp_dir: Path | None) -> None:
+        context: Any = multiprocessing.get_context(start_method)
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(target=serve_tasks, args=(theirs, temp_dir), name=_NAME)
+        with theirs, _lock:
+            self._process.start()
+        self._usage = psutil.Process(self._process.pid)
 
     def cpu_seconds(self) -> float:
-        times = self._process.cpu_times()
+        times = self._usage.cpu_times()
         return float(times.user + times.system)
 
     def memory_bytes(self) -> int:
         """Without the pages of mapped files, which the kernel can drop at any time."""
-        memory = self._process.memory_info()
+        memory = self._usage.memory_info()
         return int(memory.rss - getattr(memory, "shared", 0))
 
     def end(self) -> int:
         """Kill it unless it has died, and give its exit code."""
-        if self._exit_code is None:
-            # A child whose server has died kills itself.
-            self._exit_code = self._server.ask(self._process.pid) or -signal.SIGKILL
-            self.channel.close()
-        return self._exit_code
+        with suppress(psutil.NoSuchProcess):
+            self._usage.kill()
+        self.pipe.close()
+        connection.wait([self._process.sentinel])
+        with _lock:
+            self._process.join()
+        return -signal.SIGKILL if self._process.exitcode == _STATUS_LOST else self._process.exitcode
 
 
-class Pool:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._server: _ForkServer | None = None
-        self._temp_dir: Path | None = None
-        self._idle: list[Child] = []
+_idle: list[Child] = []  # children hold no state, so these serve the whole process
 
-    def start(self, temp_dir: Path | None) -> None:
-        """Begin the imports now, not at the first task. `temp_dir` is swept if we are killed."""
-        self._temp_dir = temp_dir
-        self._living_server()
 
-    def close(self) -> None:
-        with self._lock:
-            server, self._server, self._idle = self._server, None, []
-        if server:
-            server.close()
+def warm_up() -> None:
+    """Begin the children's imports now, and not at the first task."""
+    os.environ["PYTHONSAFEPATH"] = "1"  # or an `app` in the working folder would stand in for ours
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the children already share the cores
+    # Polars must never move rows to a folder of its own, where a killed child would leave them.
+    os.environ["POLARS_OOC_MEMORY_BUDGET_MB"] = str(2**30)
+    if "forkserver" in _START_METHODS:
+        with suppress(OSError):
+            forkserver.ensure_running()
 
-    def take(self) -> Child:
-        while child := self._last_used():
-            if not child.channel.poll():  # an idle child sends nothing, until it dies
-                return child
+
+def take(temp_dir: Path | None) -> Child:
+    """The child that was used last, or a new one. It sweeps `temp_dir` if this process dies."""
+    with suppress(IndexError):
+        while (child := _idle.pop()).pipe.poll():  # an idle child sends nothing, until it dies
             child.end()
-        server = self._living_server()
-        ours, theirs = socket.socketpair()
-        with ours, theirs, suppress(psutil.NoSuchProcess):
-            if pid := server.ask(0, theirs.fileno()):
-                return Child(server, psutil.Process(pid), Connection(ours.detach()))
-        raise Unavailable(
-            "child_not_started",
-            "The service could not start a process for this work. Try again shortly; if this "
-            "lasts, the operator should check the limits on its memory and processes.",
-        )
-
-    def keep(self, child: Child) -> None:
-        with self._lock:
-            self._idle.append(child)
-            surplus = self._idle.pop(0) if len(self._idle) > _MOST_IDLE else None
-        if surplus:
-            surplus.end()
-
-    def _last_used(self) -> Child | None:
-        with self._lock:
-            return self._idle.pop() if self._idle else None
-
-    def _living_server(self) -> _ForkServer:
-        with self._lock:
-            if self._server and (exit_code := self._server.process.poll()) is not None:
-                log.warning("fork_server_restarted", exit_code=exit_code)
-                self._server.close()
-                self._server = None
-            self._server = self._server or _ForkServer(self._temp_dir)
-            return self._server
+        return child
+    for start_method in _START_METHODS:
+        with suppress(OSError, EOFError, psutil.NoSuchProcess):
+            return Child(start_method, temp_dir)
+    raise Unavailable(
+        "child_not_started",
+        "The service could not start a process for this work. Try again shortly; if this lasts, "
+        "the operator should check the limits on its memory and processes.",
+    )
 
 
-pool = Pool()  # children hold no state, so one pool serves the whole process
+def keep(child: Child) -> None:
+    if len(_idle) < _MOST_IDLE:
+        _idle.append(child)
+    else:
+        child.end()
+
+
+@atexit.register
+def _end_all() -> None:
+    """Or `multiprocessing` would wait for them at exit."""
+    with _lock:
+        for process in multiprocessing.active_children():
+            if process.name == _NAME:
+                process.kill()

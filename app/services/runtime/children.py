@@ -1,8 +1,8 @@
 """Run a task in a child process, within limits on its memory and time.
 
 Nothing tells in advance what a file will cost, so every task starts as small work and is watched.
-One that outgrows that moves to a place for large work. If none is free it is killed, and starts
-again when its turn comes. So a task must be safe to run twice.
+One that outgrows that moves to a slot for large work. If none is free it is killed, and starts
+again once it has one. So a task must be safe to run twice.
 """
 
 import pickle
@@ -17,18 +17,20 @@ from typing import Generic, TypeVar
 import psutil
 
 from app.config.settings import Settings
-from app.services.runtime.admission import Room
+from app.services.runtime import child_pool
 from app.services.runtime.child_loop import Reply
-from app.services.runtime.child_pool import Child, pool
+from app.services.runtime.child_pool import Child
 from app.services.runtime.logs import log
+from app.services.runtime.slots import TaskSlots
 from app.services.runtime.stopping import CHECK_SECONDS, raise_if_stopped
 from bop_audit.errors import Invalid, TooLarge, Unavailable
 from bop_audit.schemas.input_limits import MIB
 
 T = TypeVar("T")
 _WORTH_KEEPING_BYTES = 256 * MIB  # allocators keep what they once had, so a larger child is ended
-# A task that waits for a disk or a network uses no CPU, but it still holds its place.
+# A task that waits for a disk or a network uses no CPU, but it still holds its slot.
 _COST_OF_A_SECOND_WAITED = 0.1
+_shared_slots = cache(TaskSlots)
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Task(Generic[T]):
     fix: str  # what to do instead, if it needs too much
 
 
-class NoRoomForLargeWork(Exception):
-    """The task turned out large, and was ended because no place for such work was free."""
+class NoSlotForLargeWork(Exception):
+    """The task turned out large, and was ended because no slot for such work was free."""
 
 
 class Killed(Unavailable):
@@ -52,45 +54,40 @@ class Crashed(Invalid):
 
 
 def run(settings: Settings, task: Task[T]) -> T:
-    """The task's value, once it has had its turn. It blocks, so call it in a thread.
+    """The task's value. It waits for a slot and for the child, so call it in a thread.
 
     Raises the task's own `AuditError`, `TooLarge` past a limit, `Crashed`, `Killed`, or `Stopped`.
     """
-    room = _shared_room(settings.child_tasks)
+    slots = _shared_slots(settings.child_tasks)
     try:
-        return attempt(settings, task, room)
-    except NoRoomForLargeWork:
-        return attempt(settings, task, room, known_large=True)
+        return attempt(settings, task, slots)
+    except NoSlotForLargeWork:
+        return attempt(settings, task, slots, known_large=True)
 
 
-@cache
-def _shared_room(size: int) -> Room:
-    return Room.of_size(size)
-
-
-def attempt(settings: Settings, task: Task[T], room: Room, *, known_large: bool = False) -> T:
-    """Like `run`, for a caller with a queue of its own: it may raise `NoRoomForLargeWork`."""
-    places = room.large if known_large else room.small
+def attempt(settings: Settings, task: Task[T], slots: TaskSlots, *, known_large: bool = False) -> T:
+    """Like `run`, for a caller with a queue of its own: it may raise `NoSlotForLargeWork`."""
+    held = slots.large if known_large else slots.small
 
     def move_to_large() -> None:
-        nonlocal places
-        if places is room.small:
-            if not room.large.take_if_free(task.project):
-                raise NoRoomForLargeWork
-            places = room.large
-            room.small.give_back(task.project)
+        nonlocal held
+        if held is slots.small:
+            if not slots.large.try_acquire(task.project):
+                raise NoSlotForLargeWork
+            held = slots.large
+            slots.small.release(task.project)
 
     raise_if_stopped()
-    places.take(task.project)
+    held.acquire(task.project)
     try:
         return _run_in_child(settings, task, move_to_large)
     finally:
-        places.give_back(task.project)
+        held.release(task.project)
 
 
 def _run_in_child(settings: Settings, task: Task[T], when_large: Callable[[], None]) -> T:
     message = pickle.dumps((task.call, settings.child_memory_bytes))
-    child, is_idle, reusable = pool.take(), False, False
+    child, is_idle, reusable = child_pool.take(settings.temp_dir), False, False
     try:
         kind, content = _watch(child, message, settings, task, when_large)
         is_idle = kind in ("value", "error")
@@ -99,7 +96,7 @@ def _run_in_child(settings: Settings, task: Task[T], when_large: Callable[[], No
         raise _cause_of_death(child.end(), settings, task) from None
     finally:
         if reusable:
-            pool.keep(child)
+            child_pool.keep(child)
         elif is_idle:  # the kernel takes a while to free its memory, and nobody need wait for that
             threading.Thread(target=child.end).start()
         else:
@@ -119,8 +116,8 @@ def _watch(
     child: Child, message: bytes, settings: Settings, task: Task[T], when_large: Callable[[], None]
 ) -> Reply:
     started, cpu_before = time.monotonic(), child.cpu_seconds()
-    child.channel.send_bytes(message)
-    while not child.channel.poll(CHECK_SECONDS):
+    child.pipe.send_bytes(message)
+    while not child.pipe.poll(CHECK_SECONDS):
         raise_if_stopped()
         seconds = time.monotonic() - started
         if child.memory_bytes() > settings.child_memory_bytes:
@@ -134,7 +131,7 @@ def _watch(
         cost = max(child.cpu_seconds() - cpu_before, _COST_OF_A_SECOND_WAITED * seconds)
         if cost > settings.small_work_seconds:
             when_large()
-    reply: Reply = pickle.loads(child.channel.recv_bytes())
+    reply: Reply = pickle.loads(child.pipe.recv_bytes())
     return reply
 
 

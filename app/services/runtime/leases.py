@@ -12,12 +12,12 @@ def claim(context: Context, kind: Kind) -> Lease | None:
     with context.database.read() as connection:
         queues = jobs.queues(connection, kind)
     random.shuffle(queues)
-    room = context.audit_room
+    slots = context.audit_slots
     for queue in sorted(queues, key=lambda queue: queue.running):
         # An audit that could not start here stays in the queue, where another worker may take it.
-        if kind == "audit" and not room.small.has_room(queue.project):
+        if kind == "audit" and not slots.small.is_free(queue.project):
             continue
-        large_too = bool(queue.due_large) and room.large.has_room(queue.project)
+        large_too = bool(queue.due_large) and slots.large.is_free(queue.project)
         if not (queue.due_small or large_too):
             continue
         with context.database.write() as connection:
@@ -46,7 +46,7 @@ def hand_back(context: Context, lease: Lease, *, at_fault: bool, as_large: bool 
 
     `at_fault` means that the job itself failed, as opposed to a shutdown or an outage. Only then
     does the try count towards `max_attempts`, and the next one wait. `as_large` leaves the job to
-    a worker that has room for large work.
+    a worker that has a slot for large work.
     """
     pause = context.settings.poll_seconds * 2 ** min(lease.tries, 8) if at_fault else 0
     tries = lease.tries if at_fault else lease.tries - 1

@@ -46,8 +46,8 @@ def scratch_folder(limits: InputLimits) -> Iterator[Path]:
         raise no_room(error) from error
 
 
-def remove_abandoned(limits: InputLimits) -> None:
-    for folder in Path(limits.temp_dir or tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+def remove_abandoned(temp_dir: Path | None) -> None:
+    for folder in Path(temp_dir or tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             # A folder without rows may be new, and about to be locked.
             if not folder.is_symlink() and any(file.name != _LOCK for file in folder.iterdir()):

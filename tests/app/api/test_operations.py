@@ -163,8 +163,8 @@ def test_the_greeting_works_and_the_log_is_json_without_rows_or_keys(tmp_path):
         assert "private" in refusal.text.lower()
         client.get("/v1/audits/PRIVATE?model=PRIVATE")
         # What a child prints, such as a panic's text, must go nowhere.
-        forked = psutil.Process(server.pid).children(recursive=True)
-        forked = [child for child in forked if "fork_server" in child.cmdline()[-1]]
+        family = psutil.Process(server.pid).children(recursive=True)
+        forked = [child for child in family if "forkserver" in child.parent().cmdline()[-1]]
         assert forked
         assert all(log.name not in [file.path for file in child.open_files()] for child in forked)
         server.send_signal(signal.SIGTERM)

@@ -107,7 +107,7 @@ def test_only_folders_without_an_owner_are_swept(tmp_path):
         (tmp_path / name / "body").touch()
     with scratch_folder(limits) as in_use:
         (in_use / "body").touch()
-        remove_abandoned(limits)
+        remove_abandoned(tmp_path)
         assert set(tmp_path.iterdir()) == {in_use, tmp_path / "someone-elses"}
 
 

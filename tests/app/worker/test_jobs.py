@@ -1,6 +1,9 @@
 import itertools
+import shutil
 import signal
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -231,11 +234,11 @@ def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
     with process("serve", temp_dir=rows) as server, http_client(server.url) as client:
         api = psutil.Process(server.pid)
         assert client.get("/readyz").status_code == 200
-        eventually(lambda: len(api.children()) == 2)
-        worker, fork_server = first = api.children()
+        eventually(lambda: len(api.children()) == 3)
+        first = api.children()  # the worker, and multiprocessing's fork server and tracker
         for child in first:
             child.kill()
-        eventually(lambda: has_ended(worker) and has_ended(fork_server))
+        eventually(lambda: all(map(has_ended, first)))
         assert post(client).json()["status"] == "succeeded"
 
         with paused_upload(client):
@@ -243,5 +246,19 @@ def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
             family = api.children(recursive=True)
             server.kill()
             eventually(lambda: all(map(has_ended, family)))
-        assert len(family) == 5  # the worker, and a fork server with a child for each of the two
+        assert len(family) == 7  # the worker; a fork server, a tracker and a child for each of two
         assert list(rows.iterdir()) == []
+
+
+@pytest.mark.full
+def test_children_still_start_once_the_fork_servers_socket_is_removed(tmp_path, monkeypatch):
+    with tempfile.TemporaryDirectory() as short:  # a socket's path has at most 107 bytes
+        monkeypatch.setenv("TMPDIR", short)
+        settings = {"database_url": f"sqlite:///{tmp_path}/db"}
+        with process("serve", **settings) as server, http_client(server.url) as client:
+            eventually(lambda: len(list(Path(short).glob("*/listener-*"))) == 2)
+            for folder in Path(short).iterdir():
+                shutil.rmtree(folder)
+            assert post(client).json()["status"] == "succeeded"
+            server.terminate()
+            assert server.wait(60) == 0

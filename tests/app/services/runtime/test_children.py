@@ -11,13 +11,13 @@ import pytest
 
 from app.config.settings import Settings
 from app.services.runtime import children
-from app.services.runtime.admission import Places
 from app.services.runtime.logs import FaultInChild, _describe_exception
+from app.services.runtime.slots import Slots
 from app.services.runtime.stopping import Stopped, stopped_by
 from bop_audit.errors import AuditError, Invalid, Unavailable
 from bop_audit.schemas.spec_checks import parse_spec
 from tests.app import tasks
-from tests.support import eventually, has_ended
+from tests.support import eventually
 
 
 def run(call, project="p", stop=None, **settings):
@@ -55,7 +55,7 @@ def test_a_child_that_fails_is_one_error_and_is_replaced(call, settings, code):
     assert run(os.getpid) != child
 
 
-def test_a_fault_comes_back_with_its_place_and_without_its_text():
+def test_a_fault_comes_back_with_its_slot_and_without_its_text():
     with pytest.raises(FaultInChild) as fault:
         run(partial(int, "PRIVATE"))
     logged = _describe_exception(None, "error", {"exc_info": fault.value})
@@ -66,14 +66,14 @@ def test_a_fault_comes_back_with_its_place_and_without_its_text():
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no /dev/full")
 def test_a_full_disk_is_told_to_retry():
-    with pytest.raises(Unavailable, match="no room"):
+    with pytest.raises(Unavailable, match="No space left"):
         run(partial(Path("/dev/full").write_bytes, b"rows"))
 
 
 def test_a_child_that_was_killed_while_idle_costs_no_task():
     child = psutil.Process(run(os.getpid))
     child.kill()
-    eventually(lambda: has_ended(child) and child.num_threads() <= 1)
+    eventually(lambda: not child.is_running())
     assert run(os.getpid) != child.pid
 
 
@@ -91,8 +91,8 @@ def test_large_work_waits_for_its_turn_and_leaves_room_for_the_rest(gate):
     narrow = partial(run, child_tasks=1, small_work_seconds=0.02)
     with ThreadPoolExecutor(3) as pool:
         work = [pool.submit(narrow, gate.hold) for _ in range(2)]
-        # One has moved to the place for large work, so the other is ended when it outgrows its own.
-        eventually(lambda: children._shared_room(1).large._waiting and len(gate.alive()) == 1)
+        # One has moved to the slot for large work, so the other is ended when it outgrows its own.
+        eventually(lambda: children._shared_slots(1).large._queues and len(gate.alive()) == 1)
         assert run(partial(abs, -1), child_tasks=1) == 1
         work.append(pool.submit(narrow, gate.hold, "other"))
         eventually(lambda: len(gate.alive()) == 2)
@@ -100,29 +100,29 @@ def test_large_work_waits_for_its_turn_and_leaves_room_for_the_rest(gate):
     assert {each.result() for each in work} <= set(gate.came())
 
 
-def test_a_project_that_holds_no_place_gets_the_spare_one():
-    places = Places(2)
-    assert [places.take_if_free(project) for project in "aaabbc"] == [1, 1, 0, 1, 0, 0]
-    places.give_back("a")
-    assert [places.take_if_free(project) for project in "abc"] == [0, 0, 1]
+def test_a_project_that_holds_no_slot_gets_the_spare_one():
+    slots = Slots(2)
+    assert [slots.try_acquire(project) for project in "aaabbc"] == [1, 1, 0, 1, 0, 0]
+    slots.release("a")
+    assert [slots.try_acquire(project) for project in "abc"] == [0, 0, 1]
 
 
 def test_waiting_projects_take_turns_and_a_stopped_task_leaves_the_line():
-    places, served, stop = Places(1), [], threading.Event()
+    slots, served, stop = Slots(1), [], threading.Event()
     for project in "xy":
-        places.take(project)
+        slots.acquire(project)
 
     def work(project):
         with stopped_by(stop if project == "s" else threading.Event()):
-            places.take(project)
+            slots.acquire(project)
         served.append(project)
-        places.give_back(project)
+        slots.release(project)
 
     with ThreadPoolExecutor(7) as pool:
         for count, project in enumerate("saaabbc", 1):
             pool.submit(work, project)
-            eventually(lambda count=count: sum(map(len, [*places._waiting.values()])) == count)
+            eventually(lambda count=count: sum(map(len, [*slots._queues.values()])) == count)
         stop.set()
-        eventually(lambda: "s" not in places._waiting)
-        places.give_back("x")
+        eventually(lambda: "s" not in slots._queues)
+        slots.release("x")
     assert "".join(served) == "abcaba"
