@@ -88,6 +88,8 @@ def verify(
     with _opened(creating=False, migrating=False) as context:
         health.check_database(context)
         found = verification.verify(context, head=head, recompute=recompute)
+    for change in found.outdated:
+        typer.echo(change, err=True)
     if found.faults:
         typer.echo("\n".join([*found.faults, f"Faults found: {len(found.faults):,}."]), err=True)
         raise typer.Exit(1)
