@@ -57,9 +57,11 @@ class Scene:
     def visit(self, own_too: bool = False) -> None:
         seconds, ready = timed(partial(self.neighbour.get, "/readyz"))
         self.probes.append(seconds)
-        seconds, audit = timed(partial(upload, self.neighbour, SMALL_TABLE, **synthetic.spec(16)))
-        self.audits.append(seconds)
-        self.expect(ready.is_success and audit.status_code == 201, "the neighbour was refused")
+        self.expect(ready.is_success, "the service was not ready")
+        for client in (self.heavy, self.neighbour) if own_too else (self.neighbour,):
+            seconds, audit = timed(partial(upload, client, SMALL_TABLE, **synthetic.spec(16)))
+            self.audits.append(seconds)
+            self.expect(audit.status_code == 201, "a small audit was refused")
 
     @contextmanager
     def watched(self, own_too: bool = False) -> Iterator[None]:

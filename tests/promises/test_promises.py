@@ -27,6 +27,8 @@ ECHOES = (
     "application/json.spec.threshold: the type object is new",
     "/v1/limits/plan 200 application/json.disagreement: the type null is new",
 )
+# These are in the changelog, with their upgrade steps.
+ANNOUNCED = ("audit_id: the type null is new",)
 LATER_RELEASES = sorted(folder for folder in RELEASES.iterdir() if folder.name != "0.1.0")
 
 
@@ -42,7 +44,7 @@ def load(release, name):
 def test_the_api_has_no_breaking_change(client, release):
     today = client.get("/openapi.json").json()
     changes = breaking_changes(load(release, "openapi"), today)
-    assert [change for change in changes if not change.endswith(ECHOES)] == []
+    assert [change for change in changes if not change.endswith(ECHOES + ANNOUNCED)] == []
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ multiprocessing.set_forkserver_preload(
         "app.services.audits.reports",
         "app.services.monitors.reports",
         "app.services.monitors.batches",
-        "app.cli.main",
+        "app.cli.auditing",
     ]
 )
 _lock = threading.RLock()  # `multiprocessing` loses an exit code that two threads read at once

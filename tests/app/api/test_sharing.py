@@ -4,6 +4,7 @@ import gzip
 import http.client
 import json
 import os
+import select
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -161,22 +162,15 @@ def test_one_project_cannot_fill_the_uploads_or_the_queue_for_another(serve, tmp
 
 def test_an_upload_that_trickles_is_dropped(serve):
     client = serve(worker=False, upload_idle_seconds=0.3)
-    answered = threading.Event()
-
-    def trickle(connection):
-        for _ in range(1200):
-            if answered.wait(0.05):
-                return True
-            connection.send(b" ")
-        return False
-
-    length = {"Content-Length": 10**6}
-    with sent(client, "POST", "/v1/audits", b" ", **length) as slow, ThreadPoolExecutor(1) as pool:
-        sender = pool.submit(trickle, slow.sock.dup())
+    with sent(client, "POST", "/v1/audits", b" ", **{"Content-Length": 10**6}) as slow:
+        for _ in range(200):
+            if select.select([slow.sock], [], [], 0.05)[0]:
+                break
+            slow.send(b" ")
+        else:
+            pytest.fail("it was not dropped while it kept sending")
         reply = slow.getresponse()
-        answered.set()
         assert (reply.status, json.load(reply)["code"]) == (400, "body_incomplete")
-        assert sender.exception() or sender.result(), "it was dropped only once it had paused"
 
 
 def test_a_report_is_rendered_once_and_kept_only_for_those_who_may_see_it(serve, gate, monkeypatch):
