@@ -1,121 +1,167 @@
-"""Parquet and Arrow IPC."""
+"""Parquet and Arrow IPC, and the way from Arrow's types to Polars'."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
-from arro3.io import read_ipc, read_ipc_stream, read_parquet
+import pyarrow as pa
+from pyarrow import compute, parquet
 
-from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.errors import data_error
 from bop_audit.tables.columns import match_columns, unused_counts
-from bop_audit.tables.faults import joined_files
-from bop_audit.tables.formats.arrow_stream import empty_stream, pieces
-from bop_audit.tables.formats.arrow_types import frames_of, schema_of, suits_polars
-from bop_audit.tables.formats.copies import without_copies
-from bop_audit.tables.formats.parquet_footer import inspect_columns, unexplained_bytes
-from bop_audit.tables.table import Batch, Table, batch_rows, slices
+from bop_audit.tables.faults import corrupt, joined_files, nested_value, quote, unsupported_type
+from bop_audit.tables.table import Batch, Table, batch_rows
+from bop_audit.tables.values import without_padding
 from bop_audit.tally.shape import Shape
 
+STREAM_START = b"\xff\xff\xff\xff"
+_STREAM_END = STREAM_START + bytes(4)
 _BATCH_BYTES = 2**25
-_ARRO3_ROWS = 2**13
-# Given the position of each column that is wanted, this reads them from the top.
-Frames = Callable[[Mapping[str, int]], Iterator[pl.DataFrame]]
+_PARQUET_OPTIONS = {"page_checksum_verification": True, "pre_buffer": False, "buffer_size": 2**20}
+# Given the rising positions of some columns, this reads them from the top. Each batch comes with
+# the share of the file read so far.
+_Reader = Callable[[list[int]], Iterator[tuple[pa.RecordBatch, float]]]
 
 
-def open_parquet(path: Path, shape: Shape, limits: InputLimits) -> Table:
-    # The footer describes only the last of several joined files, so the others' bytes are extra.
-    _refuse_joined(path, b"PAR1PAR1", within=unexplained_bytes(path) + 8)
-    schema = schema_of(partial(read_parquet, path))
-    frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    names = frame.collect_schema().names() if schema is None else schema.names
-    chunks = inspect_columns(path, {names[at] for at in match_columns(names, shape).values()})
-    rows = _rows_of_long_values(chunks, limits)
-    if schema is None or (suits_polars(schema, "parquet") and rows is None):
-        return _open_frame("parquet", frame, shape, unit=chunks[0][0] if chunks else 1)
-    reader = partial(read_parquet, path, batch_size=rows or _ARRO3_ROWS)
-    return _open_frames("parquet", names, partial(frames_of, reader), shape)
+def open_parquet(path: Path, shape: Shape) -> Table:
+    with pa.OSFile(str(path)) as source:
+        file = parquet.ParquetFile(source)
+        names, footer = file.schema_arrow.names, file.metadata
+        # The footer describes only the last of several joined files, so the others are surplus.
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        stored = (g.column(at).total_compressed_size for g in groups for at in range(g.num_columns))
+        _refuse_joined(source, b"PAR1PAR1", source.size() - sum(stored))
+    positions = match_columns(names, shape)
+    # A group's name is decoded once, and not for every row.
+    coded = [names[positions[role]] for role in shape.group_roles]
+
+    def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
+        rows, columns = 0, list(dict.fromkeys(names[at] for at in wanted))
+        with pa.OSFile(str(path)) as source:
+            file = parquet.ParquetFile(source, read_dictionary=coded, **_PARQUET_OPTIONS)
+            try:
+                for batch in file.iter_batches(batch_rows(shape), columns=columns):
+                    rows += batch.num_rows
+                    # Columns come in the order asked for, and a name brings all that share it.
+                    found = batch.schema.get_all_field_indices
+                    places = [found(names[at])[names[:at].count(names[at])] for at in wanted]
+                    yield batch.select(places), rows / max(footer.num_rows, rows, 1)
+            except OSError:
+                _refuse_bad_checksum(file, columns)
+                raise
+        if rows != footer.num_rows:
+            raise corrupt("file")
+
+    return _table("parquet", names, positions, read, shape)
+
+
+def _refuse_bad_checksum(file: parquet.ParquetFile, columns: Iterable[str]) -> None:
+    """pyarrow does not say which column failed, so each is read by itself."""
+    for column in columns:
+        try:
+            file.scan_contents([column])
+        except OSError as error:
+            if "checksum" in str(error):
+                raise data_error(
+                    "corrupt_file",
+                    f"The Parquet file is corrupt: a page of the column {quote(column)} does not "
+                    "match its checksum. Copy or export the file again.",
+                    column,
+                ) from None
 
 
 def open_arrow_file(path: Path, shape: Shape) -> Table:
-    _refuse_joined(path, b"ARROW1ARROW1")
-    # Given the whole file, arro3 would decode its dictionaries before it gave the schema.
-    schema = schema_of(lambda: read_ipc_stream(empty_stream(path)))
-    if schema is None or suits_polars(schema, "arrow"):
-        return _open_frame("arrow", pl.scan_ipc(path, glob=False, hive_partitioning=False), shape)
-    return _open_frames("arrow", schema.names, partial(frames_of, partial(read_ipc, path)), shape)
+    with pa.OSFile(str(path)) as source:
+        _refuse_joined(source, b"ARROW1ARROW1", source.size())
+        names = pa.ipc.open_file(source).schema.names
+
+    def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
+        with pa.OSFile(str(path)) as source:
+            file = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=wanted))
+            for at in range(file.num_record_batches):
+                yield file.get_batch(at), (at + 1) / file.num_record_batches
+
+    return _table("arrow", names, match_columns(names, shape), read, shape)
 
 
 def open_arrow_stream(path: Path, shape: Shape) -> Table:
-    empty = empty_stream(path)
-    schema = schema_of(partial(read_ipc_stream, empty))
-    names = pl.read_ipc_stream(empty).columns if schema is None else schema.names
-    by_polars = schema is None or suits_polars(schema, "arrow")
+    with pa.OSFile(str(path)) as source:
+        names = pa.ipc.open_stream(source).schema.names
+        # A stream that was cut off between two batches must not be read as a shorter table.
+        source.seek(-len(_STREAM_END), os.SEEK_END)
+        if source.read() != _STREAM_END:
+            raise corrupt("Arrow stream")
 
-    def frames(positions: Mapping[str, int]) -> Iterator[pl.DataFrame]:
-        for piece in pieces(path):
-            if by_polars:
-                frame = pl.read_ipc_stream(piece, columns=sorted(set(positions.values())))
-                yield pl.DataFrame({key: frame[names[at]] for key, at in positions.items()})
-            else:
-                yield from frames_of(partial(read_ipc_stream, piece), positions)
+    def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
+        with pa.OSFile(str(path)) as source:
+            options = pa.ipc.IpcReadOptions(included_fields=wanted)
+            for batch in pa.ipc.open_stream(source, options=options):
+                yield batch, source.tell() / source.size()
+            if rest := source.read(len(STREAM_START)):
+                raise joined_files() if rest == STREAM_START else corrupt("Arrow stream")
 
-    return _open_frames("arrow", names, frames, shape)
-
-
-def _rows_of_long_values(chunks: list[tuple[int, int]], limits: InputLimits) -> int | None:
-    """How many rows to decode at once, if the columns hold much text that is over the limit.
-
-    Polars decodes a whole row group, and the first few rows are enough to refuse such a file.
-    """
-    longest = 4 * limits.max_value_length + 16  # in bytes of UTF-8, with room for a value's length
-    long = [(values, size) for values, size in chunks if size > longest * values]
-    if sum(size for _, size in long) <= _BATCH_BYTES:
-        return None
-    return max(1, min(_BATCH_BYTES * values // size for values, size in long))
+    return _table("arrow", names, match_columns(names, shape), read, shape)
 
 
-def _refuse_joined(path: Path, seam: bytes, within: float = math.inf) -> None:
+def _table(
+    format: str, names: Sequence[str], positions: Mapping[str, int], read: _Reader, shape: Shape
+) -> Table:
+    wanted, most_rows = sorted(set(positions.values())), batch_rows(shape)
+
+    def frame_of(parts: list[pa.RecordBatch]) -> pl.DataFrame:
+        joined = pa.Table.from_batches(parts)
+        columns = {
+            at: series_from_arrow(column, field)
+            for at, column, field in zip(wanted, joined.columns, joined.schema, strict=True)
+        }
+        return pl.DataFrame({role: columns[at] for role, at in positions.items()})
+
+    def batches() -> Iterator[Batch]:
+        # A writer's batches can be tiny, and counting has a cost for each, so they are joined.
+        parts: list[pa.RecordBatch] = []
+        rows = size = 0
+        for batch, done in read(wanted):
+            batch.validate()
+            for start in range(0, batch.num_rows, most_rows):
+                parts.append(batch.slice(start, most_rows))
+                rows, size = rows + parts[-1].num_rows, size + batch.get_total_buffer_size()
+                if 2 * rows >= most_rows or size >= _BATCH_BYTES:
+                    yield Batch(frame_of(parts), done)
+                    parts, rows, size = [], 0, 0
+        if parts:
+            yield Batch(frame_of(parts), 1)
+
+    return Table(format, batches, unused_counts(names, (names[at] for at in wanted)))
+
+
+def series_from_arrow(column: pa.ChunkedArray, field: pa.Field) -> pl.Series:
+    """The field has the column's name, and says whether it holds pandas' intervals or periods."""
+    column.validate(full=True)  # Polars trusts the offsets and the UTF-8 that it is handed
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        coded = column.combine_chunks()
+        values = series_from_arrow(pa.chunked_array([coded.dictionary]), field)
+        return values.gather(pl.Series(coded.indices))
+    if pa.types.is_run_end_encoded(kind):
+        return series_from_arrow(compute.run_end_decode(column), field)
+    if pa.types.is_decimal256(kind):
+        return without_padding(pl.Series(column.cast(pa.string())))
+    if pa.types.is_timestamp(kind) and kind.tz:  # Polars knows no zone such as +05:30
+        column = column.cast(pa.timestamp(kind.unit, "UTC"))
+    if pa.types.is_interval(kind):
+        raise unsupported_type(field.name, str(kind))
+    if pa.types.is_nested(kind) and b"ARROW:extension:name" not in (field.metadata or {}):
+        raise nested_value(field.name)
+    schema = pa.schema([field.with_type(column.type).with_name("values")])
+    return pl.DataFrame(pa.table([column], schema=schema).to_reader()).to_series()
+
+
+def _refuse_joined(source: pa.NativeFile, seam: bytes, within: int) -> None:
     """Refuse files that were joined end to end, since only one of them would be read.
 
     `seam` is the last bytes of one file followed by the first bytes of the next.
     """
-    with path.open("rb") as file:
-        tail = b""
-        # A search holds the interpreter's lock, so each one covers only a block.
-        while file.tell() < within and (block := file.read(2**20)):
-            if seam in tail + block:
-                raise joined_files()
-            tail = block[-32:]
-
-
-def _open_frame(format: str, frame: pl.LazyFrame, shape: Shape, unit: int = 1) -> Table:
-    names = frame.collect_schema().names()
-    positions = match_columns(names, shape)
-    height = frame.select(pl.len()).collect().item()
-    # Columns are chosen by position, because Polars reads names like `*` and `^a.*$` as patterns.
-    chosen = frame.select(pl.nth(position).alias(role) for role, position in positions.items())
-    notices = unused_counts(names, (names[position] for position in positions.values()))
-    table = Table(format, lambda: slices(chosen, height, shape, unit), notices)
-    return without_copies(table, positions, shape)
-
-
-def _open_frames(format: str, names: Sequence[str], frames: Frames, shape: Shape) -> Table:
-    positions, most_rows = match_columns(names, shape), batch_rows(shape)
-
-    def batches() -> Iterator[Batch]:
-        # A writer's batches can be tiny, and counting has a cost for each, so they are joined.
-        joined: list[pl.DataFrame] = []
-        rows, size = 0, 0.0
-        for frame in (part for whole in frames(positions) for part in whole.iter_slices(most_rows)):
-            joined.append(frame)
-            rows, size = rows + frame.height, size + frame.estimated_size()
-            if 2 * rows >= most_rows or size >= _BATCH_BYTES:
-                yield Batch(pl.concat(joined).lazy(), 0)
-                joined, rows, size = [], 0, 0
-        if joined:
-            yield Batch(pl.concat(joined).lazy(), 1)
-
-    notices = unused_counts(names, (names[position] for position in positions.values()))
-    return without_copies(Table(format, batches, notices), positions, shape)
+    for start in range(0, min(within, source.size()), 2**20):
+        if seam in source.read_at(min(2**20, within - start) + len(seam), start):
+            raise joined_files()

@@ -1,9 +1,12 @@
-"""Find a table's header and separator. The header may have lines of titles above it."""
+"""Find a table's header and separator, and tell its rows from titles and fillers."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
 
 from bop_audit.errors import Invalid, UnknownFormat, data_error
 from bop_audit.tables.columns import count_found, has_all, loose
@@ -138,25 +141,43 @@ def refuse_rows_above(above: Sequence[Sequence[str]], width: int, used: Sequence
         )
 
 
-def is_filler(fields: Sequence[str], header: Sequence[str], row: int) -> bool:
-    """Whether a line is empty, ends a Markdown block or repeats the header.
-
-    `header` holds the names after `loose`.
-    """
+def is_filler(fields: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a line is empty, ends a Markdown block or repeats the header `names`."""
     if not "".join(fields).strip() or list(fields) == ["```"]:
         return True
-    if len(fields) != len(header) or loose(fields[-1]) not in header:
-        return False
-    names = [loose(field) for field in fields]
-    if names != header and sorted(names) == sorted(header):
-        raise row_error(
-            "columns_reordered",
-            "The header comes again with its columns in another order. Give every part of the "
-            "file the same order, or add the parts with `bop-audit tally`.",
-            None,
-            [row],
-        )
-    return names == header
+    return list(map(loose, fields)) == list(map(loose, names))
+
+
+def possible_fillers(cells: pl.DataFrame, names: Sequence[str]) -> list[int]:
+    """The positions of the rows in which each cell is empty or is one of the header's `names`."""
+    words = ["", *map(loose, names), *(name.strip().lower() for name in names)]
+    rows = pl.int_range(cells.height, eager=True)
+    for column in cells:
+        values = column.gather(rows) if len(rows) < cells.height else column
+        found = values.unique()
+        plain = found.str.strip_chars_start("\ufeff").str.strip_chars().str.to_lowercase()
+        rows = rows.filter(values.is_in(found.filter(plain.is_in(words)).implode()))
+        if rows.is_empty():
+            break
+    return rows.to_list()
+
+
+def data_rows(cells: pl.DataFrame, names: Sequence[str]) -> pl.Series:
+    """Which rows hold data, as opposed to being fillers. An empty cell must be the empty text."""
+    is_data = np.ones(cells.height, dtype=bool)
+    doubtful = possible_fillers(cells, names)
+    for at, row in zip(doubtful, cells[doubtful].iter_rows(), strict=False):
+        if is_filler(row, names):
+            is_data[at] = False
+        elif sorted(map(loose, row)) == sorted(map(loose, names)):
+            raise row_error(
+                "columns_reordered",
+                "The header comes again with its columns in another order. Give every part of the "
+                "file the same order, or add the parts with `bop-audit tally`.",
+                None,
+                [int(is_data[:at].sum()) + 1],
+            )
+    return pl.Series(is_data)
 
 
 def _candidates(lines: Sequence[str], separators: str) -> Iterator[Header]:

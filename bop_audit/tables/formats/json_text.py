@@ -1,10 +1,9 @@
-"""JSON with the checks that parsers leave out: repeated keys, depth and size."""
+"""JSON as msgspec parses it, with the checks that it leaves out: repeated keys, depth and size."""
 
 import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -14,7 +13,6 @@ from bop_audit.errors import Invalid, TooLarge, Unparsable, data_error, spec_err
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.faults import quote, row_error
 
-PIECE_BYTES = 2**20  # parsing holds the interpreter's lock, so it is done in short calls
 _MOST_KEYS = 100_000
 _OBJECT_START = re.compile(rb"\s*\{")
 _ALL_BUT_QUOTES_AND_BRACKETS = bytes(byte for byte in range(256) if byte not in b'"[]{}')
@@ -44,7 +42,7 @@ def parse_json(text: bytes, limits: InputLimits, what: str = "spec") -> Any:
 
 
 def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], object]:
-    """The other members, and `data` still unparsed. It is None only beside a `source`."""
+    """The other fields, and `data` still unparsed. It is None only beside a `source`."""
     if len(body) > limits.max_document_bytes:
         raise too_large("The JSON body", limits.max_document_bytes)
     body = body.removeprefix(codecs.BOM_UTF8)
@@ -53,11 +51,11 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
         if not _OBJECT_START.match(body):
             msgspec.json.decode(body, type=msgspec.Raw)
             raise spec_error("The body must be a JSON object with `groups` and `data`.", "")
-        members = split_object(body)
-        data = members.pop("data", None)
+        fields = split_object(body)
+        data = fields.pop("data", None)
         if len(body) - len(data or b"") > limits.max_spec_bytes + len('"data": , '):
             raise _spec_too_large(limits)
-        spec = parse_json(msgspec.json.encode(members), limits)
+        spec = parse_json(msgspec.json.encode(fields), limits)
     except MALFORMED as error:
         raise _unparsable("body", error) from None
     if spec.get("source") is not None:
@@ -74,7 +72,7 @@ def split_request(body: bytes, limits: InputLimits) -> tuple[dict[str, Any], obj
 
 
 def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
-    """An object's members. Their values are checked for syntax, and left as raw JSON."""
+    """An object's fields. Their values are checked for syntax, and left as raw JSON."""
     names: set[str] = set()
 
     def key(_: type, name: str) -> _Key:
@@ -87,58 +85,22 @@ def split_object(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
         names.add(name)
         return _Key(name)
 
-    members = msgspec.json.decode(text, type=dict[_Key, msgspec.Raw], dec_hook=key)
-    return {key.name: value for key, value in members.items()}
-
-
-def array_pieces(array: bytes, ending: bytes) -> Iterator[tuple[list[Any], bytes]]:
-    """Parse a JSON array about `PIECE_BYTES` at a time, giving each piece's items and its text.
-
-    `ending` is what an item usually ends in, such as `}` for records. A piece is cut at the first
-    comma after such an ending, and is made longer if it then fails to parse.
-    """
-    start, stop = array.index(b"[") + 1, array.rindex(b"]")
-    size, bad_cuts = PIECE_BYTES, 0
-    while True:
-        cut = array.find(ending, start + size, stop)
-        cut = -1 if cut < 0 else array.find(b",", cut, stop)
-        text = b"[%b]" % array[start : stop if cut < 0 else cut]
-        try:
-            items = msgspec.json.decode(text)
-        except msgspec.DecodeError as error:
-            if cut < 0 or isinstance(error, msgspec.ValidationError):
-                raise
-            # The comma was inside an item. Try the next few, then take longer strides.
-            bad_cuts += 1
-            size = (cut + 1 - start) * (1 if bad_cuts < 5 else 2)
-            continue
-        yield items, text
-        if cut < 0:
-            return
-        start, size, bad_cuts = cut + 1, PIECE_BYTES, 0
+    fields = msgspec.json.decode(text, type=dict[_Key, msgspec.Raw], dec_hook=key)
+    return {key.name: value for key, value in fields.items()}
 
 
 def check_depth(text: bytes, limits: InputLimits) -> None:
     """Refuse JSON that is nested too deeply, by counting brackets before any parser sees it."""
     if b"\\" in text:  # escaped quotes are dropped, so that each quote left opens or ends a string
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    depth, quotes_before = 0, 0
-    for start in range(0, len(text), PIECE_BYTES):
-        piece = text[start : start + PIECE_BYTES]
-        if not any(bracket in piece for bracket in (b"[", b"]", b"{", b"}")):
-            is_quote = np.frombuffer(piece, dtype=np.uint8) == ord('"')
-            quotes_before += int(np.count_nonzero(is_quote))
-            continue
-        symbols = np.frombuffer(piece.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), dtype=np.uint8)
-        quotes_so_far = quotes_before + np.cumsum(symbols == ord('"'))
-        outside_strings = quotes_so_far & 1 == 0
-        depths = depth + np.cumsum(_DEPTH_CHANGE[symbols] * outside_strings)
-        if depths.max() > limits.max_json_depth:
-            raise data_error(
-                "json_too_deep",
-                f"The JSON is nested more than {limits.max_json_depth} levels deep: flatten it.",
-            )
-        depth, quotes_before = depths[-1], quotes_so_far[-1]
+    symbols = np.frombuffer(text.translate(None, _ALL_BUT_QUOTES_AND_BRACKETS), dtype=np.uint8)
+    in_string = np.logical_xor.accumulate(symbols == ord('"'))
+    depths = np.cumsum(_DEPTH_CHANGE[symbols] * ~in_string, dtype=np.int32)
+    if depths.max(initial=0) > limits.max_json_depth:
+        raise data_error(
+            "json_too_deep",
+            f"The JSON is nested more than {limits.max_json_depth} levels deep: flatten it.",
+        )
 
 
 def refuse_repeated_keys(text: bytes) -> None:

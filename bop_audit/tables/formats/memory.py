@@ -1,6 +1,6 @@
 """Tables in memory: pandas, Polars and Arrow tables, columns by name, and lists of records.
 
-pandas and pyarrow are optional. Whoever passes one of their objects has imported them already.
+pandas is optional. Whoever passes one of its objects has imported it already.
 """
 
 import sys
@@ -9,15 +9,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from arro3.core import ChunkedArray
-from arro3.core import Table as ArrowTable
+import pyarrow as pa
 
 from bop_audit.errors import UnknownFormat, data_error
 from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.faults import quote
-from bop_audit.tables.formats.arrow_types import series_from_arrow
-from bop_audit.tables.formats.copies import without_copies
-from bop_audit.tables.formats.totals import last_row, refuse_totals
+from bop_audit.tables.formats.columnar import series_from_arrow
 from bop_audit.tables.table import Table, slices
 from bop_audit.tables.values import series_of
 from bop_audit.tally.shape import Shape
@@ -26,7 +23,7 @@ FORMAT = "memory"
 
 
 def open_object(table: Any, shape: Shape) -> Table:
-    if isinstance(table, pl.Series) or _is_a(table, "pandas", "Series"):
+    if isinstance(table, pl.Series) or _is_pandas(table, "Series"):
         table = table.to_frame()
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         # A query is run once: run for each batch, it could give its rows in another order.
@@ -35,21 +32,20 @@ def open_object(table: Any, shape: Shape) -> Table:
         wanted = sorted(set(match_columns(names, shape).values()))
         used = frame.select(pl.nth(wanted)).collect()
         return _open(names, lambda at: used.to_series(wanted.index(at)), shape)
-    if _is_a(table, "pandas", "DataFrame"):
+    if _is_pandas(table, "DataFrame"):
         levels = [n for n in table.index.names if n is not None and n not in table.columns]
         columns = [table.iloc[:, at] for at in range(table.shape[1])]
         columns += [table.index.get_level_values(name) for name in levels]
         return _open([*table.columns, *levels], columns.__getitem__, shape)
-    if _is_a(table, "pyarrow", "Table") or _is_a(table, "pyarrow", "RecordBatch"):
-        return _open(table.column_names, table.column, shape)
     if isinstance(table, Mapping):
         return _open(list(table), list(table.values()).__getitem__, shape)
     if isinstance(table, list) and all(isinstance(record, Mapping) for record in table):
         keys = list(dict.fromkeys(key for record in table for key in record))
         return _open(keys, lambda at: [record.get(keys[at]) for record in table], shape)
-    if hasattr(table, "__arrow_c_stream__"):
-        whole = ArrowTable.from_arrow(table)
-        return _open(whole.column_names, whole.column, shape)
+    if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pa.ChunkedArray):
+        whole = pa.table(table)
+        names = whole.column_names
+        return _open(names, lambda at: series_from_arrow(whole[at], whole.field(at)), shape)
     raise UnknownFormat(
         "unknown_format",
         f"A {type(table).__name__} is not a table. Give a pandas, Polars or Arrow table, a mapping "
@@ -77,9 +73,7 @@ def table_of_columns(
             )
     frame = pl.DataFrame({role: columns[at] for role, at in positions.items()})
     notices = unused_counts(names, (names[at] for at in columns))
-    table = Table(format, lambda: slices(frame, height, shape), notices)
-    refuse_totals(table, last_row(frame, shape), shape)
-    return without_copies(table, positions, shape)
+    return Table(format, lambda: slices(frame, shape), notices)
 
 
 def _open(keys: Sequence[object], column_at: Callable[[int], Any], shape: Shape) -> Table:
@@ -93,7 +87,7 @@ def _open(keys: Sequence[object], column_at: Callable[[int], Any], shape: Shape)
 
 
 def _only_column(values: Any) -> Any:
-    is_frame = _is_a(values, "pandas", "DataFrame")
+    is_frame = _is_pandas(values, "DataFrame")
     return values.iloc[:, 0] if is_frame and values.shape[1] == 1 else values
 
 
@@ -104,7 +98,7 @@ def _refuse_unaligned(columns: Mapping[str, Any], predictions: set[str]) -> None
     an array, such as fresh predictions beside a test split. It is known by sharing few of the other
     index's values, or for predictions, not all of them.
     """
-    indexes = {name: s.index for name, s in columns.items() if _is_a(s, "pandas", "Series")}
+    indexes = {name: s.index for name, s in columns.items() if _is_pandas(s, "Series")}
     default = {n for n, index in indexes.items() if np.array_equal(index, np.arange(len(index)))}
     first = next((name for name in indexes if name not in default), None)
     for name, index in indexes.items() if first is not None else ():
@@ -128,15 +122,13 @@ def _refuse_unaligned(columns: Mapping[str, Any], predictions: set[str]) -> None
 def _series(values: Any, name: str) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
-    if _is_a(values, "pyarrow", "ChunkedArray") or _is_a(values, "pyarrow", "Array"):
-        values = ChunkedArray.from_arrow(values)
-    if isinstance(values, ChunkedArray):
-        return series_from_arrow(values, name)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return series_from_arrow(pa.chunked_array(values), pa.field(name, values.type))
     if isinstance(values, list | tuple | range):
         return _from_values(values, name)
-    if _is_a(values, "pandas", "MultiIndex"):
+    if _is_pandas(values, "MultiIndex"):
         values = values.to_flat_index()
-    if _is_a(values, "pandas", "Series") or _is_a(values, "pandas", "Index"):
+    if _is_pandas(values, "Series") or _is_pandas(values, "Index"):
         values = values.array
     if hasattr(values, "factorize"):
         return _from_pandas(values, name)
@@ -172,10 +164,7 @@ def _from_pandas(array: Any, name: str) -> pl.Series:
         return _numbers(array.to_numpy(dtype=dtype, na_value=0), missing)
     try:
         codes, distinct = array.factorize()
-    except (
-        TypeError,
-        NotImplementedError,
-    ):  # some values are lists, which the general way refuses with their rows
+    except (TypeError, NotImplementedError):  # some values are lists, which is refused by row
         return _from_values(array, name)
     # A missing value has the code −1, which picks the null at the end.
     return _from_values([*distinct, None], name).gather(codes)
@@ -209,5 +198,5 @@ def _from_values(values: Any, name: str) -> pl.Series:
     return series_of(list(map(plain, values)), name, 0)
 
 
-def _is_a(value: object, package: str, kind: str) -> bool:
-    return package in sys.modules and isinstance(value, getattr(sys.modules[package], kind))
+def _is_pandas(value: object, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))

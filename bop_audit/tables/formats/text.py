@@ -1,83 +1,90 @@
-"""A text file as blocks of whole lines in UTF-8."""
+"""A text file in any of the usual encodings, as blocks of whole lines."""
 
-import os
-from codecs import BOM_UTF8
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
-from bop_audit.errors import data_error
-from bop_audit.tables.faults import corrupt
-from bop_audit.tables.formats.encoding import NARROW, encoding_of, public_name, to_utf8
+from charset_normalizer import CharsetMatch, from_bytes
+
+from bop_audit.errors import Invalid, data_error
 
 BLOCK_BYTES = 2**23
 LONGEST_LINE = 2**24
-_USUAL_LINE = 2**14
+_SAMPLE_BYTES = 2**14
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# Accented letters and typographic marks in UTF-8, which real Windows-1252 text never spells.
+_SIGNS_OF_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf")
 
 
 class Text:
-    """A file in UTF-8 or Windows-1252. Only a byte outside ASCII shows which."""
-
-    def __init__(self, path: Path, converted_from: str | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.size = path.stat().st_size
-        self._converted_from = converted_from
-        with path.open("rb") as file:
-            self.start = len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0
-        self._encoding = "utf_8" if self.start or converted_from else None
+        sample = _sample(path)
+        candidates = _NARROW + _WIDE * (b"\0" in sample)
+        matches = from_bytes(
+            sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
+        )
+        # Bytes that are text in no candidate pass as UTF-8, and are refused when they are read.
+        found = max(matches, key=_likeness_to_a_table).encoding if matches else "utf_8"
+        self.encoding = "windows-1252" if found == "cp1252" else found[:6].replace("_", "-")
+        self._codec = "utf_8_sig" if found == "utf_8" else found
 
-    @property
-    def encoding(self) -> str:
-        return public_name(self._converted_from or self._encoding or "utf_8")
-
-    def head(self, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.start)
-            return file.read(min(size, self.size))
-
-    def tail(self, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(max(self.start, self.size - size))
+    def head(self, size: int) -> str:
+        """The first characters, even of a file that turns out to be no text."""
+        with self.path.open(encoding=self._codec, errors="replace", newline="") as file:
             return file.read(size)
 
-    def blocks(self, skip: int = 0, size: int | None = None) -> Iterator[tuple[bytes, float]]:
-        """Each block, with the share of the file read so far."""
-        position = self.start + skip
-        with self.path.open("rb") as file:
-            while position < self.size:
-                for length in (size or BLOCK_BYTES, LONGEST_LINE):
-                    self._wait_for(position + length)
-                    if position + length >= self.size:
-                        end = self.size
-                        break
-                    if end := _after_last_line(file, position, position + length):
-                        break
-                else:
-                    raise data_error(
-                        "line_too_long",
-                        f"A line is over {LONGEST_LINE:,} bytes long: give each row a line.",
-                    )
-                block = os.pread(file.fileno(), end - position, position)
-                if len(block) < end - position:  # the file shrank
-                    raise corrupt("file")
-                position += len(block)
-                if position == self.size:
-                    block = block.removesuffix(b"\x1a")  # left by joining files with DOS's `copy`
-                yield self.to_utf8(block), position / self.size
+    def whole(self) -> str:
+        try:
+            return self._checked(self.path.read_text(self._codec))
+        except UnicodeError:
+            raise _bad_encoding() from None
 
-    def _wait_for(self, size: int) -> None:
-        """Return once `self.size` is above this, or is final."""
+    def blocks(self, skip: int = 0) -> Iterator[tuple[str, float]]:
+        """Each block after the first `skip` characters, with the share of the file read so far."""
+        size = self.path.stat().st_size
+        try:
+            with self.path.open(encoding=self._codec, newline="") as file:
+                file.read(skip)
+                while block := file.read(min(BLOCK_BYTES, size)):
+                    if len(rest := file.readline(LONGEST_LINE)) == LONGEST_LINE:
+                        detail = f"A line is over {LONGEST_LINE:,} characters long: shorten it."
+                        raise data_error("line_too_long", detail)
+                    # Joining files with DOS's `copy` leaves a mark at the end.
+                    block = self._checked(block + rest).removesuffix("\x1a")
+                    yield block, file.buffer.tell() / size
+        except UnicodeError:
+            raise _bad_encoding() from None
 
-    def to_utf8(self, data: bytes) -> bytes:
-        if data.isascii():
-            return data
-        self._encoding = self._encoding or encoding_of(data, NARROW)
-        return to_utf8(data, self._encoding)
+    def _checked(self, text: str) -> str:
+        if self._codec == "cp1252" and _SIGNS_OF_UTF8.search(text.encode(self._codec)):
+            raise _bad_encoding()
+        return text
 
 
-def _after_last_line(file: BinaryIO, start: int, end: int) -> int:
-    """Where the last whole line between two places ends, or 0. Knowing that saves a copy."""
-    for first, mark in ((max(end - _USUAL_LINE, start), b"\n"), (start, b"\n"), (start, b"\r")):
-        if (at := os.pread(file.fileno(), end - first, first).rfind(mark)) >= 0:
-            return first + at + 1
-    return 0
+def _sample(path: Path) -> bytes:
+    """The first bytes that tell the encodings apart, up to the end of a character."""
+    with path.open("rb") as file:
+        sample = file.read(_SAMPLE_BYTES)
+        # In UTF-16 and UTF-32, every separator and line end has a zero byte.
+        while sample.isascii() and b"\0" not in sample and (more := file.read(_SAMPLE_BYTES)):
+            sample = more
+        while not sample[-2:].isascii() and file.tell() % 2**20 and (more := file.read(4)):
+            sample += more
+        return sample
+
+
+def _likeness_to_a_table(match: CharsetMatch) -> tuple[bool, float, int]:
+    # The library's own ranking is made for prose. On tables, it reads `€` in UTF-8 as `â‚¬`.
+    text = str(match)
+    return match.bom, sum(map(text.count, "\r\n,;\t|")) / max(len(text), 1), -len(text)
+
+
+def _bad_encoding() -> Invalid:
+    return data_error(
+        "invalid_encoding",
+        "The text is not all in one of UTF-8, UTF-16 and Windows-1252, so one value could be read "
+        "as two. It may be cut short, or joined from different files. Save it again as UTF-8.",
+    )
