@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import xlsxwriter
-from arro3.core import RecordBatchReader, Table
-from arro3.io import write_ipc_stream, write_parquet
+from pyarrow import parquet
 
 COLUMNS = ["g", "label", "generic", "personalized"]
 
@@ -18,9 +18,14 @@ def _with_outcomes(groups: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(COLUMNS, [groups, *draws.astype(np.int8)], strict=True)))
 
 
-def _repeated(frame: pl.DataFrame, times: int) -> RecordBatchReader:
-    [batch] = Table.from_arrow(frame.rechunk()).to_batches()
-    return RecordBatchReader.from_batches(batch.schema, list(repeat(batch, times)))
+def _repeated(frame: pl.DataFrame, times: int) -> pa.Table:
+    return pa.concat_tables(repeat(frame.rechunk().to_arrow(), times))
+
+
+def _write_stream(table: pa.Table, path: Path) -> None:
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(str(path), table.schema, options=options) as stream:
+        stream.write_table(table)
 
 
 def _texts(length: int, rows: int) -> pl.Series:
@@ -29,7 +34,7 @@ def _texts(length: int, rows: int) -> pl.Series:
 
 def parquet_of_long_values(path: Path) -> None:
     rows = _repeated(_with_outcomes(_texts(100_000, 500)), 100)
-    write_parquet(rows, path, compression="zstd(3)", dictionary_enabled=False)
+    parquet.write_table(rows, path, compression="zstd", use_dictionary=False, write_batch_size=10)
 
 
 def workbook_with_a_shared_text(path: Path) -> None:
@@ -41,11 +46,11 @@ def workbook_with_a_shared_text(path: Path) -> None:
 
 
 def stream_of_long_values(path: Path) -> None:
-    write_ipc_stream(_repeated(_with_outcomes(_texts(900, 100_000)), 50), path, compression="zstd")
+    _write_stream(_repeated(_with_outcomes(_texts(900, 100_000)), 50), path)
 
 
 def stream_of_many_rows(path: Path) -> None:
-    write_ipc_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 150), path, compression="zstd")
+    _write_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 150), path)
 
 
 def empty_records(path: Path) -> None:

@@ -55,7 +55,7 @@ def spec_document(
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
     from bop_audit.tables.formats.json_text import parse_json
-    from bop_audit.tables.reading import tally_in
+    from bop_audit.tables.sources import tally_in
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
     if not isinstance(written, dict):

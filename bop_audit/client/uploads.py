@@ -14,8 +14,9 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.faults import row_error
 from bop_audit.tables.joining import Parts, part_shapes
-from bop_audit.tables.reading import count_table, read_table, used_columns
+from bop_audit.tables.reading import count_table, read_table
 from bop_audit.tables.shaping import checked_shape
+from bop_audit.tables.sources import used_columns
 from bop_audit.tables.table import Progress
 from bop_audit.tally.file import encode
 from bop_audit.tally.raw import Tally

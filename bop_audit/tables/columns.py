@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from bop_audit.errors import Fault, Invalid, data_error
@@ -46,7 +46,7 @@ def match_columns(names: Sequence[str], shape: Shape) -> dict[str, int]:
     """The position of each role's column.
 
     If a name appears several times, its further positions follow under keys of their own, such as
-    `label copy 1`. A reader reads those too, and `without_copies` compares and drops them.
+    `label copy 1`. A reader reads those too, and `row_checks.checked` compares and drops them.
     """
     similar = defaultdict(list)
     for position, name in enumerate(names):
@@ -70,9 +70,9 @@ def match_columns(names: Sequence[str], shape: Shape) -> dict[str, int]:
     return positions | copies
 
 
-def copies_in(positions: Mapping[str, object]) -> dict[str, str]:
+def copies_in(keys: Iterable[str]) -> dict[str, str]:
     """The keys from `match_columns` that stand for copies, each with the role that it copies."""
-    return {key: key.partition(_COPY)[0] for key in positions if _COPY in key}
+    return {key: key.partition(_COPY)[0] for key in keys if _COPY in key}
 
 
 def repeated_column(column: str, names: Sequence[str]) -> Invalid:
@@ -116,7 +116,7 @@ def _words(name: str) -> str:
 
 
 def _nearest(column: str, names: Sequence[str]) -> str | None:
-    """A name with the column's in it, as in `generic_score`; or a slip of typing; or a synonym."""
+    """A name with the column's in it, as in `generic_score`; or a typing mistake; or a synonym."""
     longer = [name for name in names if f"_{column}_" in f"_{name}_"]
     alike = get_close_matches(column, names, n=1, cutoff=_LIKENESS)
     synonyms = [name for same in _SYNONYMS if column in same for name in same if name in names]

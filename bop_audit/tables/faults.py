@@ -68,6 +68,11 @@ def unsupported_type(column: str, kind: str) -> Invalid:
     )
 
 
+def nested_value(column: str, rows: Sequence[int] = ()) -> Invalid:
+    detail = f"The column {quote(column)} holds lists or objects: give one plain value a row."
+    return row_error("nested_value", detail, column, rows)
+
+
 def joined_files() -> Invalid:
     return data_error(
         "joined_files",

@@ -73,7 +73,7 @@ def open_joined(
                 models[role] = _load(part, role, shape, own, limits)
         join = _Join(table, shape, shapes["file"], models, limits)
         try:
-            yield replace(table, batches=join.batches, counted_batches=None)
+            yield replace(table, batches=join.batches)
         except AuditError as error:
             if error.code == "missing_values":
                 error.detail = " ".join([*join.unmatched_rows(), error.detail])

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from bop_audit.errors import Invalid, NotFound
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.reading import tally_in
+from bop_audit.tables.sources import tally_in
 
 
 def local_source(table: object, limits: InputLimits) -> object:

@@ -1,17 +1,12 @@
 """The ways in: a file, a table in memory, a request's data, or a tally."""
 
-import gzip
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
-import polars as pl
-
-from bop_audit.errors import AuditError, data_error, too_large
+from bop_audit.errors import AuditError, data_error
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
@@ -20,25 +15,18 @@ from bop_audit.tables.averaging.spill import Spill
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import find_rows, reduce_table
-from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error
-from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
-from bop_audit.tables.formats.delimited import open_delimited
-from bop_audit.tables.formats.detection import head_of, open_table, unpack
-from bop_audit.tables.formats.json_tables import open_document
-from bop_audit.tables.formats.json_text import MALFORMED, describe_syntax
-from bop_audit.tables.formats.memory import open_object
+from bop_audit.tables.faults import FaultInTally, row_error
 from bop_audit.tables.joining import Parts, open_joined
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
-    check_size,
-    max_cells,
     too_many_classes,
     too_many_groups,
     widest_attribute,
 )
+from bop_audit.tables.sources import open_source, refusing_damage, tally_in
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.cleaned import CleanTally
-from bop_audit.tally.file import MAGIC, decode
+from bop_audit.tally.file import decode
 from bop_audit.tally.raw import Tally, add, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
@@ -79,9 +67,10 @@ def read_table(
         with _naming_rows(table, shape, limits):
             tally, mark = _reduce(table, spec, shape, limits, progress)
             cleaned = _clean(tally, spec, limits)
-    encoding = table.text.encoding if table.text else None
     decimal = mark if table.separator or mark == "," else None
-    return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
+    return Reading(
+        tally, cleaned, table.format, table.separator, table.encoding, compression, decimal
+    )
 
 
 def count_table(
@@ -136,32 +125,9 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         raise
 
 
-def used_columns(source: object, shape: Shape) -> pl.DataFrame:
-    """The columns that play a role, from a table in memory."""
-    with refusing_damage():
-        batches = [batch.frame.lazy() for batch in open_object(source, shape).batches()]
-        if not batches:
-            raise no_rows()
-        rows = pl.concat(batches).collect()
-    return pl.DataFrame({column: rows[role] for role, column in shape.columns.items()})
-
-
 def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
     return clean(narrowed(decode(data), shape_of(spec)), spec, method_version)
-
-
-def tally_in(path: Path, limits: InputLimits) -> Tally | None:
-    """The tally that a file holds; None for any other file."""
-    try:
-        with gzip.open(path) as file:
-            head = file.read(len(MAGIC))
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        head = head_of(path)
-    if not head.startswith(MAGIC):
-        return None
-    with ExitStack() as scratch:
-        return _decode(unpack(path, limits, scratch)[0], limits)
 
 
 @contextmanager
@@ -169,32 +135,13 @@ def opened(
     source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
 ) -> Iterator[tuple[Table | Tally, str | None]]:
     """The source's rows or tally, and the compression that was around them."""
-    with ExitStack() as scratch, refusing_damage():
-        compression = None
-        if isinstance(source, Parts) and not source.models:
-            source = source.file
-        if isinstance(source, Path):
-            path, compression = unpack(source, limits, scratch)
-            source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
-        if isinstance(source, Parts):
-            open_part = partial(_opened_part, limits=limits)
-            with open_joined(source, shape, join_on, limits, open_part) as table:
-                yield table, None
-        elif isinstance(source, Arriving):
-            yield open_delimited(ArrivingText(source), shape), None
-            # Only the whole file shows its last row, and that it is nothing but plain CSV.
-            whole = open_table(source.path, shape, limits, scratch)
-            if not (whole.format == "csv" and whole.text and whole.text.path == source.path):
-                raise not_readable_yet()
-        elif isinstance(source, Tally):
-            check_size(source, limits)
-            yield narrowed(source, shape), compression
-        elif isinstance(source, Path):
-            yield open_table(source, shape, limits, scratch), compression
-        elif isinstance(source, msgspec.Raw):  # the `data` member of a JSON request
-            yield open_document(source, shape), None
-        else:
-            yield open_object(source, shape), None
+    if isinstance(source, Parts) and source.models:
+        open_part = partial(_opened_part, limits=limits)
+        with refusing_damage(), open_joined(source, shape, join_on, limits, open_part) as table:
+            yield table, None
+    else:
+        with open_source(source.file if isinstance(source, Parts) else source, shape, limits) as it:
+            yield it
 
 
 @contextmanager
@@ -229,13 +176,6 @@ def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
     return cleaned
 
 
-def _decode(path: Path, limits: InputLimits) -> Tally:
-    most = min(limits.max_upload_bytes, 4 * limits.max_document_bytes)
-    if path.stat().st_size > most:
-        raise too_large("The tally file", most)
-    return decode(path.read_bytes(), max_bytes=most, max_cells=max_cells(limits))
-
-
 @contextmanager
 def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[None]:
     try:
@@ -243,25 +183,3 @@ def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[No
     except FaultInTally as fault:
         rows = find_rows(table, shape, limits, fault)
         raise row_error(fault.code, fault.detail, fault.column, rows) from None
-
-
-@contextmanager
-def refusing_damage() -> Iterator[None]:
-    """Parsers are lazy, so damage can surface at any step."""
-    try:
-        yield
-    except MALFORMED as error:
-        raise data_error(
-            "corrupt_file",
-            f"The data is not valid JSON: {describe_syntax(error)}",
-        ) from None
-    except pl.exceptions.DuplicateError:
-        raise data_error(
-            "duplicate_column", "Two columns have the same name: rename or remove one."
-        ) from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise corrupt("file") from None
-    except OSError as error:
-        if error.errno is not None:  # the machine's fault, such as a full disk
-            raise
-        raise corrupt("file") from None

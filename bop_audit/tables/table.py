@@ -27,7 +27,6 @@ class Table:
     notices: list[Notice] = field(default_factory=list)
     separator: str | None = None
     encoding: str | None = None
-    compression: str | None = None
 
 
 def batch_rows(shape: Shape) -> int:

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from bop_audit.tables.faults import row_error
-from bop_audit.tables.table import Table
+from bop_audit.tables.table import Batch, Table
 from bop_audit.tables.values import as_text, with_point
 from bop_audit.tally.shape import Shape
 
@@ -17,18 +18,32 @@ _TOTAL = re.compile(
 )
 
 
-def refuse_totals(table: Table, last: Mapping[str, str | None], shape: Shape) -> None:
-    """`last` holds the last row's value for each role.
+def refusing_totals(table: Table, shape: Shape) -> Table:
+    """The same table. Its last batch is held back until its last row has been looked at."""
 
-    The rows are read here only if that row's groups are empty or include a word such as `Total`.
-    """
-    figures = _figure_roles(shape)
-    cells = {role: (last[role] or "").strip() for role in (*shape.group_roles, *figures)}
+    def batches() -> Iterator[Batch]:
+        held = None
+        for batch in table.batches():
+            if batch.frame.height:
+                if held:
+                    yield held
+                held = batch
+        if held:
+            _refuse_totals(table, held.frame.tail(1), shape)
+            yield held
+
+    return replace(table, batches=batches)
+
+
+def _refuse_totals(table: Table, last: pl.DataFrame, shape: Shape) -> None:
+    """The table is read again only if the last row's groups are empty, or say `Total` or such."""
+    numbers = _number_roles(shape)
+    cells = {role: _text(last, role, shape).item() for role in (*shape.group_roles, *numbers)}
     named = [r for r in shape.group_roles if _TOTAL.fullmatch(cells[r].lower().rstrip(":"))]
     if named:
-        row = _stands_alone(table, cells, named, figures, shape)
+        row = _stands_alone(table, cells, named, numbers, shape)
     elif not any(cells[role] for role in shape.group_roles):
-        row = _sums_the_rest(table, cells, figures, shape)
+        row = _sums_the_rest(table, cells, numbers, shape)
     else:
         return
     if row:
@@ -42,25 +57,25 @@ def refuse_totals(table: Table, last: Mapping[str, str | None], shape: Shape) ->
 
 
 def _stands_alone(
-    table: Table, cells: Mapping[str, str], named: list[str], figures: list[str], shape: Shape
+    table: Table, cells: Mapping[str, str], named: list[str], numbers: list[str], shape: Shape
 ) -> int | None:
-    """The last row's number, if no other row has its word, and none has one of its figures."""
-    rows, times = 0, dict.fromkeys([*named, *figures], 0)
+    """The last row's number, if no other row has its word, and none has one of its numbers."""
+    rows, times = 0, dict.fromkeys([*named, *numbers], 0)
     for batch in table.batches():
-        frame = batch.frame.lazy().collect()
+        frame = batch.frame
         rows += frame.height
         for role in times:
             times[role] += int((_text(frame, role, shape) == cells[role]).sum())
-    alone = all(any(times[role] == 1 for role in roles) for roles in (named, figures))
+    alone = all(any(times[role] == 1 for role in roles) for roles in (named, numbers))
     return rows if alone and rows > 2 else None
 
 
 def _sums_the_rest(
-    table: Table, cells: Mapping[str, str], figures: list[str], shape: Shape
+    table: Table, cells: Mapping[str, str], numbers: list[str], shape: Shape
 ) -> int | None:
-    """The last row's number, if each of its figures is the sum of those above it."""
+    """The last row's number, if each of its numbers is the sum of those above it."""
     try:
-        claimed = {role: float(with_point(cells[role])) for role in figures if cells[role]}
+        claimed = {role: float(with_point(cells[role])) for role in numbers if cells[role]}
     except ValueError:
         return None
     # A row of zeros, ones and probabilities is an ordinary person whose groups are not known.
@@ -68,24 +83,17 @@ def _sums_the_rest(
         return None
     rows, sums = 0, dict.fromkeys(claimed, 0.0)
     for batch in table.batches():
-        frame = batch.frame.lazy().collect()
+        frame = batch.frame
         rows += frame.height
         for role in sums:
-            numbers = _text(frame, role, shape).str.replace(",", ".").cast(pl.Float64, strict=False)
-            sums[role] += float(numbers.sum())
-    # The sums include the last row, and a spreadsheet may have rounded its figures.
+            values = _text(frame, role, shape).str.replace(",", ".").cast(pl.Float64, strict=False)
+            sums[role] += float(values.sum())
+    # The sums include the last row, and a spreadsheet may have rounded its numbers.
     adds_up = all(math.isclose(sums[role], 2 * claimed[role], rel_tol=1e-3) for role in sums)
     return rows if adds_up and rows > 2 else None
 
 
-def last_row(frame: pl.DataFrame, shape: Shape) -> dict[str, str | None]:
-    return {
-        role: as_text(frame[role].tail(1), shape.columns[role]).item() if frame.height else None
-        for role in (*shape.group_roles, *_figure_roles(shape))
-    }
-
-
-def _figure_roles(shape: Shape) -> list[str]:
+def _number_roles(shape: Shape) -> list[str]:
     roles = ("label", *shape.audited_roles, "score", "count")
     return [role for role in roles if role in shape.columns]
 

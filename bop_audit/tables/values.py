@@ -11,8 +11,7 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 
-from bop_audit.errors import data_error
-from bop_audit.tables.faults import quote, row_error, unsupported_type
+from bop_audit.tables.faults import nested_value, unsupported_type
 from bop_audit.tally.coded import Coded, in_order, recode
 
 # In lower case. These mark a missing label or number; as a group's value they are text.
@@ -145,11 +144,7 @@ def _extension_text(stored: pl.Series, dtype: pl.BaseExtension, column: str) -> 
 
 def require_plain(dtype: pl.DataType, column: str) -> None:
     if dtype.is_nested() or dtype.is_object():
-        raise data_error(
-            "nested_value",
-            f"The column {quote(column)} holds lists or objects: give one plain value a row.",
-            column,
-        )
+        raise nested_value(column)
 
 
 def evaluated(frame: pl.DataFrame, expressions: Iterable[pl.Expr]) -> pl.DataFrame:
@@ -173,12 +168,8 @@ def series_of(values: Sequence[object], column: str, rows_before: int) -> pl.Ser
     """A column from Python's values, which may be of several types."""
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, _NESTED) for kind in kinds):
-        raise row_error(
-            "nested_value",
-            f"The column {quote(column)} holds lists or objects: give one plain value a row.",
-            column,
-            [rows_before + at + 1 for at, value in enumerate(values) if isinstance(value, _NESTED)],
-        )
+        rows = [at for at, value in enumerate(values, 1) if isinstance(value, _NESTED)]
+        raise nested_value(column, [rows_before + row for row in rows])
     if len(kinds) == 1 and (dtype := _TYPES.get(kinds.pop())):
         with suppress(TypeError, OverflowError):  # a whole number beyond 64 bits
             return pl.Series(values, dtype=dtype)

@@ -13,9 +13,9 @@ from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.expressions import key_expressions
 from bop_audit.tables.counting.rows import parse_rows
 from bop_audit.tables.counting.subjects import Subjects, ids_of
-from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally, corrupt
+from bop_audit.tables.faults import ROWS_SHOWN, FaultInTally
 from bop_audit.tables.size_limits import check_size, check_values
-from bop_audit.tables.table import Progress, Table, height_of, keys_only
+from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.raw import Tally, assemble, combine
 from bop_audit.tally.shape import Shape
 from bop_audit.threads import in_threads
@@ -35,17 +35,13 @@ def reduce_table(
     counted, checks_ids = shape, shape.subject is not None
     if shape.averaging:
         counted, checks_ids = shape.before_averaging, False
-    batches = (keys_only(shape) and table.counted_batches) or table.batches
 
     def parsed(subjects: Subjects | None) -> Iterator[tuple[pl.DataFrame, float]]:
         rows_before = 0
-        for batch in batches():
-            frame = _collect(batch.frame)
-            height = height_of(frame, shape)
-            if batch.height not in (None, height):
-                raise corrupt("file")
+        for batch in table.batches():
+            frame = batch.frame
             rows = parse_rows(frame, rows_before, shape, marks, limits.max_rows)
-            rows_before += height
+            rows_before += frame.height
             if keep:
                 keep(rows, marks)
             if subjects:
@@ -110,7 +106,3 @@ def find_rows(table: Table, shape: Shape, limits: InputLimits, fault: FaultInTal
                 if len(found) == ROWS_SHOWN:
                     return found
     return found
-
-
-def _collect(frame: pl.LazyFrame | pl.DataFrame) -> pl.DataFrame:
-    return frame if isinstance(frame, pl.DataFrame) else frame.collect(engine="streaming")

@@ -54,7 +54,9 @@ def open_delimited(text: Text, shape: Shape) -> Table:
     def batches() -> Iterator[Batch]:
         rows_before = 0
         try:
-            for _, done, frame in in_threads(_records(text, top, separator), partial(_read, layout)):
+            for _, done, frame in in_threads(
+                _records(text, top, separator), partial(_read, layout)
+            ):
                 rows_before += frame.height
                 yield Batch(frame, done)
         except Invalid as error:  # a block numbers its rows from 1
@@ -121,7 +123,9 @@ def _split(block: str, layout: _Layout, wanted: list[str]) -> tuple[pl.DataFrame
     def judge(line: csv.InvalidRow) -> str:
         nonlocal fillers, ragged, rows_above
         if not ragged:
-            if headers.is_filler(headers.split_fields([line.text], layout.separator)[0], layout.names):
+            if headers.is_filler(
+                headers.split_fields([line.text], layout.separator)[0], layout.names
+            ):
                 fillers += 1
             else:
                 ragged, rows_above = line.actual_columns, line.number - 1 - fillers

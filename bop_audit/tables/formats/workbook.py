@@ -9,7 +9,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from bop_audit.errors import TooLarge, data_error, too_large
+from bop_audit.errors import Invalid, TooLarge, data_error, too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.columns import count_found, has_all, match_columns, unused_counts
 from bop_audit.tables.faults import ROWS_SHOWN, corrupt, listing, no_rows, quote, row_error
@@ -33,6 +33,10 @@ class _Sheet:
     top: list[tuple[str, ...]]  # the first rows
     header_row: int
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.top[self.header_row]
+
 
 def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
     if path.stat().st_size > limits.max_document_bytes:
@@ -41,7 +45,7 @@ def open_workbook(path: Path, shape: Shape, limits: InputLimits) -> Table:
         rows_merged, uncomputed = _inspect(path, limits)
         book = fastexcel.read_excel(path.read_bytes())
         sheet = _choose([_load(book, name, shape) for name in book.sheet_names], shape)
-        title, start, names = sheet.name, sheet.header_row + 1, sheet.top[sheet.header_row]
+        title, start, names = sheet.name, sheet.header_row + 1, sheet.names
         header.refuse_headless(sheet.top[start - 1 :], shape)
         positions = match_columns(names, shape)
         header.refuse_rows_above(sheet.top[: start - 1], len(names), list(positions.values()))
@@ -126,11 +130,11 @@ def _choose(sheets: list[_Sheet], shape: Shape) -> _Sheet:
     """The one sheet that has the columns; or else the closest, to say what it lacks."""
     if not (sheets := [sheet for sheet in sheets if sheet.top]):
         raise no_rows()
-    complete = [sheet for sheet in sheets if has_all(sheet.top[sheet.header_row], shape)]
+    complete = [sheet for sheet in sheets if has_all(sheet.names, shape)]
     if complete and complete[0].is_hidden:
         raise data_error(
             "hidden_sheet",
-            f"The sheet {quote(complete[0].name)} has the columns, but is hidden: show or delete it.",
+            f"The sheet {quote(complete[0].name)} is hidden: show it to audit it, or delete it.",
         )
     if len(shown := [sheet.name for sheet in complete if not sheet.is_hidden]) > 1:
         raise data_error(
@@ -138,7 +142,15 @@ def _choose(sheets: list[_Sheet], shape: Shape) -> _Sheet:
             f"The sheets {listing(shown)} each have the columns. Save the rows to audit as a "
             "workbook of one sheet, or as CSV.",
         )
-    return max(complete or sheets, key=lambda sheet: count_found(sheet.top[sheet.header_row], shape))
+    closest = max(complete or sheets, key=lambda sheet: count_found(sheet.names, shape))
+    if not complete and len(sheets) > 1:
+        try:
+            match_columns(closest.names, shape)
+        except Invalid as error:
+            titles = listing(sheet.name for sheet in sheets)
+            detail = f"None of the sheets {titles} has every column. In {quote(closest.name)}: "
+            raise Invalid(error.code, detail + error.detail, error.faults) from None
+    return closest
 
 
 def _exact_text(text: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -20,7 +20,6 @@ from bop_audit.tables.averaging.spill import ROWS_AT_ONCE
 from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
-from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
 from bop_audit.tables.shaping import checked_shape
@@ -140,15 +139,22 @@ def _open(spark: Any, name: str, shape: Shape, seen: set[str]) -> tuple[Any, Sou
         return _typed(spark.read.options(**options).parquet(name), shape)
     if head.startswith(b"ORC") and any(byte < 9 for byte in head):
         return _typed(spark.read.option("mergeSchema", True).orc(name), shape)
-    if looks_like_json(head):
+    if looks_like_json(head.decode("utf-8-sig", "replace")):
         return text, Source("jsonl")
     lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
-    decoded = [decode_leniently(line) + "\n" for line in lines]
+    decoded = [_decoded(line) + "\n" for line in lines]
     header = find_header(decoded, shape)
     below = [split_fields([line], header.separator)[0] for line in decoded[header.end_line :]]
     refuse_headless([header.names, *below], shape)
     match_columns(header.names, shape)
     return text, Source("csv", lines[: header.end_line], header.first_line, header.separator)
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("windows-1252", "replace")
 
 
 def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
@@ -157,7 +163,7 @@ def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
     plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
     chosen = plain.selectExpr(*(f"c{at} as `{role}`" for role, at in positions.items()))
     notices = unused_counts(names, (names[at] for at in positions.values()))
-    return chosen, Source("arrow", notices=notices, positions=positions)
+    return chosen, Source("arrow", notices=notices)
 
 
 def _is_table(spark: Any, name: str) -> bool:

@@ -16,13 +16,14 @@ from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import reduce_table
 from bop_audit.tables.counting.subjects import ids_of, require_ids
 from bop_audit.tables.faults import no_rows, without_rows
-from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.json_tables import open_lines
 from bop_audit.tables.formats.text import Text
-from bop_audit.tables.reading import refusing_damage
+from bop_audit.tables.row_checks import checked
 from bop_audit.tables.size_limits import check_size
+from bop_audit.tables.sources import refusing_damage
 from bop_audit.tables.table import Batch, Table
+from bop_audit.tables.totals import refusing_totals
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally, combine
 from bop_audit.tally.shape import Shape
@@ -37,7 +38,6 @@ class Source:
     titles: int = 0
     separator: str | None = None
     notices: list[Notice] = field(default_factory=list)
-    positions: dict[str, int] = field(default_factory=dict)  # of typed columns
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def opened(
     if source.format == "arrow":
         with refusing_damage():
             table = Table("arrow", lambda: (Batch(frame, 0) for frame in frames))
-            yield without_copies(table, source.positions, shape)
+            yield checked(table, shape)
         return
     titles = set(source.top[: source.titles]) - {b""}
     with tempfile.TemporaryDirectory(prefix="bop-") as folder, refusing_damage():
@@ -153,8 +153,8 @@ def opened(
                 file.writelines(line + b"\n" for line in lines if line not in titles)
                 blank = blank and not any(map(bytes.strip, lines))
         if source.format == "csv":
-            yield open_delimited(Text(path), shape)
+            yield refusing_totals(checked(open_delimited(Text(path), shape), shape), shape)
         elif not blank:
-            yield open_lines(Text(path), shape, limits)
+            yield checked(open_lines(Text(path), shape, limits), shape)
         else:
             yield Table("jsonl", lambda: iter(()))

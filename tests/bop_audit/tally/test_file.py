@@ -10,7 +10,8 @@ from bop_audit import make_tally
 from bop_audit.errors import Invalid, TooLarge
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.reading import count_table, load_tally, tally_in
+from bop_audit.tables.reading import count_table, load_tally
+from bop_audit.tables.sources import tally_in
 from bop_audit.tally.file import MAGIC, decode, encode
 from bop_audit.tally.matching import spec_members
 from bop_audit.tally.raw import add
