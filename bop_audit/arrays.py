@@ -173,3 +173,8 @@ def binary_size(values: Floats, bits: int = 12) -> Counts:
     return (np.ascontiguousarray(values + 0.0).view(np.uint64) >> np.uint64(64 - bits)).astype(
         np.int64
     )
+
+
+def whole_people(shares: Amounts) -> Floats:
+    """Shares of people, rounded. A half goes the same way in whichever order they were added."""
+    return np.floor(np.round(shares, 4) + 0.5)

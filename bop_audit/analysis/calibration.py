@@ -4,7 +4,7 @@ import numpy as np
 
 from bop_audit.analysis.figures import named
 from bop_audit.analysis.json_lines import Form, records
-from bop_audit.arrays import Floats, Indices, ratio, sum_by
+from bop_audit.arrays import Floats, Indices, ratio, sum_by, whole_people
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_calibration import Calibration, Curves, ModelCurves, ReliabilityPoint
 from bop_audit.schemas.result_groups import ObservedAndExpected
@@ -92,7 +92,7 @@ def _curves(tally: CleanTally, spec: Spec, group: int | None) -> Curves:
             ModelCurves(
                 model=role,
                 reliability=[
-                    ReliabilityPoint(rows=round(size), predicted=predicted, observed=observed)
+                    ReliabilityPoint(rows=int(whole_people(size)), predicted=predicted, observed=observed)
                     for size, predicted, observed in parts
                 ],
                 net_benefit=calibration.net_benefit(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bop_audit.analysis.figures import figure, figures
 from bop_audit.analysis.sampling import not_independent
-from bop_audit.arrays import Amounts, Floats, Indices, ratio, sum_by
+from bop_audit.arrays import Amounts, Floats, Indices, ratio, sum_by, whole_people
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_inequality import Entropy, Interval, Parity
 from bop_audit.schemas.spec import Spec
@@ -99,7 +99,8 @@ def parity_section(
             people = (
                 trials if unweighted is None else parity.fractions(_of_model(unweighted, model))[1]
             )
-            rates[model] = np.array([ratio(hits, trials), *[trials * np.nan] * 2, people.round()])
+            rows = whole_people(people)
+            rates[model] = np.array([ratio(hits, trials), *[trials * np.nan] * 2, rows])
     entries = [
         Parity(model=model, **{k: figure(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
         for model, found in rates.items()

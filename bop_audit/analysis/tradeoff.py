@@ -4,7 +4,7 @@ import numpy as np
 
 from bop_audit.analysis.figures import figure
 from bop_audit.analysis.wording import counted, number
-from bop_audit.arrays import Flags, Floats
+from bop_audit.arrays import Flags, Floats, whole_people
 from bop_audit.schemas.result_inequality import (
     BestThreshold,
     MixturePart,
@@ -44,8 +44,8 @@ def tradeoff_section(tally: CleanTally, spec: Spec) -> tuple[Tradeoff | None, li
     between = {item.gamma: item.fit.between for item in solutions if item.fit is not None}
     section = Tradeoff(
         alpha=asked.alpha,
-        rows_fit=round(scores.people[scores.fit].sum()),
-        rows_holdout=round(scores.people[~scores.fit].sum()),
+        rows_fit=int(whole_people(scores.people[scores.fit].sum())),
+        rows_holdout=int(whole_people(scores.people[~scores.fit].sum())),
         min_gamma=float(fit.total[corners[0]]) if corners else None,
         between_trend=tradeoff.trend(np.array([between[g] for g in sorted(between, reverse=True)])),
         thresholds=[

@@ -4,9 +4,9 @@ from bop_audit.errors import Invalid
 from bop_audit.monitors.steps import BROKEN_PROMISE
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.counting.reduction import find_rows
+from bop_audit.tables.counting.batches import find_rows
 from bop_audit.tables.faults import FaultInTally, row_error
-from bop_audit.tables.reading import opened
+from bop_audit.tables.reading import prepared
 from bop_audit.tables.shaping import shape_of
 from bop_audit.tally.raw import Tally
 
@@ -21,7 +21,7 @@ def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits)
     if not isinstance(refusal, FaultInTally):
         return refusal
     shape = shape_of(spec)
-    with opened(source, shape, limits, spec.join_on) as (table, _):
-        rows = [] if isinstance(table, Tally) else find_rows(table, shape, limits, refusal)
+    with prepared(source, shape, spec.join_on, limits) as (table, _):
+        rows = [] if isinstance(table, Tally) else find_rows(table, shape, refusal)
     detail = refusal.detail + (_LASTING if refusal.code == BROKEN_PROMISE else _FIXED_TERMS)
     return row_error(refusal.code, detail, refusal.column, rows)

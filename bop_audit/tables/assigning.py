@@ -10,12 +10,9 @@ from bop_audit.errors import data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.rollout import Rollout, RolloutAttribute
 from bop_audit.tables.cleaning.spellings import bin_names, settle_levels
-from bop_audit.tables.counting.batches import as_key
-from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.expressions import key_expressions
-from bop_audit.tables.counting.rows import parse_rows
+from bop_audit.tables.counting.keys import coded_key, key_column
 from bop_audit.tables.faults import no_rows
-from bop_audit.tables.reading import opened
+from bop_audit.tables.reading import prepared
 from bop_audit.tally.cleaned import Group
 from bop_audit.tally.coded import Coded, concatenate
 from bop_audit.tally.raw import Tally
@@ -38,21 +35,15 @@ def assign(
         Attribute(each.column, tuple(each.bins or ())) for each in rollout.attributes
     )
     shape = Shape(attributes=attributes, models=dict(models))
-    keys, roles = key_expressions(shape), shape.group_roles
-    parts, predictions, rows_before = [], [], 0
-    with opened(source, shape, limits) as (table, _):
+    parts, predictions = [], []
+    with prepared(source, shape, None, limits) as (table, _):
         if isinstance(table, Tally):
             raise data_error("no_rows", "A tally has no rows to assign: give the table itself.")
-        marks = DecimalMarks.for_separator(table.separator)
-        for batch in table.batches():
-            frame = batch.frame.lazy().collect()
-            rows = parse_rows(frame, rows_before, shape, marks, limits.max_rows)
-            rows_before += rows.height
-            values = rows.select(keys.get(role, pl.col(role)).alias(role) for role in roles)
-            parts.append([as_key(values[role], role, shape, marks) for role in roles])
-            predictions.append(rows.select(*models))
-        marks.settle()
-    if not rows_before:
+        for rows in table.batches():
+            parts.append([coded_key(rows, role, shape) for role in shape.group_roles])
+            predictions.append(rows.select(**{role: key_column(role) for role in models}))
+        table.marks.settle()
+    if not any(len(keys[0].codes) for keys in parts):
         raise no_rows()
     columns = [
         _named(concatenate(column), attribute, rollout.spellings)

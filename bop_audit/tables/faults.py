@@ -1,7 +1,8 @@
 """Wording that refusals share, and the refusal that still lacks its row numbers."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 import polars as pl
@@ -46,8 +47,15 @@ def row_error(code: str, detail: str, column: str | None, rows: Sequence[int]) -
     return data_error(code, detail, column, first)
 
 
-def without_rows(detail: str) -> str:
-    return re.sub(r" See data rows? [0-9, ]+\.$", "", detail)
+@contextmanager
+def without_row_numbers() -> Iterator[None]:
+    """For rows that are numbered within a file or a partition which the refusal cannot name."""
+    try:
+        yield
+    except Invalid as error:
+        detail = re.sub(r" See data rows? [0-9, ]+\.$", "", error.detail)
+        column = error.faults[0].column if error.faults else None
+        raise Invalid(error.code, detail, [Fault(detail, column=column, rows=[])]) from None
 
 
 def corrupt(kind: str) -> Invalid:

@@ -1,12 +1,12 @@
 """Tables that come apart: labels in one, and each model's predictions in another, joined by id.
 
-A model's part is held in memory as 128-bit hashes of its ids, sorted, beside its one column. The
-main table is then read in batches as usual, and each batch looks up its partners.
+Each table is parsed by itself, since each has its own types and decimal mark. All are then
+partitioned by id, and joined a partition at a time.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -15,16 +15,20 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.class_names import BITS
 from bop_audit.tables.columns import loose
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.numbers import NumberColumn
-from bop_audit.tables.counting.rows import parse_numbers
-from bop_audit.tables.counting.subjects import Subjects, id_keys, ids_of
+from bop_audit.tables.counting.ids import ids_of
+from bop_audit.tables.counting.keys import with_text_keys
+from bop_audit.tables.counting.rows import Rows, numbered, parse_rows
+from bop_audit.tables.counting.subjects import Repeats
 from bop_audit.tables.faults import no_rows, quote, row_error, rows_phrase
-from bop_audit.tables.table import Batch, Table
+from bop_audit.tables.spill import Spill, partitions_for
+from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.values import MISSING, as_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Attribute, Shape
 
 Opener = Callable[[object, Shape], AbstractContextManager[Table]]
+# Ids that agree in this were most likely one id, before a spreadsheet or a cast changed it.
+_LOOSE_ID = pl.col("id").str.to_lowercase().str.replace_all(r"(^|[^0-9])0+([0-9])", "${1}${2}")
 
 
 @dataclass(frozen=True)
@@ -41,42 +45,32 @@ class Parts:
         return {role: source for role, source in given.items() if source is not None}
 
 
-@dataclass
-class _Predictions:
-    """One model's part, sorted by the hashes of its ids."""
-
-    keys: pl.Series
-    values: pl.Series
-    rows: int  # with those that have no id
-    labels: pl.Series | None  # as `_comparable` makes them, if the part has the label's column too
-    matched: int = 0
-    labelled: int = 0  # the matched rows that have a label in both tables
-    relabelled: int = 0  # those of them whose labels differ
-    commonest: int = 0  # those that have their batch's commonest label
-
-
 @contextmanager
 def open_joined(
-    parts: Parts, shape: Shape, join_on: str | None, limits: InputLimits, open_part: Opener
-) -> Iterator[Table]:
+    parts: Parts,
+    shape: Shape,
+    join_on: str | None,
+    limits: InputLimits,
+    open_part: Opener,
+    progress: Progress | None,
+) -> Iterator[Rows]:
     shapes = part_shapes(parts, shape, join_on)
-    with open_part(parts.file, shapes["file"]) as table:
-        models = {}
+    with ExitStack() as stack:
+        tables = {"file": stack.enter_context(open_part(parts.file, shapes["file"]))}
         for role, source in parts.models.items():
-            with _naming_the_part(role), ExitStack() as stack:
-                own = replace(shapes[role], label=shape.label)
+            with _naming_the_part(role):
                 try:
-                    part = stack.enter_context(open_part(source, own))
+                    labelled = replace(shapes[role], label=shape.label)
+                    tables[role] = stack.enter_context(open_part(source, labelled))
                 except AuditError:  # a part need not have the label
-                    own = shapes[role]
-                    part = stack.enter_context(open_part(source, own))
-                models[role] = _load(part, role, shape, own, limits)
-        join = _Join(table, shape, shapes["file"], models, limits)
+                    tables[role] = stack.enter_context(open_part(source, shapes[role]))
+        marks = DecimalMarks.for_separator(tables["file"].separator)
+        join = _Join(tables, shape, shapes["file"].columns["subject"], limits, marks, progress)
         try:
-            yield replace(table, batches=join.batches, counted_batches=None)
+            yield Rows(tables["file"], join.batches, marks, in_order=False)
         except AuditError as error:
             if error.code == "missing_values":
-                error.detail = " ".join([*join.unmatched_rows(), error.detail])
+                error.detail = " ".join([*join.missing_partners, error.detail])
             raise
 
 
@@ -109,35 +103,171 @@ def part_shapes(parts: Parts, shape: Shape, join_on: str | None) -> dict[str, Sh
     }
 
 
-def _load(part: Table, role: str, shape: Shape, own: Shape, limits: InputLimits) -> _Predictions:
-    column, marks = shape.models[role], DecimalMarks.for_separator(part.separator)
-    keys, values, labels, rows = [], [], [], 0
-    with closing(Subjects(own, limits)) as subjects:
-        for batch in part.batches():
-            frame = batch.frame.lazy().collect()
-            ids = ids_of(frame, own.subject or "")
-            subjects.add(ids)
-            if shape.scored:  # each part has its own decimal mark, so it is parsed by itself
-                numbered = pl.int_range(rows + 1, rows + 1 + frame.height, eager=True)
-                found = parse_numbers(
-                    role, NumberColumn(frame["group0"], column, numbered), shape, marks
+@dataclass
+class _Matches:
+    """How one model's part fits the main table."""
+
+    unmatched: Spill  # the ids without a partner, from either side
+    repeats: Repeats = field(default_factory=Repeats)
+    matched: int = 0
+    labelled: int = 0  # the matched rows that have a label in both tables
+    relabelled: int = 0  # those of them whose labels differ
+    commonest: int = 0  # those that have their partition's commonest label
+
+
+@dataclass
+class _Join:
+    """The main table's parsed rows, with the predictions of the parts."""
+
+    tables: Mapping[str, Table]  # by `file` and by model
+    shape: Shape
+    join_on: str
+    limits: InputLimits
+    marks: DecimalMarks  # of the main table
+    progress: Progress | None = None
+    # Once all rows are joined: what the refusal of missing predictions should say first.
+    missing_partners: list[str] = field(default_factory=list)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The rows, in no order. Ids that do not fit are refused after the last."""
+        with ExitStack() as stack:
+            spills = {name: stack.enter_context(Spill(self.limits.temp_dir)) for name in self.tables}
+            main, repeats, matches = spills["file"], Repeats(), {}
+            for role in [name for name in self.tables if name != "file"]:
+                matches[role] = _Matches(stack.enter_context(Spill(self.limits.temp_dir)))
+                with _naming_the_part(role):
+                    spills[role].extend(self._predictions(role))
+                    if not spills[role].rows:
+                        raise no_rows()
+            main.extend(self._main_rows())
+            count = partitions_for(max(spill.rows for spill in spills.values()))
+            partitions = (spills[name].by_hash("id", count) for name in ("file", *matches))
+            for rows, *parts in zip(*partitions, strict=False):  # the main table may be empty
+                repeats.look_in(rows)
+                joined = rows
+                for part, found in zip(parts, matches.values(), strict=True):
+                    joined = _joined(joined, part, found)
+                yield joined
+            self._require_unique(repeats)
+            self.missing_partners = []
+            for role, found in matches.items() if main.rows else ():
+                with _naming_the_part(role):
+                    self._require_unique(found.repeats)
+                self._check_partners(role, found, main.rows, spills[role].rows)
+                self._check_labels(role, found)
+
+    def _main_rows(self) -> Iterator[pl.DataFrame]:
+        shape, person = self.shape, f"group{len(self.shape.attributes)}"
+        for frame in numbered(self.tables["file"], self.progress):
+            more = {"id": ids_of(frame["subject"], self.join_on)}
+            if shape.subject is not None:
+                source = frame[person if person in frame.columns else "subject"]
+                more["subject"] = ids_of(source, shape.subject)
+            if shape.label is not None:
+                more["own label"] = _comparable(frame["label"], shape.label)
+            frame = frame.drop("subject", person, strict=False).with_columns(**more)
+            yield with_text_keys(parse_rows(frame, shape, self.marks, self.limits), shape)
+
+    def _predictions(self, role: str) -> Iterator[pl.DataFrame]:
+        table = self.tables[role]
+        marks = DecimalMarks.for_separator(table.separator)
+        for frame in numbered(table):
+            columns = {role: frame["group0"], "id": ids_of(frame["subject"], self.join_on)}
+            if "label" in frame.columns:
+                columns["other label"] = _comparable(frame["label"], self.shape.columns["label"])
+            rows = parse_rows(frame.select("row", **columns), self.shape, marks, self.limits)
+            yield with_text_keys(rows, self.shape)
+        marks.settle()
+
+    def _require_unique(self, repeats: Repeats) -> None:
+        if repeats.count:
+            raise row_error(
+                "repeated_id",
+                f"In {rows_phrase(repeats.count)}, the column {quote(self.join_on)} repeats an "
+                "earlier id. A join needs each id once in each part: remove the repeats, or set "
+                "`join_on` to a column that tells the rows apart.",
+                self.join_on,
+                repeats.rows,
+            )
+
+    def _check_partners(self, role: str, found: _Matches, main_rows: int, part_rows: int) -> None:
+        column, (own, other, are_alike) = quote(self.join_on), _examples(found.unmatched)
+        both = f"The main table has {quote(own)}, and the part has {quote(other)}."
+        if are_alike or not found.matched:
+            cause = f"No id in the column {column} of the `{role}` part is also in the main table."
+            if are_alike:
+                cause = (
+                    f"Some ids in the column {column} of the `{role}` part differ from the main "
+                    "table's only in leading zeros or case."
                 )
-            else:
-                found = as_text(frame["group0"], column)
-            keys.append(id_keys(ids.drop_nulls()))
-            values.append(found.filter(ids.is_not_null()))
-            if own.label is not None:
-                labels.append(_comparable(frame["label"], own.label).filter(ids.is_not_null()))
-            rows += frame.height
-        _require_unique(subjects, part, own)
-    if not rows:
-        raise no_rows()
-    marks.settle()
-    all_keys, all_values = pl.concat(keys, rechunk=True), pl.concat(values)
-    keys.clear()
-    order = all_keys.arg_sort()
-    all_labels = pl.concat(labels).gather(order) if labels else None
-    return _Predictions(all_keys.gather(order), all_values.gather(order), rows, all_labels)
+            raise data_error(
+                "ids_differ_in_form" if found.matched else "no_partners",
+                f"{cause} {both} Ids are compared as text: write them alike in both, and read them "
+                "as text so that leading zeros are kept.",
+                self.join_on,
+            )
+        if lacking := main_rows - found.matched:
+            example = f", such as that with the id {quote(own)}" * (own is not None)
+            unused = f" Its own id {quote(other)} has no row in the main table." * (other is not None)
+            self.missing_partners.append(
+                f"The `{role}` part has no partner for {rows_phrase(lacking)}{example}.{unused}"
+            )
+        if spare := part_rows - found.matched:  # a notice is stored, so it shows no id
+            detail = (
+                f"The `{role}` part has {rows_phrase(spare)} whose {column} is not in the main "
+                "table, and which the audit does not cover. Check that no labels are missing."
+            )
+            self.tables["file"].notices.append(Notice("unmatched_predictions", detail))
+
+    def _check_labels(self, role: str, found: _Matches) -> None:
+        """Row numbers from two samples match each other too, and make a model look like chance."""
+        differ = (
+            f"The `{role}` part has another {quote(self.shape.label)} than the main table in "
+            f"{found.relabelled:,} of {rows_phrase(found.labelled)}"
+        )
+        # Pairing people at random changes more labels than there are outside the commonest class.
+        if 2 * found.relabelled > max(found.labelled - found.commonest, 1):
+            raise data_error(
+                "parts_disagree",
+                f"{differ}, so the ids in {quote(self.join_on)} do not seem to name the same "
+                "people in both. Join on a lasting id and not a row number, or remove that column "
+                "from the part if it means something else.",
+                self.shape.label,
+            )
+        if found.relabelled:
+            notice = Notice("labels_differ", f"{differ}. The main table's count.")
+            self.tables["file"].notices.append(notice)
+
+
+def _joined(rows: pl.DataFrame, part: pl.DataFrame, found: _Matches) -> pl.DataFrame:
+    found.repeats.look_in(part)
+    if found.repeats.count:  # it will be refused, and until then must not multiply the rows
+        part = part.unique("id")
+    joined = rows.join(part.rename({"row": "partner"}), on="id", how="left")
+    matched = joined["partner"].count()
+    found.matched += matched
+    if matched < max(rows.height, part.height):
+        sides = joined.filter(pl.col("partner").is_null()), part.join(rows, on="id", how="anti")
+        for is_main, side in zip((True, False), sides, strict=True):
+            found.unmatched.add(side.drop_nulls("id").select("id", loose=_LOOSE_ID, main=is_main))
+    if "other label" in part.columns:
+        own, other = joined.select("own label", "other label").drop_nulls()
+        found.labelled += len(own)
+        found.relabelled += int((~own.is_close(other, rel_tol=1e-3)).sum())
+        found.commonest += own.unique_counts().to_numpy().max(initial=0).item()
+    return joined.drop("partner", "other label", strict=False)
+
+
+def _examples(unmatched: Spill) -> tuple[str | None, str | None, bool]:
+    """An id without a partner from each side, and whether the two are alike. Such are preferred."""
+    own = other = None
+    for ids in unmatched.by_hash("loose"):
+        mine, theirs = ids.filter("main"), ids.filter(~pl.col("main"))
+        alike = mine.join(theirs, on="loose").select("id", "id_right").sort("id")
+        if alike.height:
+            return *alike.row(0), True
+        own, other = own or mine["id"].min(), other or theirs["id"].min()
+    return own, other, False
 
 
 def _comparable(labels: pl.Series, column: str) -> pl.Series:
@@ -148,114 +278,6 @@ def _comparable(labels: pl.Series, column: str) -> pl.Series:
     number = text.str.replace(",", ".", literal=True).cast(pl.Float32, strict=False)
     word = (text.hash() % 2**20).cast(pl.Float32)
     return pl.select(pl.when(~text.is_in(MISSING)).then(pl.coalesce(number, word))).to_series()
-
-
-@dataclass
-class _Join:
-    table: Table
-    shape: Shape
-    own: Shape  # what is read from the main table
-    models: dict[str, _Predictions]
-    limits: InputLimits
-    rows: int | None = None  # known once the table has been read to its end
-
-    def batches(self) -> Iterator[Batch]:
-        # Later passes only look up the rows behind a fault, so the first does all the checks.
-        is_first, rows = self.rows is None, 0
-        with closing(Subjects(self.own, self.limits)) as subjects:
-            for batch in self.table.batches():
-                frame = batch.frame.lazy().collect()
-                ids = ids_of(frame, self.own.subject or "")
-                rows += frame.height
-                if is_first:
-                    subjects.add(ids)
-                yield replace(batch, frame=self._joined(frame, ids, count=is_first))
-            if is_first:
-                self.rows = rows
-                _require_unique(subjects, self.table, self.own)
-                self._check_partners()
-
-    def _joined(self, frame: pl.DataFrame, ids: pl.Series, *, count: bool) -> pl.DataFrame:
-        keys = id_keys(ids)
-        order = keys.arg_sort()  # searching for sorted keys is several times quicker
-        keys, back = keys.gather(order), order.arg_sort()
-        for role, part in self.models.items():
-            at = part.keys.search_sorted(keys).clip(upper_bound=max(len(part.keys) - 1, 0))
-            partner = pl.Series([None] * len(keys), dtype=at.dtype) if part.keys.is_empty() else at
-            is_found = (part.keys.gather(partner) == keys) & ids.is_not_null().gather(order)
-            partner = pl.select(pl.when(is_found).then(partner)).to_series().gather(back)
-            part.matched += partner.count() * count
-            if count and part.labels is not None:
-                _compare_labels(part, _comparable(frame["label"], self.own.label or ""), partner)
-            frame = frame.with_columns(part.values.gather(partner).alias(role))
-        if len(self.own.attributes) > len(self.shape.attributes):
-            frame = frame.with_columns(subject=pl.col(self.own.group_roles[-1]))
-        return frame.select(*self.shape.columns)
-
-    def _check_partners(self) -> None:
-        column = quote(self.own.subject)
-        for role, part in self.models.items():
-            if self.rows and not part.matched:
-                raise data_error(
-                    "no_partners",
-                    f"No id in the column {column} of the `{role}` part is also in the main table. "
-                    "Ids are compared as text, so check that both write them alike, with the same "
-                    "leading zeros and case.",
-                    self.own.subject,
-                )
-            self._check_labels(role, part)
-            if unused := part.rows - part.matched:
-                detail = (
-                    f"The `{role}` part has {rows_phrase(unused)} whose {column} is not in the "
-                    "main table, and which no figure covers. Check that no labels are missing."
-                )
-                self.table.notices.append(Notice("unmatched_predictions", detail))
-
-    def _check_labels(self, role: str, part: _Predictions) -> None:
-        """Row numbers from two samples match each other too, and make a model look like chance."""
-        found = (
-            f"The `{role}` part has another {quote(self.own.label)} than the main table in "
-            f"{part.relabelled:,} of {rows_phrase(part.labelled)}"
-        )
-        # Pairing people at random changes more labels than there are outside the commonest class.
-        if 2 * part.relabelled > max(part.labelled - part.commonest, 1):
-            raise data_error(
-                "parts_disagree",
-                f"{found}, so the ids in {quote(self.own.subject)} do not seem to name the same "
-                "people in both. Join on a lasting id and not a row number, or remove that column "
-                "from the part if it means something else.",
-                self.own.label,
-            )
-        if part.relabelled:
-            self.table.notices.append(Notice("labels_differ", f"{found}. The main table's count."))
-
-    def unmatched_rows(self) -> list[str]:
-        return [
-            f"The `{role}` part has no partner for {rows_phrase(self.rows - part.matched)}."
-            for role, part in self.models.items()
-            if self.rows and part.matched < self.rows
-        ]
-
-
-def _compare_labels(part: _Predictions, labels: pl.Series, partner: pl.Series) -> None:
-    assert part.labels is not None
-    pairs = pl.DataFrame({"own": labels, "other": part.labels.gather(partner)}).drop_nulls()
-    part.labelled += pairs.height
-    part.relabelled += int((~pairs["own"].is_close(pairs["other"], rel_tol=1e-3)).sum())
-    part.commonest += pairs["own"].unique_counts().to_numpy().max(initial=0).item()
-
-
-def _require_unique(subjects: Subjects, table: Table, shape: Shape) -> None:
-    repeats, rows = subjects.repeats(table)
-    if rows:
-        raise row_error(
-            "repeated_id",
-            f"In {rows_phrase(repeats)}, the column {quote(shape.subject)} repeats an earlier id. "
-            "A join needs each id once in each part: remove the repeats, or set `join_on` to a "
-            "column that tells the rows apart.",
-            shape.subject,
-            rows,
-        )
 
 
 @contextmanager

@@ -15,12 +15,12 @@ from bop_audit.errors import AuditError, data_error, too_large
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.averaging.means import averaged
-from bop_audit.tables.averaging.spill import Spill
 from bop_audit.tables.cleaning.clean import clean
-from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.reduction import find_rows, reduce_table
-from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error
+from bop_audit.tables.counting.batches import find_rows
+from bop_audit.tables.counting.rows import Rows
+from bop_audit.tables.spill import Spill
+from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
+from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error, without_row_numbers
 from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
 from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.detection import head_of, open_table, unpack
@@ -73,12 +73,12 @@ def read_table(
 ) -> Reading:
     """Count and clean a whole table: a `Path`, a `Tally`, or any table in memory."""
     shape = checked_shape(spec, limits)
-    with opened(source, shape, limits, spec.join_on) as (table, compression):
-        if isinstance(table, Tally):
-            return Reading(table, _clean(table, spec, limits), "tally", compression=compression)
-        with _naming_rows(table, shape, limits):
-            tally, mark = _reduce(table, spec, shape, limits, progress)
-            cleaned = _clean(tally, spec, limits)
+    with prepared(source, shape, spec.join_on, limits, progress) as (rows, compression):
+        if isinstance(rows, Tally):
+            return Reading(rows, _clean(rows, spec, limits), "tally", compression=compression)
+        tally = tally_rows(rows, shape, spec, limits)
+        cleaned = _clean(tally, spec, limits)
+    table, mark = rows.table, rows.marks.settle()
     encoding = table.text.encoding if table.text else None
     decimal = mark if table.separator or mark == "," else None
     return Reading(tally, cleaned, table.format, table.separator, encoding, compression, decimal)
@@ -89,11 +89,8 @@ def count_table(
 ) -> Tally:
     """Count one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with opened(source, shape, limits, spec.join_on) as (table, _):
-        if isinstance(table, Tally):
-            return table
-        with _naming_rows(table, shape, limits):
-            return _reduce(table, spec, shape, limits, progress)[0]
+    with prepared(source, shape, spec.join_on, limits, progress) as (rows, _):
+        return rows if isinstance(rows, Tally) else tally_rows(rows, shape, spec, limits)
 
 
 def count_files(
@@ -110,21 +107,48 @@ def count_files(
     def show(done: float) -> None:
         progress((len(tallies) + len(first_passes) + done) / len(paths))
 
-    with closing(Spill(shape, limits, numbers_rows=False)) as spill:
+    with Spill(limits.temp_dir) as spill:
         for path in paths:
-            with _naming_the_file(path), opened(path, shape, limits) as (table, _):
-                if isinstance(table, Tally):
-                    tallies.append(table)
-                    continue
-                with _naming_rows(table, shape, limits):
-                    marks = DecimalMarks.for_separator(table.separator)
-                    keep = spill.add if shape.averaging else None
-                    counted = reduce_table(table, shape, limits, marks, show, keep)
-                    marks.settle()
-            (first_passes if shape.averaging else tallies).append(counted)
+            with _naming_the_file(path), prepared(path, shape, None, limits, show) as (rows, _):
+                if isinstance(rows, Tally):
+                    tallies.append(rows)
+                else:
+                    counted = first_pass(rows, shape, limits, spill)
+                    (first_passes if shape.averaging else tallies).append(counted)
         if first_passes:
-            tallies.append(averaged(combine(first_passes), spill.people(), spec, limits))
+            with without_row_numbers():  # among several files, they would mislead
+                tallies.append(second_pass(combine(first_passes), spill, shape, spec, limits))
     return add(tallies)
+
+
+@contextmanager
+def prepared(
+    source: object,
+    shape: Shape,
+    join_on: str | None,
+    limits: InputLimits,
+    progress: Progress | None = None,
+) -> Iterator[tuple[Rows | Tally, str | None]]:
+    """The source's parsed and joined rows, or its tally.
+
+    A fault that the block finds in their tally is raised again with the numbers of its rows.
+    """
+    parts = source if isinstance(source, Parts) else Parts(source)
+    with ExitStack() as stack:
+        rows: Rows | Tally
+        if parts.models:
+            open_part, compression = partial(_opened_part, limits=limits), None
+            rows = stack.enter_context(open_joined(parts, shape, join_on, limits, open_part, progress))
+        else:
+            table, compression = stack.enter_context(opened(parts.file, shape, limits))
+            rows = table if isinstance(table, Tally) else Rows.of(table, shape, limits, progress)
+        try:
+            yield rows, compression
+        except FaultInTally as fault:
+            if isinstance(rows, Tally):
+                raise
+            found = find_rows(rows, shape, fault)
+            raise row_error(fault.code, fault.detail, fault.column, found) from None
 
 
 @contextmanager
@@ -166,21 +190,15 @@ def tally_in(path: Path, limits: InputLimits) -> Tally | None:
 
 @contextmanager
 def opened(
-    source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
+    source: object, shape: Shape, limits: InputLimits
 ) -> Iterator[tuple[Table | Tally, str | None]]:
     """The source's rows or tally, and the compression that was around them."""
     with ExitStack() as scratch, refusing_damage():
         compression = None
-        if isinstance(source, Parts) and not source.models:
-            source = source.file
         if isinstance(source, Path):
             path, compression = unpack(source, limits, scratch)
             source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
-        if isinstance(source, Parts):
-            open_part = partial(_opened_part, limits=limits)
-            with open_joined(source, shape, join_on, limits, open_part) as table:
-                yield table, None
-        elif isinstance(source, Arriving):
+        if isinstance(source, Arriving):
             yield open_delimited(ArrivingText(source), shape), None
             # Only the whole file shows its last row, and that it is nothing but plain CSV.
             whole = open_table(source.path, shape, limits, scratch)
@@ -208,18 +226,6 @@ def _opened_part(source: object, shape: Shape, limits: InputLimits) -> Iterator[
         yield table
 
 
-def _reduce(
-    table: Table, spec: Spec, shape: Shape, limits: InputLimits, progress: Progress | None
-) -> tuple[Tally, str]:
-    marks = DecimalMarks.for_separator(table.separator)
-    if shape.averaging is None:
-        return reduce_table(table, shape, limits, marks, progress), marks.settle()
-    with closing(Spill(shape, limits)) as spill:
-        first_pass = reduce_table(table, shape, limits, marks, progress, spill.add)
-        mark = marks.settle()
-        return averaged(first_pass, spill.people(), spec, limits), mark
-
-
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
     cleaned = clean(tally, spec, METHOD_VERSION)
     if len(cleaned.groups) > limits.max_groups:
@@ -234,15 +240,6 @@ def _decode(path: Path, limits: InputLimits) -> Tally:
     if path.stat().st_size > most:
         raise too_large("The tally file", most)
     return decode(path.read_bytes(), max_bytes=most, max_cells=max_cells(limits))
-
-
-@contextmanager
-def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[None]:
-    try:
-        yield
-    except FaultInTally as fault:
-        rows = find_rows(table, shape, limits, fault)
-        raise row_error(fault.code, fault.detail, fault.column, rows) from None
 
 
 @contextmanager

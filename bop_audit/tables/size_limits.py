@@ -19,16 +19,15 @@ def max_cells(limits: InputLimits) -> int:
     return max(2**23, 16 * limits.max_groups)
 
 
-def check_counted(frame: pl.DataFrame, shape: Shape, limits: InputLimits) -> None:
+def check_counted(groups: Mapping[str, pl.Series], shape: Shape, limits: InputLimits) -> None:
     """Refuse a column of ids before its values become Python strings, which stalls a server."""
     most = _with_spellings(limits.max_groups)
-    if frame.height > most:
-        for role in frame.columns:
-            if frame[role].n_unique() > most:
-                raise too_many_groups(shape.columns[role], limits)
+    for role, values in groups.items():
+        if len(values) > most and values.n_unique() > most:
+            raise too_many_groups(shape.columns[role], limits)
 
 
-def check_values(tally: Tally, limits: InputLimits) -> None:
+def _check_values(tally: Tally, limits: InputLimits) -> None:
     """Refuse a column with too many values, or with one that is too long."""
     shape = tally.shape
     _check_keys(dict(zip(shape.group_roles, tally.groups, strict=True)), shape, limits)
@@ -62,7 +61,7 @@ def check_size(tally: Tally, limits: InputLimits) -> None:
     shape = tally.shape
     if tally.rows > limits.max_rows:
         raise too_many_rows(limits.max_rows, shape.count)
-    check_values(tally, limits)
+    _check_values(tally, limits)
     spelled = len(tally.groups[0].codes)
     if spelled > limits.max_groups and (
         spelled > _with_spellings(limits.max_groups) or _fewest_groups(tally) > limits.max_groups

@@ -18,7 +18,7 @@ from bop_audit.tally.coded import Coded, in_order, recode
 # In lower case. These mark a missing label or number; as a group's value they are text.
 # Databases export NULL as `\N`, with the backslash doubled if escaping is on.
 MISSING = frozenset(["", "null", "nan", "na", "n/a", "#n/a", "<na>", r"\n", r"\\n"])
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?[0-9]+,[0-9]+\s*")
+DECIMAL_COMMA = r"(\s*[+-]?[0-9]+),([0-9]+\s*)"
 _MOMENT = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"
     r" ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?"
@@ -47,7 +47,7 @@ def likeness(text: str) -> str:
 
 
 def with_point(value: str) -> str:
-    return value.replace(",", ".") if _DECIMAL_COMMA.fullmatch(value) else value
+    return value.replace(",", ".") if re.fullmatch(DECIMAL_COMMA, value) else value
 
 
 def standard_boolean(text: str) -> str:
@@ -94,6 +94,10 @@ def as_text(series: pl.Series, column: str) -> pl.Series:
     if dtype == pl.Binary:
         found = series.unique().drop_nulls()
         return series.replace_strict(found, list(map(_bytes_text, found)), return_dtype=pl.String)
+    if dtype == pl.Float16:  # Polars would print the digits of a wider float
+        found = series.unique().drop_nulls()
+        shortest = found.to_numpy().astype(str).astype(float)
+        return as_text(series.replace_strict(found, shortest, return_dtype=pl.Float64), column)
     if dtype.is_float():
         # The shortest digits that identify the float are the ones that were typed.
         text = series.cast(pl.String).str.strip_suffix(".0")
@@ -150,11 +154,6 @@ def require_plain(dtype: pl.DataType, column: str) -> None:
             f"The column {quote(column)} holds lists or objects: give one plain value a row.",
             column,
         )
-
-
-def evaluated(frame: pl.DataFrame, expressions: Iterable[pl.Expr]) -> pl.DataFrame:
-    """Like `select`, which would stream the frame in small pieces and take five times as long."""
-    return frame.lazy().select(expressions).collect(engine="in-memory")
 
 
 def coded(series: pl.Series, column: str) -> Coded:

@@ -124,6 +124,10 @@ class SectionPlan:
     loss: KeptLoss | None = None
     scores_of: str | None = None  # the model whose scores the sums are about
 
+    @property
+    def counts_rows(self) -> bool:
+        return self.part != "people"
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -181,11 +185,9 @@ class Shape:
         return len(self.attributes) - self.explored
 
     @property
-    def before_averaging(self) -> "Shape":
-        """Just enough to settle groups and classes."""
-        return replace(
-            self, averaging=None, losses=(), calibration=False, cluster=None, stratum=None
-        )
+    def first_pass(self) -> "Shape":
+        """Just enough to resolve groups, classes and clusters."""
+        return replace(self, averaging=None, losses=(), calibration=False)
 
     @property
     def scored(self) -> bool:

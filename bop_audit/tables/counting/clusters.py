@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from bop_audit.arrays import distinct
-from bop_audit.tables.counting.subjects import ids_of, require_ids
+from bop_audit.tables.counting.ids import ids_of, require_ids
 from bop_audit.tables.faults import too_many_clusters
 from bop_audit.tables.values import coded, standard_boolean, standard_moment
 from bop_audit.tally.shape import MAX_CLUSTERS, Shape
@@ -19,7 +19,7 @@ def hashed_clusters(frame: pl.DataFrame, shape: Shape) -> dict[str, pl.Series]:
     hashed: dict[str, pl.Series] = {}
     for role in roles:
         column = shape.columns[role]
-        ids = ids_of(frame, column, role)
+        ids = ids_of(frame[role], column)
         require_ids(ids, frame["row"], column, role)
         if ids.n_unique() > MAX_CLUSTERS:
             raise too_many_clusters(column)

@@ -1,47 +1,98 @@
-"""Check one batch of rows, and turn its columns of numbers into numbers."""
+"""Check a table's rows a batch at a time, and give them their numbers and keys.
+
+Parsed rows are what every later step takes. They have their data row in `row`, each column of
+numbers as floats under its role, and each key under `key NAME`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.clusters import hashed_clusters
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
+from bop_audit.tables.counting.keys import key_column, number_keys
 from bop_audit.tables.counting.numbers import LARGEST, NumberColumn
-from bop_audit.tables.values import require_plain
+from bop_audit.tables.table import Progress, Table
+from bop_audit.tables.values import DECIMAL_COMMA, as_text, require_plain
 from bop_audit.tally.shape import FAR_OFF, NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
 
 
+@dataclass(frozen=True)
+class Rows:
+    """A table's parsed rows."""
+
+    table: Table
+    batches: Callable[[], Iterator[pl.DataFrame]]  # each call starts from the top
+    marks: DecimalMarks
+    in_order: bool = True
+
+    @staticmethod
+    def of(
+        table: Table, shape: Shape, limits: InputLimits, progress: Progress | None = None
+    ) -> "Rows":
+        marks = DecimalMarks.for_separator(table.separator)
+
+        def batches() -> Iterator[pl.DataFrame]:
+            return (parse_rows(frame, shape, marks, limits) for frame in numbered(table, progress))
+
+        return Rows(table, batches, marks)
+
+
+def numbered(table: Table, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
+    """The table's batches, with the column `row`."""
+    first = 1
+    for batch in table.batches():
+        frame = batch.frame.lazy().collect()
+        yield frame.hstack([pl.int_range(first, first + frame.height, eager=True).alias("row")])
+        first += frame.height
+        if progress:
+            progress(batch.done)
+
+
 def parse_rows(
-    frame: pl.DataFrame, rows_before: int, shape: Shape, marks: DecimalMarks, max_rows: int
+    frame: pl.DataFrame, shape: Shape, marks: DecimalMarks, limits: InputLimits
 ) -> pl.DataFrame:
-    """The batch with its numbers as floats, and each line's data row in the column `row`.
-
-    Columns that serve as keys stay as they are. They become text only after counting, when few
-    values are left.
-    """
-    first = rows_before + 1
-    frame = frame.hstack([pl.int_range(first, first + frame.height, eager=True).alias("row")])
-    if "count" in frame.columns:
-        source = NumberColumn(frame["count"], shape.count or "", frame["row"])
-        counts = source.counts(max_rows)
+    """The frame may lack some roles, as each table of a join does."""
+    if shape.count is not None and "count" in frame.columns:
+        counts = NumberColumn(frame["count"], shape.count, frame["row"]).counts(limits.max_rows)
         frame = frame.with_columns(count=counts).filter(counts > 0)
-    parsed: dict[str, pl.Series] = {}
-    for role, column in shape.columns.items():
-        source = NumberColumn(frame[role], column, frame["row"])
-        if role in shape.numbered_keys:
-            parsed[role] = parse_numbers(role, source, shape, marks)
+    numbers: dict[str, pl.Series] = {}
+    keys: dict[str, pl.Series | pl.Expr] = {}
+    roles = [role for role in shape.columns if role in frame.columns and role not in ("count", "subject")]
+    for role in roles:
+        source = NumberColumn(frame[role], shape.columns[role], frame["row"])
+        if role == "weight" or role in shape.numbered_keys:
+            numbers[role] = _numbers(role, source, shape, marks)
+            keys |= number_keys(role, source.series.dtype, shape)
         elif role == "label" and shape.labels_may_be_amounts:
-            parsed |= _outcome(source, marks)
-        elif role == "weight":
-            parsed[role] = source.weights(marks)
-        elif role not in ("subject", "stratum", "cluster"):
-            require_plain(source.series.dtype, column)
-    if shape.cluster is not None:
-        parsed |= hashed_clusters(frame, shape)
-    return frame.with_columns(**parsed) if parsed else frame
+            numbers["outcome"], keys["label"], keys["numeric"] = _outcome(source, marks)
+        elif role == "cluster":
+            keys |= hashed_clusters(frame, shape)
+        elif role != "stratum":
+            keys[role] = _as_key(source, role in shape.group_roles and marks.usual == ",")
+    rows = frame.drop(roles).with_columns(**numbers).lazy()
+    keyed = rows.with_columns(key.alias(key_column(name)) for name, key in keys.items())
+    return keyed.collect(engine="in-memory")
 
 
-def parse_numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
+def _as_key(source: NumberColumn, has_decimal_commas: bool) -> pl.Series:
+    """Most types stay as they are, and become text after counting, when few values are left."""
+    values = source.series
+    require_plain(values.dtype, source.column)
+    if isinstance(values.dtype, pl.BaseExtension):
+        return as_text(values, source.column)
+    if has_decimal_commas:  # the group `1,5` is what other files call `1.5`
+        return values.str.replace(f"^{DECIMAL_COMMA}$", "${1}.${2}")
+    return values
+
+
+def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
+    if role == "weight":
+        return source.weights(marks)
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
     calibrated = shape.calibration and role in shape.audited_roles
@@ -60,8 +111,8 @@ def parse_numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalM
     return numbers
 
 
-def _outcome(source: NumberColumn, marks: DecimalMarks) -> dict[str, pl.Series]:
-    """Read a label that may be one of two classes, or any number."""
+def _outcome(source: NumberColumn, marks: DecimalMarks) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """A label that may be a class or an amount: as a number, and its keys `label` and `numeric`."""
     numbers, _ = source.parse(marks)
     _require_moderate(numbers, source)
     is_number = numbers.is_not_null()
@@ -72,7 +123,7 @@ def _outcome(source: NumberColumn, marks: DecimalMarks) -> dict[str, pl.Series]:
         words = label if label.dtype == pl.String else pl.lit(None, pl.String)
         label = pl.select(pl.coalesce(_kind_of_amount(pl.lit(numbers)), words)).to_series()
     kind = pl.when(is_number).then(ONE_OF_MANY_NUMBERS if many else NUMBER).otherwise(TEXT)
-    return {"label": label, "outcome": numbers, "numeric": pl.select(kind).to_series()}
+    return numbers, label, pl.select(kind).to_series()
 
 
 def _kind_of_amount(amount: pl.Expr) -> pl.Expr:

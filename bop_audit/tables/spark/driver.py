@@ -15,8 +15,9 @@ from typing import Any
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.averaging.means import Rules, averaged
-from bop_audit.tables.averaging.spill import ROWS_AT_ONCE
+from bop_audit.tables.counting.batches import empty_tally
+from bop_audit.tables.meanings import Rules
+from bop_audit.tables.spill import partitions_for
 from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
@@ -61,13 +62,13 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
         tally = _added(over_partitions(partitions.tally_partition, "part binary"), limits)
         notices = [*tally.notices, *(notice for _, source in opened for notice in source.notices)]
         if shape.averaging and tally.rows:
-            rules, count = Rules.of(tally, spec), tally.rows // ROWS_AT_ONCE + 1
+            rules, count = Rules.of(tally, shape, spec), partitions_for(tally.rows)
             shares = over_partitions(partial(people.set_aside, count), "share long, rows binary")
             together = shares.repartition(count, "share").sortWithinPartitions("share")
             average = partial(people.average, rules, limits)
             tally = _added(together.mapInArrow(average, "part binary"), limits)
         elif shape.averaging:
-            tally = averaged(tally, (), spec, limits)
+            tally = empty_tally(shape)
         elif shape.subject is not None:
             ids = over_partitions(partitions.list_subjects, "subject string")
             notices += _check_subjects(ids, shape.subject)

@@ -13,9 +13,11 @@ import polars as pl
 from bop_audit.errors import AuditError, Fault, Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.reduction import reduce_table
-from bop_audit.tables.counting.subjects import ids_of, require_ids
-from bop_audit.tables.faults import no_rows, without_rows
+from bop_audit.tables.averaging import with_people
+from bop_audit.tables.counting.batches import count
+from bop_audit.tables.counting.ids import ids_of
+from bop_audit.tables.counting.rows import Rows
+from bop_audit.tables.faults import no_rows, without_row_numbers
 from bop_audit.tables.formats.copies import without_copies
 from bop_audit.tables.formats.delimited import open_delimited
 from bop_audit.tables.formats.json_tables import open_lines
@@ -50,9 +52,7 @@ class Refusal:
 
     @classmethod
     def of(cls, error: AuditError) -> "Refusal":
-        # A row's number within its partition would only mislead.
-        column = error.faults[0].column if error.faults else None
-        return cls(error.code, without_rows(error.detail), column)
+        return cls(error.code, error.detail, error.faults[0].column if error.faults else None)
 
 
 Part = tuple[Tally, DecimalMarks] | Refusal
@@ -61,17 +61,15 @@ Part = tuple[Tally, DecimalMarks] | Refusal
 def tally_partition(
     source: Source, shape: Shape, limits: InputLimits, batches: Iterable[Any]
 ) -> Iterator[Any]:
-    def require_every_id(rows: pl.DataFrame, _: DecimalMarks) -> None:
-        column = shape.columns["subject"]
-        require_ids(ids_of(rows, column), rows["row"], column, "subject")
+    def checked(rows: pl.DataFrame) -> pl.DataFrame:
+        """Ids can repeat across partitions, so Spark looks for that itself."""
+        return with_people(rows, shape) if shape.averaging else rows
 
-    marks = DecimalMarks.for_separator(source.separator)
     try:
-        with opened(source, shape, limits, batches) as table:
-            # Ids can repeat across partitions, so Spark checks them itself.
-            unchecked = replace(shape, subject=None)
-            keep = require_every_id if shape.averaging else None
-            part: Part = reduce_table(table, unchecked, limits, marks, keep=keep), marks
+        with without_row_numbers(), opened(source, shape, limits, batches) as table:
+            rows, counted = Rows.of(table, shape, limits), shape.first_pass if shape.averaging else shape
+            tally = count(map(checked, rows.batches()), counted, limits)
+            part: Part = replace(tally, notices=tuple(table.notices)), rows.marks
     except AuditError as error:
         part = Refusal.of(error)
     yield sent(part)
@@ -84,7 +82,7 @@ def list_subjects(
 
     with opened(source, shape, limits, batches) as table:
         for batch in table.batches():
-            ids = ids_of(batch.frame, "").to_arrow().cast(pyarrow.string())
+            ids = ids_of(batch.frame.lazy().collect()["subject"], "").to_arrow().cast(pyarrow.string())
             yield pyarrow.record_batch({"subject": ids})
 
 
@@ -104,7 +102,8 @@ def finish(data: bytes | None) -> Tally:
     whole: Part = pickle.loads(data)
     if not isinstance(whole, Refusal):
         try:
-            whole[1].settle()
+            with without_row_numbers():
+                whole[1].settle()
         except Invalid as error:
             whole = Refusal.of(error)
         else:

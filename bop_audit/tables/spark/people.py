@@ -5,12 +5,15 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import polars as pl
+
 from bop_audit.errors import AuditError
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.averaging.means import Rules, tally_people
-from bop_audit.tables.averaging.spill import anonymous, shares, unnumbered, unpacked
+from bop_audit.tables.averaging import tally_people, with_people
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.rows import parse_rows
+from bop_audit.tables.counting.rows import Rows
+from bop_audit.tables.faults import without_row_numbers
+from bop_audit.tables.meanings import Rules
 from bop_audit.tables.spark.partitions import Part, Refusal, Source, opened, sent
 from bop_audit.tally.shape import Shape
 
@@ -21,11 +24,12 @@ def set_aside(
     """Deal a partition's rows into `count` shares, by person."""
     import pyarrow  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-    marks = DecimalMarks.for_separator(source.separator)
     with opened(source, shape, limits, batches) as table:
-        for batch in table.batches():
-            rows = parse_rows(batch.frame.lazy().collect(), 0, shape, marks, limits.max_rows)
-            for number, block in shares(unnumbered(anonymous(rows, shape, marks)), count):
+        for rows in Rows.of(table, shape, limits).batches():
+            shares = with_people(rows, shape).group_by(pl.col("person").hash().alias("share") % count)
+            for (number,), share in shares:
+                # In Polars' own layout, a share would carry the whole batch's long texts.
+                block = share.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
                 yield pyarrow.record_batch({"share": [number], "rows": [block]})
 
 
@@ -34,8 +38,9 @@ def average(rules: Rules, limits: InputLimits, batches: Iterable[Any]) -> Iterat
     blocks = (pair for batch in batches for pair in zip(*batch.to_pydict().values(), strict=True))
     for _, share in groupby(blocks, itemgetter(0)):
         try:
-            rows = unpacked([block for _, block in share])
-            part: Part = tally_people(rows, rules, limits), DecimalMarks()
+            rows = pl.concat(pl.read_ipc(block) for _, block in share)
+            with without_row_numbers():
+                part: Part = tally_people(rows, rules, limits), DecimalMarks()
         except AuditError as error:
             part = Refusal.of(error)
         yield sent(part)
