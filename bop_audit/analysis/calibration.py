@@ -92,7 +92,9 @@ def _curves(tally: CleanTally, spec: Spec, group: int | None) -> Curves:
             ModelCurves(
                 model=role,
                 reliability=[
-                    ReliabilityPoint(rows=int(whole_people(size)), predicted=predicted, observed=observed)
+                    ReliabilityPoint(
+                        rows=int(whole_people(size)), predicted=predicted, observed=observed
+                    )
                     for size, predicted, observed in parts
                 ],
                 net_benefit=calibration.net_benefit(

@@ -53,7 +53,10 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
         _require_one_cluster(audited, shape)
     means = [
         each
-        for scope, unit in {PERSON_IN_A_GROUP: ["person", "group"], WHOLE_PERSON: ["person"]}.items()
+        for scope, unit in {
+            PERSON_IN_A_GROUP: ["person", "group"],
+            WHOLE_PERSON: ["person"],
+        }.items()
         for each in _means(audited, unit, scope, questions, rules)
     ]
     people = {

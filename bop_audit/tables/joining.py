@@ -131,7 +131,9 @@ class _Join:
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows, in no order. Ids that do not fit are refused after the last."""
         with ExitStack() as stack:
-            spills = {name: stack.enter_context(Spill(self.limits.temp_dir)) for name in self.tables}
+            spills = {
+                name: stack.enter_context(Spill(self.limits.temp_dir)) for name in self.tables
+            }
             main, repeats, matches = spills["file"], Repeats(), {}
             for role in [name for name in self.tables if name != "file"]:
                 matches[role] = _Matches(stack.enter_context(Spill(self.limits.temp_dir)))
@@ -208,7 +210,9 @@ class _Join:
             )
         if lacking := main_rows - found.matched:
             example = f", such as that with the id {quote(own)}" * (own is not None)
-            unused = f" Its own id {quote(other)} has no row in the main table." * (other is not None)
+            unused = f" Its own id {quote(other)} has no row in the main table." * (
+                other is not None
+            )
             self.missing_partners.append(
                 f"The `{role}` part has no partner for {rows_phrase(lacking)}{example}.{unused}"
             )

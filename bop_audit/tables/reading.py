@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,6 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.batches import find_rows
 from bop_audit.tables.counting.rows import Rows
-from bop_audit.tables.spill import Spill
-from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error, without_row_numbers
 from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
 from bop_audit.tables.formats.delimited import open_delimited
@@ -36,7 +34,9 @@ from bop_audit.tables.size_limits import (
     too_many_groups,
     widest_attribute,
 )
+from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Progress, Table
+from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
 from bop_audit.tally.raw import Tally, add, combine, narrowed
@@ -138,7 +138,9 @@ def prepared(
         rows: Rows | Tally
         if parts.models:
             open_part, compression = partial(_opened_part, limits=limits), None
-            rows = stack.enter_context(open_joined(parts, shape, join_on, limits, open_part, progress))
+            rows = stack.enter_context(
+                open_joined(parts, shape, join_on, limits, open_part, progress)
+            )
         else:
             table, compression = stack.enter_context(opened(parts.file, shape, limits))
             rows = table if isinstance(table, Tally) else Rows.of(table, shape, limits, progress)

@@ -78,7 +78,9 @@ class Spill:
         rows.sink_ipc(target, mkdir=True, record_batch_size=2**14)
         for part in range(count):
             files = sorted(folder.glob(f"part={part}/*"))
-            found = pl.scan_ipc(files, glob=False, hive_partitioning=False) if files else rows.clear()
+            found = (
+                pl.scan_ipc(files, glob=False, hive_partitioning=False) if files else rows.clear()
+            )
             yield found.collect()
 
     def _path(self, name: str) -> Path:

@@ -34,7 +34,9 @@ def count_batch(
         if plan.counts_rows
     } | dict(more or {})
     frames = dict(zip(queries, pl.collect_all(queries.values(), engine="streaming"), strict=True))
-    check_counted({role: frames["main"][key_column(role)] for role in shape.group_roles}, shape, limits)
+    check_counted(
+        {role: frames["main"][key_column(role)] for role in shape.group_roles}, shape, limits
+    )
     groups, numbers = number_groups(
         [[coded_key(frame, role, shape) for role in shape.group_roles] for frame in frames.values()]
     )

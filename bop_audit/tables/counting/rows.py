@@ -62,7 +62,9 @@ def parse_rows(
         frame = frame.with_columns(count=counts).filter(counts > 0)
     numbers: dict[str, pl.Series] = {}
     keys: dict[str, pl.Series | pl.Expr] = {}
-    roles = [role for role in shape.columns if role in frame.columns and role not in ("count", "subject")]
+    roles = [
+        role for role in shape.columns if role in frame.columns and role not in ("count", "subject")
+    ]
     for role in roles:
         source = NumberColumn(frame[role], shape.columns[role], frame["row"])
         if role == "weight" or role in shape.numbered_keys:

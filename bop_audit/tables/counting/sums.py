@@ -19,7 +19,9 @@ def section_query(rows: pl.LazyFrame, name: str, shape: Shape) -> pl.LazyFrame:
         before, after = (
             loss_on_rows(metric, role, reading) for role in (plan.loss.baseline, "personalized")
         )
-        rows = with_gains(rows.with_columns(before=before, after=after), pl.col("before") - pl.col("after"))
+        rows = with_gains(
+            rows.with_columns(before=before, after=after), pl.col("before") - pl.col("after")
+        )
     sums = gain_sums(plan) if plan.loss else _row_sums(plan, shape, people)
     count = pl.col("count").sum() if shape.count else pl.len()
     keys = map(key_column, (*shape.group_roles, *plan.keys))

@@ -15,19 +15,19 @@ from typing import Any
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.counting.batches import empty_tally
-from bop_audit.tables.meanings import Rules
-from bop_audit.tables.spill import partitions_for
 from bop_audit.tables.columns import match_columns, unused_counts
+from bop_audit.tables.counting.batches import empty_tally
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
 from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
+from bop_audit.tables.meanings import Rules
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions, people
 from bop_audit.tables.spark.listing import checked_files, exists, refuse_overlap
 from bop_audit.tables.spark.partitions import Source
+from bop_audit.tables.spill import partitions_for
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape

@@ -12,9 +12,9 @@ import polars as pl
 
 from bop_audit.errors import AuditError, Fault, Invalid
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.averaging import with_people
 from bop_audit.tables.counting.batches import count
+from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.ids import ids_of
 from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.faults import no_rows, without_row_numbers
@@ -67,7 +67,10 @@ def tally_partition(
 
     try:
         with without_row_numbers(), opened(source, shape, limits, batches) as table:
-            rows, counted = Rows.of(table, shape, limits), shape.first_pass if shape.averaging else shape
+            rows, counted = (
+                Rows.of(table, shape, limits),
+                shape.first_pass if shape.averaging else shape,
+            )
             tally = count(map(checked, rows.batches()), counted, limits)
             part: Part = replace(tally, notices=tuple(table.notices)), rows.marks
     except AuditError as error:
@@ -82,7 +85,11 @@ def list_subjects(
 
     with opened(source, shape, limits, batches) as table:
         for batch in table.batches():
-            ids = ids_of(batch.frame.lazy().collect()["subject"], "").to_arrow().cast(pyarrow.string())
+            ids = (
+                ids_of(batch.frame.lazy().collect()["subject"], "")
+                .to_arrow()
+                .cast(pyarrow.string())
+            )
             yield pyarrow.record_batch({"subject": ids})
 
 

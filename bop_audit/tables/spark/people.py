@@ -26,7 +26,9 @@ def set_aside(
 
     with opened(source, shape, limits, batches) as table:
         for rows in Rows.of(table, shape, limits).batches():
-            shares = with_people(rows, shape).group_by(pl.col("person").hash().alias("share") % count)
+            shares = with_people(rows, shape).group_by(
+                pl.col("person").hash().alias("share") % count
+            )
             for (number,), share in shares:
                 # In Polars' own layout, a share would carry the whole batch's long texts.
                 block = share.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()

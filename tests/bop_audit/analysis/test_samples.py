@@ -275,8 +275,7 @@ def test_a_person_is_one_whatever_the_spelling_the_format_or_the_batch(tmp_path,
         id=pl.format("{}{}", "id", pl.when(odd).then(pl.lit(".0")).otherwise(pl.lit(""))),
         g=pl.when(odd, g="female").then(pl.lit("Female")).otherwise("g"),
     )
-    monkeypatch.setattr("bop_audit.tables.averaging.spill.ROWS_AT_ONCE", 100)
-    monkeypatch.setattr("bop_audit.tables.averaging.spill._SHARES", 8)
+    monkeypatch.setattr("bop_audit.tables.spill.ROWS_AT_ONCE", 100)
     monkeypatch.setattr("bop_audit.tables.formats.text.BLOCK_BYTES", 4000)
     for name in ("csv", "json lines", "parquet"):
         (tmp_path / "table").write_bytes(WRITERS[name](messy.rows(), messy.columns))

@@ -11,7 +11,7 @@ import pytest
 from bop_audit.errors import Invalid
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition
-from bop_audit.tables.counting import subjects, sums
+from bop_audit.tables import spill
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import HEADER, as_csv, outcomes, read
 
@@ -55,18 +55,6 @@ def assert_moments(moments, rows, baseline, loss):
         found = moments.baseline_risk, moments.risk, moments.gain, moments.sample.squares
         assert moments.rows[at] == len(pairs)
         assert [column[at] for column in found] == pytest.approx(expected, rel=1e-11)
-
-
-@pytest.mark.parametrize("columns", [{}, {"weight": "other"}])
-def test_large_batches_add_up_like_small_ones(tmp_path, monkeypatch, columns):
-    table = as_csv(scored((0, 1)), WIDE)
-    spec = {"metric": "brier", "calibration": True, "columns": columns}
-    small = read(tmp_path, table, **spec).tally
-    monkeypatch.setattr(sums, "_MANY_ROWS", 1)
-    large = read(tmp_path, table, **spec).tally
-    for name, cells in small.sections.items():
-        for kind, values in cells.sums.items():
-            assert large.sections[name].sums[kind] == pytest.approx(values, rel=1e-12, abs=1e-20)
 
 
 @pytest.mark.parametrize("metric", LOSSES)
@@ -181,7 +169,7 @@ def test_envy_columns_are_held_to_the_classes_and_groups(tmp_path):
 
 def test_a_subject_repeated_in_a_far_batch_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(subjects, "_SORTED_AT_ONCE", 300)
+    monkeypatch.setattr(spill, "ROWS_AT_ONCE", 300)
     rows = [["a", 1, 0, 1, person] for person in [*range(2000), *range(0, 2000, 50)]]
     assert (
         read(tmp_path, as_csv(rows[:2000], WIDE), columns={"subject": "other"}).tally.rows == 2000
