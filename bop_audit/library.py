@@ -15,6 +15,7 @@ from bop_audit.schemas import audit as replies
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
+from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.joining import Parts
 from bop_audit.tables.local import existing, local_limits, local_source
 from bop_audit.tables.reading import count_table, read_table, tally_in
@@ -47,7 +48,7 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         if not isinstance(other, Tally):
             return NotImplemented
-        return Tally(raw.add([self._counted, other._counted]))
+        return Tally(add_parts([self._counted, other._counted]))
 
     def __radd__(self, other: int) -> "Tally":
         return self if other == 0 else NotImplemented  # `sum` starts from 0

@@ -53,6 +53,7 @@ def decision_section(
     # The AUC of a mixture of two models' scores does not follow from the groups' own.
     adds_up = condition.metric.inputs is not Inputs.RANKS and seen.rows.any()
     gained = (seen.mass * seen.gain)[released].sum()
+    sampled = tally.mass + tally.mass_dropped
     is_hopeful = action == "keep_generic" and main.bounded.any()
     return Decision(
         action=action,
@@ -60,9 +61,7 @@ def decision_section(
         worthwhile_gain=figure(worthwhile),
         negligible=negligible,
         groups_confirmed=int(released.sum()),
-        share_confirmed=float(tally.mass[released].sum() / tally.mass.sum())
-        if released.any()
-        else 0.0,
+        share_confirmed=float(sampled[released].sum() / sampled.sum()) if released.any() else 0.0,
         rollout_gain=figure(gained / seen.mass.sum()) if adds_up else None,
         fallback_groups=int((~tally.judged).sum()),
         fallback_rows=int(tally.rows[~tally.judged].sum()),

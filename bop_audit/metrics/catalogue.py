@@ -13,6 +13,7 @@ _ENTRIES = (
     "distances:ABSOLUTE_ERROR",
     "log_loss:LOG_LOSS",
     "given_loss:LOSS",
+    "given_loss:SCORE",
     "brier:BRIER",
     "costs:COST",
     "costs:NET_BENEFIT",

@@ -22,7 +22,7 @@ class Inputs(Enum):
     PROBABILITIES = auto()  # of the positive class
     AMOUNTS = auto()  # on the label's own scale; with two classes, probabilities
     RANKS = auto()  # scores in a known range, of which only the order matters
-    LOSSES = auto()  # each row's loss, so that no label is needed
+    LOSSES = auto()  # each row's loss or score, so that no label is needed
 
 
 class Rows(Enum):
@@ -66,9 +66,13 @@ class Metric:
     observe: Callable[[Comparison, "Condition"], Observed]
 
     @property
+    def higher_is_better(self) -> bool:
+        return self.merit_fields is not None
+
+    @property
     def direction(self) -> str:
         """How the metric moves where a group gains."""
-        return "rise" if self.merit_fields else "fall"
+        return "rise" if self.higher_is_better else "fall"
 
     @property
     def needs_label(self) -> bool:

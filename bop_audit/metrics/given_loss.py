@@ -1,13 +1,38 @@
-"""Any loss that the caller has computed: the model columns hold it already."""
+"""A loss or a score that the caller has computed: the model columns hold it already."""
+
+from dataclasses import replace
 
 import polars as pl
 
-from bop_audit.metrics.definition import Inputs
-from bop_audit.metrics.row_losses import mean_loss
+from bop_audit.metrics.definition import Condition, Inputs
+from bop_audit.metrics.observations import Observed
+from bop_audit.metrics.row_losses import mean_loss, observe_losses
+from bop_audit.tally.comparison import Comparison
+
+_MEAN_SCORES = "generic_score", "personalized_score"
 
 
-def _loss(given: pl.Expr, _: pl.Expr) -> pl.Expr:
+def _as_given(given: pl.Expr, _: pl.Expr) -> pl.Expr:
     return given
 
 
-LOSS = mean_loss("loss", "loss", _loss, inputs=Inputs.LOSSES)
+def _negated(given: pl.Expr, _: pl.Expr) -> pl.Expr:
+    return -given
+
+
+def _observe_scores(comparison: Comparison, condition: Condition) -> Observed:
+    seen = observe_losses(comparison, condition)
+    means = 0 - seen.baseline_risk, 0 - seen.risk  # a bare minus would make 0 into −0
+    return replace(seen, extra=dict(zip(_MEAN_SCORES, means, strict=True)))
+
+
+LOSS = mean_loss("loss", "loss", _as_given, inputs=Inputs.LOSSES)
+SCORE = replace(
+    LOSS,
+    name="score",
+    words="score",
+    row_loss=_negated,
+    merit_fields=_MEAN_SCORES,
+    extra_fields=_MEAN_SCORES,
+    observe=_observe_scores,
+)

@@ -65,7 +65,7 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         raise no_rows()
     # The first batch brings the expected groups in, so later ones need not.
     expecting = spec.model_copy(update={"expected_groups": []}) if state.batches else spec
-    groups = settle_groups(tally, expecting, state.method_version)
+    groups = settle_groups(tally, expecting)
     kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
     if not len(kept.sections["main"].count):
         raise data_error(
@@ -83,7 +83,7 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         settled = replace(whole, sections=kept.sections).renumbered(groups.index, size)
         check_promises(settled, spec)
     namings = [
-        names.follow(known, levels, role, raw.values, values, state.method_version)
+        names.follow(known, levels, role, raw.values, values)
         for known, levels, role, raw, values in zip(
             state.spellings,
             groups.levels,

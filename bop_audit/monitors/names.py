@@ -28,7 +28,6 @@ def follow(
     role: str,
     raw: Sequence[str | None],
     names: Sequence[str | None],
-    method_version: int,
 ) -> Naming:
     """`levels` settled the `raw` values. `names` are those of the groups, expected ones too."""
     if levels.attribute.bins:
@@ -51,9 +50,7 @@ def follow(
             earlier[likeness(name)] = name  # an expected group may be spelled unlike its rows
             continue
         try:
-            settle_levels(
-                levels.attribute, role, [first, name], [1, 1], levels.mode, method_version
-            )
+            settle_levels(levels.attribute, role, [first, name], [1, 1], levels.mode)
         except FaultInTally:
             rows = [v for v, called in zip(raw, levels.names, strict=True) if called == name]
             raise _ambiguous(levels.attribute.column, role, name, first, rows) from None
@@ -62,9 +59,7 @@ def follow(
     if known and fresh:
         every = sorted(set(spellings.values()))
         ones = [1] * len(every)
-        notices = settle_levels(
-            levels.attribute, role, every, ones, "merge", method_version
-        ).notices
+        notices = settle_levels(levels.attribute, role, every, ones, "merge").notices
     return Naming({None: None} | renamed, spellings, notices)
 
 

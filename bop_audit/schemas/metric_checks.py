@@ -16,7 +16,7 @@ def metric_conflicts(spec: Spec) -> Faults:
     if not own.metric.needs_label and spec.threshold is not None:
         yield (
             "/threshold",
-            f"Under `{spec.metric}` the model columns are not scores: remove `threshold`.",
+            f"Under `{spec.metric}` the model columns are not predictions: remove `threshold`.",
         )
     if guards and len(spec.models) < 2:
         yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
@@ -58,8 +58,8 @@ def _guard_conflicts(spec: Spec) -> Faults:
             given = name if own.metric.needs_label else spec.metric
             yield (
                 "/guards",
-                f"`{given}` reads the model columns as losses, and any other metric as "
-                f"predictions, so they cannot be combined: remove the guard on `{name}`.",
+                f"`{given}` reads the model columns as each row's result, which no other metric "
+                f"can share: remove the guard on `{name}`, and audit that metric by itself.",
             )
         elif holds_classes and (guard.threshold or not guard.metric.reads_classes):
             yield (

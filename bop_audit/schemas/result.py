@@ -33,7 +33,7 @@ class DataSummary(Section):
     """Combinations of attribute values with no row, which the verdict does not cover.
     The count stops at 2^63 − 1."""
     classes: list[str]
-    """The classes, as they were read. Empty for regression and for `loss`."""
+    """The classes, as they were read. Empty for regression, `loss` and `score`."""
     positive_label: str | None
     """The class that was taken as positive."""
     digest: str

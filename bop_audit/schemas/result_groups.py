@@ -53,6 +53,10 @@ class Merits(Section):
     """The generic model's area under the ROC curve."""
     personalized_auc: float | None = None
     """The personalized model's area under the ROC curve."""
+    generic_score: float | None = None
+    """Under `score`, the generic model's mean. Its risk is this negated."""
+    personalized_score: float | None = None
+    """The personalized model's mean score."""
     generic_net_benefit: float | None = None
     """The generic model's net benefit at the threshold, in true positives for each person."""
     personalized_net_benefit: float | None = None

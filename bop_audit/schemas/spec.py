@@ -25,6 +25,10 @@ DoubtCode = Literal[
     "confidence_as_probability",
     "placeholder",
     "loss_is_a_score",
+    "score_is_a_loss",
+    "one_model_a_row",
+    "many_dropped",
+    "duplicate_parts",
     "count_is_an_id",
     "count_is_a_weight",
     "same_predictions",
@@ -61,7 +65,7 @@ class Columns(Member):
     """Which column plays which role."""
 
     label: str | None = "label"
-    """The true outcome. The metric `loss` does not read it."""
+    """The true outcome. The metrics `loss` and `score` do not read it."""
     generic: str | None = "generic"
     """Predictions of the model without the attributes. Null audits one model alone."""
     personalized: str | None = "personalized"

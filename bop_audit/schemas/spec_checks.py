@@ -135,7 +135,7 @@ def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
 def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
     columns, metric = spec.columns, spec.condition.metric
     if columns.label is None and (metric.needs_label or spec.tradeoff):
-        yield "/columns/label", "Name a label column: only the metric `loss` needs none."
+        yield "/columns/label", "Name a label column: only `loss` and `score` need none."
     if columns.personalized is None and (columns.generic is not None or not spec.tradeoff):
         yield (
             "/columns/personalized",

@@ -20,6 +20,7 @@ from bop_audit.tables.averaging.spill import Spill
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.reduction import find_rows, reduce_table
+from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error
 from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
 from bop_audit.tables.formats.delimited import open_delimited
@@ -39,7 +40,7 @@ from bop_audit.tables.size_limits import (
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
-from bop_audit.tally.raw import Tally, add, combine, narrowed
+from bop_audit.tally.raw import Tally, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
@@ -124,7 +125,7 @@ def count_files(
             (first_passes if shape.averaging else tallies).append(counted)
         if first_passes:
             tallies.append(averaged(combine(first_passes), spill.people(), spec, limits))
-    return add(tallies)
+    return add_parts(tallies)
 
 
 @contextmanager

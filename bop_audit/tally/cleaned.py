@@ -80,7 +80,7 @@ class CleanTally:
     groups_excluded: int
     # Combinations of the listed groups' values that are neither listed nor excluded.
     unobserved_groups: int
-    classes: tuple[str, ...]  # empty for regression and for `loss`
+    classes: tuple[str, ...]  # empty for regression, `loss` and `score`
     positive_label: str | None  # None unless there are at most two classes and it is known
     favorable_is_positive: bool
     models: Comparison | None  # None for a trade-off alone
@@ -94,6 +94,7 @@ class CleanTally:
     method_version: int  # the rules by which it was cleaned, and is to be analysed
     sampling: Sampling = field(default_factory=Sampling)
     fallback: Flags | None = None  # the groups that keep the generic model, if there are any
+    mass_dropped: Floats | float = 0.0  # how many people each group's dropped rows stand for
     slicing: Slicing | None = None  # None unless two models are compared
 
     @property

@@ -35,7 +35,6 @@ from bop_audit.tally.shape import (
     Shape,
     by_cluster,
 )
-from bop_audit.version import METHOD_VERSION
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Rules:
 
     @staticmethod
     def of(first_pass: Tally, spec: Spec) -> "Rules":
-        groups, _, settled = settle(first_pass, spec, METHOD_VERSION)
+        groups, _, settled = settle(first_pass, spec)
         meaning = replace(settled, shape=shape_of(spec), sections={})
         return Rules(spec, first_pass.groups, groups, meaning)
 

@@ -31,7 +31,7 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     if not tally.rows:
         raise no_rows()
     shape = tally.shape
-    groups, kept, spelled = settle(tally, spec, method_version)
+    groups, kept, spelled = settle(tally, spec)
     _require_judged_rows(groups, spelled)
     size, classes = len(groups.names), spelled.classes
     settled = spelled.renumbered(groups.index, size)
@@ -45,15 +45,12 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
     scores = _scores(settled.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
-    doubts, cautions = (
-        find_doubts(settled, spec, tally.notices, ~groups.fallback)
-        if method_version >= 2
-        else ((), ())
-    )
+    doubts, cautions = find_doubts(tally, groups, kept, settled, spec)
     return CleanTally(
         groups=groups.names,
         rows=rows,
         rows_dropped=kept.rows_dropped,
+        mass_dropped=kept.mass_dropped,
         rows_excluded=groups.rows_excluded,
         groups_excluded=groups.excluded,
         unobserved_groups=groups.unobserved,
@@ -80,7 +77,7 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
             *_group_notices(tally, spec, groups, rows),
             *cautions,
         ),
-        doubts=doubts,
+        doubts=tuple(doubts),
         method_version=method_version,
         sampling=_sampling(tally, main, size, sample.design),
         fallback=groups.fallback if groups.fallback.any() else None,

@@ -1,11 +1,11 @@
-"""Rows with no label, prediction or score: refuse them, or drop them on the record."""
+"""Rows with no label, prediction, score or weight: refuse them, or drop them on the record."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bop_audit.arrays import Counts, Flags, count_by
+from bop_audit.arrays import Counts, Flags, Floats, count_by, sum_by
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import class_key
 from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe
@@ -22,91 +22,119 @@ class Kept:
     """The sections without excluded and dropped rows. Their groups are still as spelled."""
 
     sections: dict[str, Cells]
-    rows_dropped: Counts
+    rows_dropped: Counts  # by group, for a missing value or a weight of 0
+    rows_missing: Counts  # those with a missing value
+    mass_dropped: Floats
     notices: list[Notice]
 
 
 def drop_gaps(tally: Tally, spec: Spec, groups: Groups) -> Kept:
     shape, size = tally.shape, len(groups.names)
+    _require_weights(tally, groups)
     # A trade-off without models is the audit itself. Beside models it is an extra, like envy, and
-    # a gap in an extra's column costs the audit no row.
+    # a missing value in an extra's column costs the audit no row.
     audited = "main" if shape.models else "score"
-    extras = [*groups.reported, *shape.without_roles.values(), "score", "people"]
+    parts = {audited, *groups.reported, *shape.without_roles.values(), "score", "people"}
     sections, notices = {}, []
-    dropped = np.zeros(size, dtype=np.int64)
-    for name in _sections_of(shape, [audited, *extras]):
-        part, cells = shape.sections[name].part, tally.sections[name]
+    dropped, missing = np.zeros((2, size), dtype=np.int64)
+    mass = np.zeros(size)
+    for name, plan in shape.sections.items():
+        if plan.part not in parts:
+            continue
+        cells = tally.sections[name]
         group = groups.index[cells.group]
-        keep = group >= 0
-        exempt_groups = [EXCLUDED]
-        if part in groups.reported and groups.reported[part] in groups.names:
-            # Nobody envies themselves, so a column may be empty for the group that it stands for.
-            exempt_groups.append(groups.names.index(groups.reported[part]))
-        for roles in checked_roles(shape, part):
+        keep = group != EXCLUDED
+        for roles in checked_roles(shape, plan.part):
             absent = gaps_in(cells, roles, spec)
             lost = keep & np.logical_or.reduce([np.zeros_like(keep), *absent.values()])
             keep &= ~lost
-            # Several sections count the same rows, and each gap is reported by only one of them.
-            if not lost.any() or not (name == audited or roles == [name]):
+            # Several sections count the same rows, and only one of them reports each.
+            if not (lost.any() and (name == audited or roles == [name])):
                 continue
-            lost &= ~np.isin(group, exempt_groups)
+            lost &= ~np.isin(group, _exempt(groups, name))
             if not lost.any():
                 continue
             if spec.on_missing == "error" and roles != ["weighs"]:
                 role = next(role for role in absent if (absent[role] & lost).any())
-                if role == "personalized" or role in shape.further_roles:
-                    exempt_groups += np.flatnonzero(groups.fallback).tolist()
-                raise _refusal(tally, cells, role, absent[role] & lost, groups, exempt_groups)
+                raise _refusal(tally, groups, cells.take(absent[role] & lost), role)
             by_group = count_by(group[lost], cells.count[lost], size)
             if name == audited:
                 dropped += by_group
+                missing += by_group * (roles != ["weighs"])
+                mass += sum_by(group[lost], cells.mass[lost], size)
             notices.append(_notice(roles, name == audited, by_group, tally, spec, groups))
         sections[name] = cells if keep.all() else cells.take(keep)
-    return Kept({"main": sections[audited], **sections}, dropped, notices)
+    return Kept({"main": sections[audited], **sections}, dropped, missing, mass, notices)
 
 
 def checked_roles(shape: Shape, part: str) -> list[list[str]]:
-    """The keys in which a gap costs a part the row. A row is blamed on the first that has one."""
+    """The keys in which a missing value costs a part the row. The first one takes the blame."""
     return [["weighs"], ["label"], shape.audited_roles, [part]]
 
 
 def gaps_in(cells: Cells, roles: Sequence[str], spec: Spec) -> dict[str, Flags]:
-    gap_words = MISSING - {class_key(value_text(value)) for value in spec.classes or ()}
+    words = MISSING - {class_key(value_text(value)) for value in spec.classes or ()}
     return {
-        role: key.integers() == 0
+        role: key.integers() <= 0
         if role == "weighs"
-        else key.where(lambda text: not text or class_key(text) in gap_words)
+        else key.where(lambda text: not text or class_key(text) in words)
         for role in roles
         if (key := cells.keys.get(role)) is not None
     }
 
 
-def _sections_of(shape: Shape, parts: list[str]) -> list[str]:
-    plans = shape.sections.items()
-    return [name for part in dict.fromkeys(parts) for name, plan in plans if plan.part == part]
-
-
 def spelled_groups(tally: Tally, groups: Groups, indices: Sequence[int]) -> set[Group]:
-    """The groups, as they are spelled in the table, that were settled as these."""
+    """The groups, as they are spelled in the table, that were resolved to these."""
     chosen = np.flatnonzero(np.isin(groups.index, indices))
     values = ([c.values[code] for code in c.codes[chosen].tolist()] for c in tally.groups)
     return set(zip(*values, strict=True))
 
 
-def _refusal(
-    tally: Tally, cells: Cells, role: str, lost: Flags, groups: Groups, exempt_groups: list[int]
-) -> FaultInTally:
-    column, values = tally.shape.columns[role], cells.keys[role].take(lost).present()
-    words = [value for value in values if class_key(value)]
-    hint = f" If {listing(words)} is a real class, list all classes in `classes`." if words else ""
+def _exempt(groups: Groups, role: str) -> list[int]:
+    """The groups for which a column may be empty."""
+    exempt = [EXCLUDED]
+    if groups.reported.get(role) in groups.names:  # nobody envies themselves
+        exempt.append(groups.names.index(groups.reported[role]))
+    return exempt
+
+
+def _require_weights(tally: Tally, groups: Groups) -> None:
+    main, column = tally.sections["main"], tally.shape.weight
+    if column is None:
+        return
+    empty = (main.keys["weighs"].integers() < 0) & (groups.index[main.group] != EXCLUDED)
+    if empty.any():
+        raise FaultInTally(
+            "invalid_weight",
+            f"The column {quote(column)} has no weight in "
+            f"{rows_phrase(int(main.count[empty].sum()))}. Give each row its sampling weight; only "
+            "`exclude_groups` may do without.",
+            column,
+            "weighs",
+            [None],
+            spelled_groups(tally, groups, [EXCLUDED]),
+        )
+
+
+def _refusal(tally: Tally, groups: Groups, lost: Cells, role: str) -> FaultInTally:
+    shape, values, exempt = tally.shape, lost.keys[role].present(), _exempt(groups, role)
+    if role == "personalized" or role in shape.further_roles:
+        exempt += np.flatnonzero(groups.fallback).tolist()
+    hint = ""
+    if words := [value for value in values if class_key(value)]:
+        hint = f" If {listing(words)} is a real class, list all classes in `classes`."
+    if shape.label is None:
+        hint = " Where each person got only one model, as in an A/B test, no audit is possible."
     return FaultInTally(
         "missing_values",
-        f"The column {quote(column)} has no value in {rows_phrase(int(cells.count[lost].sum()))}. "
-        f"Fill in what is missing, or set `on_missing` to `drop` to leave such rows out.{hint}",
-        column,
+        f"The column {quote(shape.columns[role])} has no value in "
+        f"{rows_phrase(int(lost.count.sum()))}. Add the real values, never a stand-in such as 0. "
+        "If they are missing purely by chance, set `on_missing` to `drop` to leave such rows "
+        f"out.{hint}",
+        shape.columns[role],
         role,
         values,
-        spelled_groups(tally, groups, exempt_groups),
+        spelled_groups(tally, groups, exempt),
     )
 
 

@@ -43,7 +43,7 @@ class Groups:
         return np.append(self.fallback, False)[self.index]
 
 
-def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
+def settle_groups(tally: Tally, spec: Spec) -> Groups:
     main, spelled = tally.sections["main"], len(tally.groups[0].codes)
     rows = count_by(main.group, main.count, spelled)
     levels = [
@@ -53,7 +53,6 @@ def settle_groups(tally: Tally, spec: Spec, method_version: int) -> Groups:
             raw.values,
             count_by(raw.codes, rows, len(raw.values)).tolist(),
             spec.spellings,
-            method_version,
         )
         for item, role, raw in zip(
             tally.shape.attributes, tally.shape.group_roles, tally.groups, strict=True

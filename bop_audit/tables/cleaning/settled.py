@@ -97,9 +97,9 @@ class Settled:
         )
 
 
-def settle(tally: Tally, spec: Spec, method_version: int) -> tuple[Groups, Kept, Settled]:
+def settle(tally: Tally, spec: Spec) -> tuple[Groups, Kept, Settled]:
     """The sections that it returns are still numbered by the groups as spelled."""
-    groups = settle_groups(tally, spec, method_version)
+    groups = settle_groups(tally, spec)
     kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
     classes, as_numbers = NO_CLASSES, True
     if len(kept.sections["main"].count):  # one part of a table may have no row to audit

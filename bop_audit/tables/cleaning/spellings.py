@@ -69,7 +69,6 @@ def settle_levels(
     values: Sequence[str | None],
     rows: Sequence[int],
     mode: str,
-    method_version: int,
 ) -> Levels:
     if attribute.bins:
         ranges = bin_names(attribute.bins)
@@ -82,7 +81,7 @@ def settle_levels(
     alike: dict[str, dict[str, str]] = defaultdict(dict)
     for text in sorted(weight):
         alike[likeness(text)][text] = text
-    standard = _standard_for(weight, mode) if method_version >= 2 else str
+    standard = _standard_for(weight, mode)
     for spellings in alike.values():
         if len(spellings) == 1 or mode == "exact":
             continue
@@ -106,7 +105,7 @@ def settle_levels(
     )
     notices = [Notice("merged_spellings", detail)] if merged else []
     if mode != "exact":
-        notices += _lookalikes(attribute.column, sorted(set(name.values())), method_version)
+        notices += _lookalikes(attribute.column, sorted(set(name.values())))
     names = [text and name[text] for text in tidied]
     return Levels(attribute, mode, names, alike, notices, standard)
 
@@ -119,11 +118,11 @@ def _standard_for(texts: Collection[str], mode: str) -> Callable[[str], str]:
     return str if joins else standard
 
 
-def _lookalikes(column: str, names: Sequence[str], method_version: int) -> list[Notice]:
+def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
     """A slip of typing splits a group, and its parts may then be too small to show a harm."""
     by_letters = defaultdict(list)
     for name in names:
-        plain = _MARKUP.sub("", name) if method_version >= 2 else name
+        plain = _MARKUP.sub("", name)
         letters = _SLIPS.sub("", unicodedata.normalize("NFKC", _unmangled(plain))).lower()
         if _LONG_WORD.search(letters) or not letters.isascii():
             by_letters[letters].append(name)

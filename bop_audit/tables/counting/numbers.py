@@ -70,9 +70,11 @@ class NumberColumn:
         return counts
 
     def weights(self, marks: DecimalMarks) -> pl.Series:
-        weights = self.parse(marks)[0]
+        """An empty weight stays null, since only cleaning knows whether its group is excluded."""
+        weights, is_text = self.parse(marks)
+        wrong = weights.is_infinite() | (weights < 0)
         self.refuse(
-            ~(weights.is_finite() & (weights >= 0)).fill_null(False),
+            wrong if is_text is None else wrong | is_text,
             "invalid_weight",
             "must hold a finite weight of 0 or more in every row",
         )

@@ -1,14 +1,19 @@
 """Check one batch of rows, and turn its columns of numbers into numbers."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.metrics.given_loss import SCORE
 from bop_audit.tables.counting.clusters import hashed_clusters
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.numbers import LARGEST, NumberColumn
 from bop_audit.tables.values import require_plain
 from bop_audit.tally.shape import FAR_OFF, NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
+
+_BITS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 
 
 def parse_rows(
@@ -42,6 +47,8 @@ def parse_rows(
 
 
 def parse_numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
+    if role in shape.models and shape.metric == SCORE.name:
+        source = replace(source, series=_booleans_as_bits(source.series))
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
     calibrated = shape.calibration and role in shape.audited_roles
@@ -58,6 +65,13 @@ def parse_numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalM
         )
         source.require_between(numbers, low, high, "score_out_of_range", rule)
     return numbers
+
+
+def _booleans_as_bits(series: pl.Series) -> pl.Series:
+    """A pass or a fail is a score. Under `loss`, true might mean either, and is refused."""
+    if series.dtype == pl.String:
+        return series.replace(_BITS)
+    return series.cast(pl.UInt8) if series.dtype == pl.Boolean else series
 
 
 def _outcome(source: NumberColumn, marks: DecimalMarks) -> dict[str, pl.Series]:

@@ -17,7 +17,7 @@ _CODE = re.compile(r"-[0-9]+|99+")
 
 def label_codes(evidence: Evidence) -> Iterator[Notice]:
     labels, scores = evidence.amounts, evidence.scores.values()
-    if labels is None or evidence.settled.classes.names or not labels.varies:
+    if labels is None or evidence.resolved.classes.names or not labels.varies:
         return
     column = evidence.column("label")
     like_probabilities = [each.in_unit_range and each.varies for each in scores]
@@ -37,12 +37,12 @@ def label_codes(evidence: Evidence) -> Iterator[Notice]:
 
 
 def _missing_code(evidence: Evidence, labels: Numbers, probabilities: bool) -> float | None:
-    lowest, highest = (evidence.main.sums[f"outcome.{end}"] for end in ("lowest", "highest"))
+    lowest, highest = (evidence.cells.sums[f"outcome.{end}"] for end in ("lowest", "highest"))
     zero, one = (lowest == 0) & (highest == 0), (lowest == 1) & (highest == 1)
     negative = (highest <= -1) & (lowest == np.round(lowest))
     far_off = (lowest >= FAR_OFF) & (highest == np.round(highest)) & zero.any() & one.any()
     if probabilities and (zero | one).any() and (zero | one | negative | far_off).all():
-        bits = Numbers.of(evidence.main.take(zero | one), "outcome")
+        bits = Numbers.of(evidence.cells.take(zero | one), "outcome")
         if negative.any() and not any(
             _predicts_minus_one(each, labels, bits) for each in evidence.scores.values()
         ):
@@ -68,12 +68,15 @@ def _predicts_minus_one(scores: Numbers, labels: Numbers, bits: Numbers) -> bool
 
 
 def placeholder_classes(evidence: Evidence) -> Iterator[Notice]:
-    settled, main = evidence.settled, evidence.main
-    names = settled.classes.names
-    if len(names) < 3 or settled.shape.scored:
+    resolved, main = evidence.resolved, evidence.cells
+    names = resolved.classes.names
+    if len(names) < 3 or resolved.shape.scored:
         return
-    label = settled.labels(main)
-    found = [label, *(settled.predicted(main, role, None) for role in settled.shape.audited_roles)]
+    label = resolved.labels(main)
+    found = [
+        label,
+        *(resolved.predicted(main, role, None) for role in resolved.shape.audited_roles),
+    ]
     disputed = np.any(np.array(found) != label, axis=0)
     mistakes = int(main.count[disputed].sum())
     undisputed = set(label.tolist()) - {n for column in found for n in column[disputed].tolist()}
@@ -96,10 +99,10 @@ def placeholder_classes(evidence: Evidence) -> Iterator[Notice]:
 
 
 def placeholder_scores(evidence: Evidence) -> Iterator[Notice]:
-    for role in evidence.scores if evidence.positive is not None else ():
-        outside = evidence.main.keys[role].integers() == OUTSIDE_UNIT_RANGE
+    for role in evidence.suspects if evidence.positive is not None else ():
+        outside = evidence.cells.keys[role].integers() == OUTSIDE_UNIT_RANGE
         strays, rest = (
-            Numbers.of(evidence.main.take(cells), role) for cells in (outside, ~outside)
+            Numbers.of(evidence.cells.take(cells), role) for cells in (outside, ~outside)
         )
         is_code = strays.lowest == strays.highest and _CODE.fullmatch(f"{strays.lowest:.15g}")
         if is_code and rest.varies:

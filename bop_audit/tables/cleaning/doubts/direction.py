@@ -20,14 +20,14 @@ _FEWEST_OF_A_CLASS = 5
 def confidences(evidence: Evidence) -> Iterator[Notice]:
     if evidence.positive is None or evidence.amounts is not None:
         return
-    for role, scores in evidence.scores.items():
+    for role, scores in evidence.suspects.items():
         if not (scores.lowest >= 0.5 and scores.in_unit_range and scores.varies):
             continue
         too_few = _at_most(evidence.positives, evidence.rows, scores.mean) < 1e-3
         if too_few and scores.mean - evidence.prevalence > 0.1:
             # Scores that are only ranked, or cut high up, need not be probabilities to be of use.
-            cuts = [each.of(role) for each in evidence.settled.shape.thresholds_of(role)]
-            inputs = {condition.metric.inputs for condition in evidence.spec.conditions}
+            cuts = evidence.thresholds(role)
+            inputs = {condition.metric.inputs for condition in evidence.conditions}
             as_ranks = inputs <= {Inputs.RANKS, Inputs.CLASSES} and min(cuts, default=1) > 0.5
             if not as_ranks or _scores_against_labels(evidence, role, direction=-1) > 1e-3:
                 yield doubt(
@@ -40,11 +40,10 @@ def confidences(evidence: Evidence) -> Iterator[Notice]:
 
 
 def worse_than_chance(evidence: Evidence) -> Iterator[Notice]:
-    settled, roles = evidence.settled, evidence.settled.shape.audited_roles
-    if len(settled.classes.names) < 2 or (settled.shape.scored and evidence.positive is None):
+    if len(evidence.resolved.classes.names) < 2 or (evidence.scores and evidence.positive is None):
         return
-    judge = _scores_reversed if settled.shape.scored else _classes_reversed
-    for role in roles:
+    judge = _scores_reversed if evidence.scores else _classes_reversed
+    for role in evidence.roles:
         if judge(evidence, role):
             yield doubt(
                 "worse_than_chance",
@@ -67,7 +66,7 @@ def _scores_reversed(evidence: Evidence, role: str) -> bool:
     if p_value < _SHOWN or not p_value < _SUGGESTED or len(evidence.scores) < 2:
         return p_value < _SHOWN
     first, second = evidence.scores.values()
-    covariance = evidence.main.sums["product"].sum() / evidence.rows - first.mean * second.mean
+    covariance = evidence.cells.sums["product"].sum() / evidence.rows - first.mean * second.mean
     return _opposed(covariance, first.deviation * second.deviation, evidence.rows)
 
 
@@ -75,17 +74,17 @@ def _scores_against_labels(evidence: Evidence, role: str, direction: int = 1) ->
     """The p-value for positives scoring lower than negatives; with a direction of −1, higher."""
     assert evidence.positive is not None
     positives, negatives = (
-        Numbers.of(evidence.main.take(cells), role)
+        Numbers.of(evidence.cells.take(cells), role)
         for cells in (evidence.positive, ~evidence.positive)
     )
-    everyone, gap = evidence.scores[role], direction * (positives.mean - negatives.mean)
-    if not gap < 0:
+    everyone, difference = evidence.scores[role], direction * (positives.mean - negatives.mean)
+    if not difference < 0:
         return 1.0
     # Out-of-fold predictions of a model without features lean a little against the labels.
     least = 0.1 * everyone.deviation
     if everyone.in_unit_range:
         least = max(least, 0.1 * min(everyone.mean, 1 - everyone.mean))
-    if -gap < least or min(positives.rows, negatives.rows) < _FEWEST_OF_A_CLASS:
+    if -difference < least or min(positives.rows, negatives.rows) < _FEWEST_OF_A_CLASS:
         return 0.5
     # Either usual standard error can be too small for skewed scores, so the larger one is used.
     classes = positives, negatives
@@ -94,18 +93,21 @@ def _scores_against_labels(evidence: Evidence, role: str, direction: int = 1) ->
         sum(pooled / each.rows for each in classes),
         sum(each.deviation**2 / (each.rows - 1) for each in classes),
     )
-    return float(special.stdtr(evidence.rows - 2, gap / math.sqrt(variance))) if variance else 0.0
+    if not variance:
+        return 0.0
+    return float(special.stdtr(evidence.rows - 2, difference / math.sqrt(variance)))
 
 
 def _classes_reversed(evidence: Evidence, role: str) -> bool:
-    settled, main = evidence.settled, evidence.main
-    label = settled.labels(main)
-    models = {each: settled.predicted(main, each, None) for each in settled.shape.audited_roles}
+    resolved, main = evidence.resolved, evidence.cells
+    label = resolved.labels(main)
+    roles = resolved.shape.roles_in(evidence.part)
+    models = {each: resolved.predicted(main, each, None) for each in roles}
     if role == "generic" and (models["personalized"] == label).all():
         return False  # a model without a mistake harms nobody, whatever the other column means
-    if len(settled.classes.names) > 2:
+    if len(resolved.classes.names) > 2:
         shares = [
-            sum_by(each, main.count, len(settled.classes.names)) / evidence.rows
+            sum_by(each, main.count, len(resolved.classes.names)) / evidence.rows
             for each in (label, models[role])
         ]
         chance, hits = float(shares[0] @ shares[1]), int(main.count[label == models[role]].sum())
@@ -122,7 +124,7 @@ def _classes_reversed(evidence: Evidence, role: str) -> bool:
     p_value = _fisher(table) if rates[1] < rates[0] - 0.04 else 1.0
     if p_value < _SHOWN or not p_value < _SUGGESTED or len(models) < 2:
         return p_value < _SHOWN
-    return _fisher(_crossed(models["generic"], models["personalized"], main.count)) < 1e-3
+    return _fisher(_crossed(models[roles[0]], models["personalized"], main.count)) < 1e-3
 
 
 def _mirrored(evidence: Evidence, mean: float, positives: int | None = None) -> bool:
@@ -144,8 +146,7 @@ def _crossed(first: Counts, second: Counts, count: Counts) -> Counts:
 
 
 def _fisher(table: Counts) -> float:
-    """Fisher's one-sided p-value against so few rows on the diagonal, as a sum over a short
-    tail."""
+    """Fisher's one-sided p-value against so few rows on the diagonal."""
     (a, b), (c, d) = table.tolist()
     rows = a + b + c + d
     margins = (a + b) * (c + d) * (a + c) * (b + d)

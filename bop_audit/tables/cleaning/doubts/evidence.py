@@ -1,10 +1,12 @@
-"""What the signs of a slip are read from: a few figures about each column, over all groups."""
+"""What doubts are read from: a few statistics of each column, over all groups."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
-from bop_audit.arrays import Flags
+from bop_audit.arrays import Counts, Flags
+from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.spec import DoubtCode, Spec
 from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tables.faults import quote
@@ -19,8 +21,7 @@ def doubt(code: DoubtCode, detail: str) -> Notice:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column of numbers. From a tally file of version 1 every figure is NaN, and no sign
-    holds."""
+    """A column of numbers. What an older tally file lacks is NaN, for which no sign holds."""
 
     rows: float
     mean: float
@@ -61,32 +62,48 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Evidence:
-    settled: Settled
+    """The cells of one part of a tally: `main`, a further model's, or the trade-off's `score`."""
+
+    resolved: Settled
     spec: Spec
+    cells: Cells
+    part: str
 
     @property
-    def main(self) -> Cells:
-        return self.settled.sections["main"]
+    def roles(self) -> list[str]:
+        """The columns that are under suspicion."""
+        return self.resolved.shape.audited_roles if self.part == "main" else [self.part]
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """What is asked of them. Further columns face the metric alone, and the trade-off none."""
+        if self.part == "score":
+            return []
+        return self.spec.conditions if self.part == "main" else [self.spec.condition]
 
     @cached_property
     def rows(self) -> int:
-        return round(float(self.main.count.sum()))
+        return round(float(self.cells.count.sum()))
 
     @cached_property
     def scores(self) -> dict[str, Numbers]:
-        """Each audited model's numbers. Empty where the columns hold classes."""
-        shape = self.settled.shape
-        return {role: Numbers.of(self.main, role) for role in shape.audited_roles if shape.scored}
+        """The numbers of the columns that the part compares. Empty where those hold classes."""
+        roles = self.resolved.shape.roles_in(self.part)
+        return {r: Numbers.of(self.cells, r) for r in roles if f"{r}.sum" in self.cells.sums}
+
+    @property
+    def suspects(self) -> dict[str, Numbers]:
+        return {role: numbers for role, numbers in self.scores.items() if role in self.roles}
 
     @cached_property
     def positive(self) -> Flags | None:
         """Which cells have the positive label, where there are two classes and it is known."""
-        positive = self.settled.classes.positive
-        return None if positive is None else self.settled.labels(self.main) == positive
+        known = self.resolved.classes.positive is not None
+        return self.resolved.is_positive(self.cells) if known else None
 
     @cached_property
     def positives(self) -> int:
-        return 0 if self.positive is None else round(self.main.count[self.positive].sum())
+        return 0 if self.positive is None else round(self.cells.count[self.positive].sum())
 
     @property
     def prevalence(self) -> float:
@@ -95,9 +112,31 @@ class Evidence:
     @cached_property
     def amounts(self) -> Numbers | None:
         """The labels, where losses are taken against their own values."""
-        settled = self.settled
-        are_amounts = settled.shape.labels_may_be_amounts and settled.labels_are_numbers
-        return Numbers.of(self.main, "outcome") if are_amounts else None
+        are_amounts = "outcome.sum" in self.cells.sums and self.resolved.labels_are_numbers
+        return Numbers.of(self.cells, "outcome") if are_amounts else None
+
+    @cached_property
+    def as_people(self) -> "Evidence":
+        """The evidence of independent, equal people, as many as the rows are worth.
+
+        Otherwise a sample with extra cases would seem to contradict its scores, and repeats of a
+        chance pattern would pass for proof.
+        """
+        cells = self.cells
+        if cells.mass is cells.count:
+            return self
+        mass = cells.mass.astype(float)
+        if "weight" in cells.sums:
+            mass *= mass.sum() / cells.sums["weight.squares"].sum()
+        sums = {
+            name: each if name.endswith(("lowest", "highest")) else each * mass / cells.count
+            for name, each in cells.sums.items()
+        }
+        return replace(self, cells=replace(cells, count=cast(Counts, mass), sums=sums))
+
+    def thresholds(self, role: str) -> list[float]:
+        cuts = (each.threshold.of(role) for each in self.conditions if each.threshold)
+        return list(dict.fromkeys(cuts))
 
     def column(self, role: str) -> str:
-        return quote(self.settled.shape.columns[role])
+        return quote(self.resolved.shape.columns[role])

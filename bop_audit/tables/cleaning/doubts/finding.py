@@ -1,79 +1,113 @@
-"""Look for every sign of a slip."""
+"""Look for every sign of an input mistake. Where one shows several, the first names it best."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
 
-from bop_audit.arrays import Counts, Flags
+import numpy as np
+
+from bop_audit.arrays import Flags, count_by
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.doubts import codes, direction, scales, submission
+from bop_audit.tables.cleaning.doubts import codes, direction, losses, rows, scales
 from bop_audit.tables.cleaning.doubts.evidence import Evidence
+from bop_audit.tables.cleaning.gaps import Kept
+from bop_audit.tables.cleaning.groups import Groups
 from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells
+from bop_audit.tally.shape import SCORE_STEPS
+
+_ENOUGH_OF_ITS_GROUP = 30  # rows, to judge an envy column on those alone
 
 
 def find_doubts(
-    settled: Settled, spec: Spec, notices: Sequence[Notice], judged: Flags
-) -> tuple[tuple[Notice, ...], tuple[Notice, ...]]:
-    """The doubts, and warnings about what falls short of one. `notices` are those of the tally."""
+    tally: Tally, groups: Groups, kept: Kept, resolved: Settled, spec: Spec
+) -> tuple[list[Notice], list[Notice]]:
+    """The doubts about one table, and warnings about what falls short of a doubt."""
+    judged, main = ~groups.fallback, resolved.sections["main"]
+    evidence = _evidence(resolved, spec, "main", judged)
+    rows_kept = count_by(main.group, main.count, resolved.groups)
+    doubts = [
+        *column_doubts(resolved, spec, judged),
+        *rows.counts(evidence),
+        *rows.unchecked_subjects(evidence, tally.notices),
+        *rows.duplicate_parts(tally),
+        *rows.many_dropped(groups.names, rows_kept, kept.rows_missing * judged, spec),
+        *_further_columns(resolved, spec, groups),
+    ]
+    return doubts, list(_warnings(evidence, {each.code for each in doubts}))
+
+
+def column_doubts(resolved: Settled, spec: Spec, judged: Flags) -> Iterator[Notice]:
+    """What the labels and the audited models show. It may be asked of several tables pooled."""
+    evidence = _evidence(resolved, spec, "main", judged)
+    if evidence.rows and evidence.roles:
+        yield from codes.label_codes(evidence)
+        yield from codes.placeholder_classes(evidence)
+        yield from _wrong_scale(evidence)
+        yield from _wrong_direction(evidence)
+        yield from losses.one_model_a_row(evidence)
+        yield from rows.same_predictions(evidence)
+
+
+def _further_columns(resolved: Settled, spec: Spec, groups: Groups) -> Iterator[Notice]:
+    shape, judged = resolved.shape, ~groups.fallback
+    for role in shape.without_roles.values():
+        if (evidence := _evidence(resolved, spec, role, judged)).rows:
+            yield from _wrong_scale(evidence)
+            yield from _wrong_direction(evidence)
+    for role, reported in groups.reported.items():
+        # For people who misreport their group, an honest model may well be worse than chance.
+        is_own = np.array([name == reported for name in groups.names])
+        if (own := _evidence(resolved, spec, role, judged & is_own)).rows >= _ENOUGH_OF_ITS_GROUP:
+            yield from _wrong_scale(own)
+            yield from _wrong_direction(own)
+        elif (everyone := _evidence(resolved, spec, role, judged)).rows:
+            yield from _wrong_scale(everyone)
+    if shape.score is not None and shape.score not in shape.models.values():
+        cells = _with_score_moments(resolved.sections["score"])
+        yield from _wrong_direction(Evidence(resolved, spec, cells, "score"))
+
+
+def _wrong_scale(evidence: Evidence) -> Iterator[Notice]:
+    yield from codes.placeholder_scores(evidence)
+    yield from scales.threshold_scales(evidence.as_people)
+    yield from scales.prediction_scales(evidence.as_people)
+    yield from scales.classes_as_scores(evidence)
+    yield from losses.wrong_direction(evidence)
+
+
+def _wrong_direction(evidence: Evidence) -> Iterator[Notice]:
+    yield from direction.worse_than_chance(evidence.as_people)
+    yield from direction.confidences(evidence.as_people)
+
+
+def _evidence(resolved: Settled, spec: Spec, part: str, groups: Flags) -> Evidence:
     # A fallback group has the generic model's predictions twice, which would mask the other's.
-    main = settled.sections["main"]
-    main = main.take(judged[main.group])
-    if not (settled.shape.models and len(main.count)):
-        return (), ()
-    rows, people = (
-        Evidence(replace(settled, sections={"main": cells}), spec)
-        for cells in (main, _as_people(main))
-    )
-    # Where one slip shows several signs, the earlier one names its cause better.
-    doubts = (
-        *codes.label_codes(rows),
-        *codes.placeholder_classes(rows),
-        *codes.placeholder_scores(rows),
-        *scales.threshold_scales(people),
-        *scales.prediction_scales(people),
-        *scales.classes_as_scores(rows),
-        *scales.scores_as_losses(rows),
-        *direction.worse_than_chance(people),
-        *direction.confidences(people),
-        *submission.counts(rows),
-        *submission.same_predictions(rows),
-        *submission.unchecked_subjects(rows, notices),
-    )
-    return doubts, tuple(_cautions(rows, {each.code for each in doubts}))
+    cells = resolved.sections[part]
+    return Evidence(resolved, spec, cells.take(groups[cells.group]), part)
 
 
-def _as_people(main: Cells) -> Cells:
-    """The cells as if they were independent, equal people, as many as the rows are worth.
-
-    Otherwise a sample with extra cases would seem to contradict its scores, and repeats of a
-    chance pattern would pass for proof.
-    """
-    if main.mass is main.count:
-        return main
-    mass = main.mass.astype(float)
-    if "weight" in main.sums:
-        mass *= mass.sum() / main.sums["weight.squares"].sum()
-    sums = {
-        name: each if name.endswith(("lowest", "highest")) else each * mass / main.count
-        for name, each in main.sums.items()
-    }
-    return replace(main, count=cast(Counts, mass), sums=sums)
+def _with_score_moments(cells: Cells) -> Cells:
+    """The trade-off keeps its score in steps, which are fine enough to show its direction."""
+    score = cells.keys["score"].integers() / SCORE_STEPS
+    sums = {"sum": cells.count * score, "squares": cells.count * score**2}
+    sums |= {"lowest": score, "highest": score}
+    return replace(cells, sums=cells.sums | {f"score.{name}": sums[name] for name in sums})
 
 
-def _cautions(evidence: Evidence, doubted: set[str]) -> Iterator[Notice]:
-    count = evidence.settled.shape.count
-    if count and submission.is_named_like_a_weight(count) and "count_is_a_weight" not in doubted:
+def _warnings(evidence: Evidence, doubted: set[str]) -> Iterator[Notice]:
+    count = evidence.resolved.shape.count
+    if count and rows.is_named_like_a_weight(count) and "count_is_a_weight" not in doubted:
         yield Notice(
             "count_named_like_a_weight",
             f"Each line was taken for as many people as {evidence.column('count')} says. If that "
             "is a sampling weight, the bounds are far too narrow: name it in `columns.weight`.",
         )
-    if any(math.isnan(scores.mean) for scores in evidence.scores.values()):
+    if evidence.rows and any(math.isnan(scores.mean) for scores in evidence.scores.values()):
         yield Notice(
             "scores_unchecked",
             "Some of these rows come from a tally file of version 1, which says too little about "
-            "the scores to check them for slips. Tally the rows again.",
+            "the scores to check them for input mistakes. Tally the rows again.",
         )

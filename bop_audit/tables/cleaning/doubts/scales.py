@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from bop_audit.metrics.definition import Inputs
 from bop_audit.tables.cleaning.doubts.evidence import Evidence, Numbers, doubt
 from bop_audit.tally.cleaned import Notice
 
@@ -13,11 +12,10 @@ _OTHER_UNIT = 8
 
 
 def threshold_scales(evidence: Evidence) -> Iterator[Notice]:
-    for role, scores in evidence.scores.items():
+    for role, scores in evidence.suspects.items():
         column = evidence.column(role)
-        for cut in dict.fromkeys(
-            each.of(role) for each in evidence.settled.shape.thresholds_of(role)
-        ):
+        for cut in evidence.thresholds(role):
+            is_points_rule = cut == 1 and scores.lowest < 1  # "one point or more" is usual
             if scores.in_unit_range and not 0 < cut <= 1:
                 held = "only 0 and 1" if scores.only_bits else f"scores {scores.span}"
                 yield doubt(
@@ -26,13 +24,7 @@ def threshold_scales(evidence: Evidence) -> Iterator[Notice]:
                     "in one class. Give a threshold on that column's scale; it may differ by "
                     'model, as in {"generic": 0.5, "personalized": 5}.',
                 )
-            elif (
-                0 < cut <= 1
-                and _far_from_probabilities(evidence, scores)
-                and (
-                    cut < 1 or scores.lowest >= 1  # a score of one point or more is a usual rule
-                )
-            ):
+            elif 0 < cut <= 1 and not is_points_rule and _far_from_probabilities(evidence, scores):
                 yield doubt(
                     "threshold_scale",
                     f"The `threshold` of {cut:g} looks like a probability, but the column {column} "
@@ -42,9 +34,9 @@ def threshold_scales(evidence: Evidence) -> Iterator[Notice]:
 
 
 def prediction_scales(evidence: Evidence) -> Iterator[Notice]:
-    if not evidence.settled.shape.labels_may_be_amounts:
+    if not evidence.resolved.shape.labels_may_be_amounts:
         return
-    for role, scores in evidence.scores.items():
+    for role, scores in evidence.suspects.items():
         column, labels = evidence.column(role), evidence.amounts
         if labels is None:
             # Labels that are all 0 may as well be amounts, such as claims that nobody made.
@@ -67,8 +59,7 @@ def prediction_scales(evidence: Evidence) -> Iterator[Notice]:
 
 
 def _far_from_probabilities(evidence: Evidence, scores: Numbers) -> bool:
-    """A linear model of two classes also leaves 0 to 1, but stays near it and has the right
-    mean."""
+    """A linear model of two classes also leaves 0 to 1, but not far, and has the right mean."""
     if not (scores.lowest < 0 or scores.highest > 1):
         return False
     most_positives = (evidence.positives + 3 * math.sqrt(evidence.positives) + 5) / evidence.rows
@@ -85,7 +76,7 @@ def _in_another_unit(evidence: Evidence, scores: Numbers, labels: Numbers) -> bo
     # A constant, such as 0, is a usual baseline, and a few rows say little about the labels' range.
     if not (scores.varies and labels.varies and evidence.rows >= _ENOUGH_ROWS):
         return False
-    if evidence.settled.classes.names:  # margins fitted to −1 and 1
+    if evidence.resolved.classes.names:  # margins fitted to −1 and 1
         noise = math.sqrt((1 + scores.deviation**2) / evidence.rows)
         is_off = abs(scores.mean - labels.mean) > max(0.25, 3.5 * noise)
         return scores.mean_square > 3**2 or (scores.in_unit_range and is_off)
@@ -113,27 +104,15 @@ def _in_another_unit(evidence: Evidence, scores: Numbers, labels: Numbers) -> bo
 
 def classes_as_scores(evidence: Evidence) -> Iterator[Notice]:
     """`predict` in place of `predict_proba` makes a model look far worse than it is."""
-    ranking = [c.metric for c in evidence.spec.conditions if not c.metric.reads_classes]
+    ranking = [c.metric for c in evidence.conditions if not c.metric.reads_classes]
     if not ranking or evidence.positive is None or evidence.rows < _ENOUGH_ROWS:
         return
     hard = [role for role, scores in evidence.scores.items() if scores.only_bits]
-    if len(hard) == 1 < len(evidence.scores) and evidence.scores[hard[0]].varies:
+    is_odd_one = len(hard) == 1 < len(evidence.scores) and hard[0] in evidence.roles
+    if is_odd_one and evidence.scores[hard[0]].varies:
         yield doubt(
             "classes_as_scores",
             f"The column {evidence.column(hard[0])} holds only 0 and 1, like predicted classes, "
             f"while the other model gives scores, which `{ranking[0].name}` judges very "
             "differently. Give both models' probabilities, or compare classes under `error`.",
         )
-
-
-def scores_as_losses(evidence: Evidence) -> Iterator[Notice]:
-    if evidence.spec.condition.metric.inputs is not Inputs.LOSSES:
-        return
-    for role, losses in evidence.scores.items():
-        if losses.lowest < losses.highest <= 0:
-            yield doubt(
-                "loss_is_a_score",
-                f"No value in the column {evidence.column(role)} is above 0, as with a "
-                "log-likelihood or a negated error, where higher is better. Under `loss` lower is "
-                "better: change the signs.",
-            )
