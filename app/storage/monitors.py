@@ -71,17 +71,17 @@ def insert_batch(connection: sa.Connection, values: Mapping[str, Any]) -> None:
 def batch_with_id(
     connection: sa.Connection, project: str, monitor_id: str, batch: str
 ) -> Row | None:
-    """The batch that was counted under this id."""
-    query = sa.select(*_WITHOUT_FILES).where(_of_monitor(project, monitor_id))
+    """The batch that was counted under this id, with its tally."""
+    query = sa.select(_BATCHES.tally).where(_of_monitor(project, monitor_id))
     query = query.where(_BATCHES.batch == batch, _BATCHES.number.is_not(None))
     return connection.execute(query).first()
 
 
 def batch_with_content(
-    connection: sa.Connection, project: str, monitor_id: str, fingerprint: str
+    connection: sa.Connection, project: str, monitor_id: str, fingerprints: list[str]
 ) -> Row | None:
     query = sa.select(*_WITHOUT_FILES).where(_of_monitor(project, monitor_id))
-    return connection.execute(query.where(_BATCHES.fingerprint == fingerprint)).first()
+    return connection.execute(query.where(_BATCHES.fingerprint.in_(fingerprints))).first()
 
 
 def batches(

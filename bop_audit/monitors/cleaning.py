@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bop_audit.arrays import Flags, sum_by
+from bop_audit.arrays import Counts, Flags, count_by, sum_by
 from bop_audit.errors import data_error
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.observations import Disagreements, RealGains
@@ -14,10 +14,10 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.stats.sequential import Totals
 from bop_audit.tables.cleaning.comparisons import compare
 from bop_audit.tables.cleaning.design import settle_design
-from bop_audit.tables.cleaning.doubts.finding import find_doubts
+from bop_audit.tables.cleaning.doubts.finding import column_doubts, find_doubts
 from bop_audit.tables.cleaning.fallback import mixed_release
 from bop_audit.tables.cleaning.gaps import drop_gaps
-from bop_audit.tables.cleaning.groups import require_a_judged_group, settle_groups
+from bop_audit.tables.cleaning.groups import settle_groups
 from bop_audit.tables.cleaning.promises import check_promises
 from bop_audit.tables.cleaning.settled import Settled, sparing_excluded
 from bop_audit.tables.faults import no_rows
@@ -26,8 +26,6 @@ from bop_audit.tally.comparison import Comparison
 from bop_audit.tally.packing import require
 from bop_audit.tally.raw import Tally
 
-# These signs set a table's lines against its cells, which pooling would distort.
-_OF_ONE_TABLE = ("count_is_an_id", "count_is_a_weight")
 _ROUNDING = 1e-6
 _SUBJECTS_IN_BATCHES = Notice(
     "subjects_checked_in_parts",
@@ -46,11 +44,11 @@ class CleanBatch:
     """Arrays run over `groups`, which have the monitor's names."""
 
     groups: list[Group]
-    present: Flags  # whether any row, even a dropped one, is in the group
     judged: Flags
     totals: list[Totals]  # by condition
-    rows: int
-    rows_dropped: int
+    people: Counts
+    rows_kept: Counts  # more than the people, where each one's rows are averaged
+    rows_missing: Counts  # dropped for a missing value
     rows_excluded: int
     doubts: list[Notice]
     warnings: list[Notice]
@@ -73,8 +71,6 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
             "No row of this batch is left: each is excluded, or lacks a label or prediction. "
             "Send rows once their labels are known.",
         )
-    if not state.batches:  # a later batch may well hold fallback groups alone
-        require_a_judged_group(groups)
     shape, size = tally.shape, len(groups.names)
     with sparing_excluded(tally, groups):
         whole = pool.with_batch(
@@ -94,9 +90,14 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         )
     ]
     main = settled.sections["main"]
-    people, judged = np.rint(sum_by(main.group, main.people, size)), ~groups.fallback
+    people = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
     models = compare(settled, settle_design(tally), spec, "generic")
-    doubts, cautions = _doubts(state, settled, whole, tally, spec, judged)
+    doubts, cautions = find_doubts(tally, groups, kept, settled, spec)
+    if state.batches:
+        # A long record would hide a mistake in one batch, and small batches a lasting one.
+        seen = {each.code for each in doubts} | {each.code for each in state.doubts}
+        doubts += [d for d in column_doubts(whole, spec, pool.JUDGED) if d.code not in seen]
+        doubts += [_UNCHECKED_SUBJECTS] * spec.require_subject
     lasting = [*whole.classes.notices]
     if state.batches and shape.subject is not None:
         lasting.append(_SUBJECTS_IN_BATCHES)
@@ -105,11 +106,11 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
             tuple(naming.renamed[value] for naming, value in zip(namings, group, strict=True))
             for group in groups.names
         ],
-        present=people + kept.rows_dropped > 0,
-        judged=judged,
+        judged=~groups.fallback,
         totals=[_totals(condition, models) for condition in spec.conditions],
-        rows=int(people.sum()),
-        rows_dropped=int(kept.rows_dropped.sum()),
+        people=people,
+        rows_kept=count_by(main.group, main.count, size),
+        rows_missing=kept.rows_missing,
         rows_excluded=groups.rows_excluded,
         doubts=doubts,
         warnings=[
@@ -123,20 +124,6 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         whole=whole,
         lasting_warnings=lasting,
     )
-
-
-def _doubts(
-    state: State, batch: Settled, whole: Settled, tally: Tally, spec: Spec, judged: Flags
-) -> tuple[list[Notice], list[Notice]]:
-    """A long record would hide a slip in one batch, and small batches would hide a lasting one."""
-    own, cautions = find_doubts(batch, spec, tally.notices, judged)
-    doubts = [*own]
-    if state.batches:
-        pooled, _ = find_doubts(whole, spec, (), pool.JUDGED)
-        seen = {*_OF_ONE_TABLE, *(d.code for d in own), *(d.code for d in state.doubts)}
-        doubts += [each for each in pooled if each.code not in seen]
-        doubts += [_UNCHECKED_SUBJECTS] * spec.require_subject
-    return doubts, [*cautions]
 
 
 def _totals(condition: Condition, models: Comparison) -> Totals:

@@ -55,7 +55,8 @@ class Figures:
         level = error_level(spec.confidence)
         share = shares(state.first_numbers, state.judged, len(state.tracks))
         pairs = zip(spec.conditions, state.tracks, strict=True)
-        return cls(spec, state, [_gains(*pair, level, share) for pair in pairs])
+        levels = level * _lower_shares(spec, state), level * share
+        return cls(spec, state, [_gains(*pair, *levels) for pair in pairs])
 
     def order(self) -> Indices:
         """By the worst finding on any condition, and then by gain from the lowest."""
@@ -76,14 +77,26 @@ class Figures:
             }
 
 
-def _gains(condition: Condition, track: Track, level: float, share: Floats) -> Gains:
+def _lower_shares(spec: Spec, state: State) -> Floats:
+    """As in an audit, allow for the worst groups having been left out after a look at the rows."""
+    if not state.people:
+        return np.ones(len(state.groups))
+    people, left_out = np.maximum(state.people, 1), 0
+    if "fallback_groups" not in spec.chosen_in_advance:
+        left_out += int(np.dot(state.people, np.logical_not(state.judged)))
+    if "exclude_groups" not in spec.chosen_in_advance:
+        left_out += state.rows_excluded
+    return people / (people + left_out)
+
+
+def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level: Floats) -> Gains:
     assert condition.reach is not None
-    state, judged = track.arrays(), ~np.isnan(share)
+    state, judged = track.arrays(), ~np.isnan(upper_level)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
         "reach": condition.reach,
-        "level": level,
-        "upper_level": level * np.where(judged, share, 1),
+        "level": lower_level,
+        "upper_level": np.where(judged, upper_level, lower_level),
     }
     found, bounds = sequential.findings(state, **terms), sequential.bounds(state.totals, **terms)
     bounded = judged & (state.totals.rows > 0)

@@ -1,9 +1,10 @@
 """What labels and predictions mean, settled on all batches so far as one audit would settle it.
 
-A small batch may hold one class only, or too few rows to show a slip. So a monitor keeps a pool:
+A small batch may hold one class only, or too few rows to show a mistake. So a monitor keeps a pool:
 the counts of all its rows by label and predictions, without their groups.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ def with_batch(
     cells = replace(main, group=fallback[main.group].astype(np.int64))
     if pool is None:
         return _settled(cells, shape, spec)
-    earlier = _cells(pool)
+    earlier = _cells(pool, cells.sums)
     try:
         whole = _settled(stack([earlier, cells]), shape, spec)
     except Invalid as error:
@@ -99,7 +100,10 @@ def _by_kind_of_amount(cells: Cells) -> Cells:
     return replace(cells, keys=cells.keys | keys).merged(cells.keys, cells.sums)
 
 
-def _cells(pool: Pool) -> Cells:
+def _cells(pool: Pool, sums: Iterable[str]) -> Cells:
+    """A sum that an older release did not keep is NaN."""
+    unknown = [np.nan] * len(pool.count)
+
     def coded(entries: list[str | None]) -> Coded:
         values = in_order(entries)
         return Coded(values, recode(entries, values))
@@ -108,5 +112,5 @@ def _cells(pool: Pool) -> Cells:
         np.array(pool.group, dtype=np.int64),
         {name: coded(entries) for name, entries in pool.keys.items()},
         np.array(pool.count, dtype=np.int64),
-        {name: np.array(values) for name, values in pool.sums.items()},
+        {name: np.array(pool.sums.get(name, unknown)) for name in sums},
     )

@@ -1,7 +1,7 @@
 """Find the rows behind a refusal, which was raised on a batch's tally."""
 
 from bop_audit.errors import Invalid
-from bop_audit.monitors.steps import BROKEN_PROMISE
+from bop_audit.monitors.steps import BROKEN_PROMISES
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.counting.reduction import find_rows
@@ -23,5 +23,5 @@ def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits)
     shape = shape_of(spec)
     with opened(source, shape, limits, spec.join_on) as (table, _):
         rows = [] if isinstance(table, Tally) else find_rows(table, shape, limits, refusal)
-    detail = refusal.detail + (_LASTING if refusal.code == BROKEN_PROMISE else _FIXED_TERMS)
+    detail = refusal.detail + (_LASTING if refusal.code in BROKEN_PROMISES else _FIXED_TERMS)
     return row_error(refusal.code, detail, refusal.column, rows)

@@ -3,11 +3,13 @@
 States are stored, so a field that is added later needs a default.
 """
 
+from typing import Self
+
 import msgspec
 import numpy as np
 import zstandard
 
-from bop_audit.arrays import Floats
+from bop_audit.arrays import Counts, Floats
 from bop_audit.stats import sequential
 from bop_audit.tally.cleaned import Group
 
@@ -20,6 +22,12 @@ class Track(msgspec.Struct, frozen=True):
     squares: list[float] = []
     log_detectors: list[list[float]] = []
     alarm_numbers: list[int] = []  # the batch at which the alarm sounded, or 0
+
+    @classmethod
+    def of(cls, state: sequential.State, alarm_numbers: Counts) -> Self:
+        totals = state.totals
+        arrays = totals.rows, totals.gains, totals.squares, state.log_detectors, alarm_numbers
+        return cls(*(each.tolist() for each in arrays))
 
     def arrays(self) -> sequential.State:
         if not self.rows:
@@ -63,16 +71,20 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     alarm_batch: str | None = None
     doubts: list[Remark] = []
     warnings: list[Remark] = []
+    # By group too. A state of release 0.2.0 has none of these until its next batch.
+    people: list[int] = []
+    rows_kept: list[int] = []
+    rows_missing: list[int] = []
 
 
 def shares(first_numbers: list[int], judged: list[bool], conditions: int) -> Floats:
     """Each group's share of the chance of a false `violated`. One that is not judged gets NaN."""
     is_judged = np.array(judged, dtype=bool)
-    first = int((np.array(first_numbers)[is_judged] == 1).sum())
+    arrivals = np.array(first_numbers)[is_judged]
     found = np.full(len(judged), np.nan)
-    if first:
-        late = int(is_judged.sum()) - first
-        found[is_judged] = sequential.shares(first, late, conditions=conditions)
+    if len(arrivals):
+        first = int((arrivals == arrivals[0]).sum())
+        found[is_judged] = sequential.shares(first, len(arrivals) - first, conditions=conditions)
     return found
 
 

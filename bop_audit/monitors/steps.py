@@ -1,11 +1,12 @@
 """From one state to the next. The same tallies in the same order always give the same states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
-from bop_audit.arrays import sum_by
+from bop_audit.arrays import Counts, count_by, sum_by
 from bop_audit.errors import Invalid, data_error
 from bop_audit.monitors import pool
 from bop_audit.monitors.cleaning import CleanBatch, clean_batch
@@ -14,13 +15,16 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.stats import sequential
 from bop_audit.stats.bounds import error_level
+from bop_audit.tables.cleaning.doubts.rows import many_dropped
 from bop_audit.tables.size_limits import too_many_classes
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.version import METHOD_VERSION
 
-BROKEN_PROMISE = "beyond_max_difference"
-# One batch may well lack a group that the spec names. It is a slip only if every batch does.
+# The refusals that leave a doubt, since the worst batches would otherwise vanish, with the field
+# of the spec whose promise they break.
+BROKEN_PROMISES = {"beyond_max_difference": "max_difference", "beyond_value_range": "value_range"}
+# One batch may well lack a group that the spec names. It is a mistake only if every batch does.
 _ONLY_IF_IN_EVERY_BATCH = ("unmatched_exclusion", "unmatched_fallback")
 
 
@@ -54,81 +58,94 @@ def advance(
     try:
         batch = clean_batch(state, tally, terms.spec)
     except Invalid as error:
-        if error.code != BROKEN_PROMISE:
+        if error.code not in BROKEN_PROMISES:
             raise
         doubt = Notice(
-            BROKEN_PROMISE,
-            "A batch was refused because on some row the two models differ by more than "
-            "`max_difference`, the promise that the bounds rest on.",
+            error.code,
+            f"A batch was refused because some row lies beyond `{BROKEN_PROMISES[error.code]}`, "
+            "the promise that the bounds rest on.",
         )
         return Step(replace(state, doubts=_doubts(state, [doubt], batch_id)), refusal=error)
-    after = _with_gains(terms, state, batch)
+    after, at = _with_groups(state, batch)
+    after = _with_counts(terms, after, batch, at)
     if limits is not None:
         _check_limits(after, batch, limits)
+    doubts = [*batch.doubts]
+    if "many_dropped" not in {each.code for each in doubts} | {each.code for each in state.doubts}:
+        missing = np.array(after.rows_missing) * after.judged
+        doubts += many_dropped(after.groups, np.array(after.rows_kept), missing, terms.spec)
     alarms = int((np.array([t.alarm_numbers for t in after.tracks]) == after.batches).any(0).sum())
     after = replace(
         after,
-        rows=state.rows + batch.rows,
-        rows_dropped=state.rows_dropped + batch.rows_dropped,
-        rows_excluded=state.rows_excluded + batch.rows_excluded,
         spellings=batch.spellings,
         pool=pool.remembered(batch.whole),
-        positive_label=_positive_label(batch),
+        positive_label=batch.whole.classes.positive_name,
         alarm_batch=state.alarm_batch or (batch_id if alarms else None),
-        doubts=_doubts(state, batch.doubts, batch_id),
+        doubts=_doubts(state, doubts, batch_id),
         warnings=_warnings(state, batch, batch_id),
     )
-    return Step(after, batch.rows, alarms, tuple(batch.doubts), tuple(batch.warnings))
+    return Step(after, after.rows - state.rows, alarms, tuple(doubts), tuple(batch.warnings))
 
 
-def _with_gains(terms: MonitorTerms, state: State, batch: CleanBatch) -> State:
-    number, spec = state.batches + 1, terms.spec
+def _with_groups(state: State, batch: CleanBatch) -> tuple[State, Counts]:
+    """The state with the batch's new groups, and the position in it of each group of the batch."""
     position = {group: at for at, group in enumerate(state.groups)}
-    judged, at = [*state.judged], []
-    taken = np.flatnonzero(batch.present | (number == 1))
-    for index in taken.tolist():
-        at.append(position.setdefault(batch.groups[index], len(position)))
-        if at[-1] == len(judged):
-            judged.append(bool(batch.judged[index]))
-        elif judged[at[-1]] != batch.judged[index]:
+    judged = [*state.judged]
+    for group, is_judged in zip(batch.groups, batch.judged.tolist(), strict=True):
+        if position.setdefault(group, len(position)) == len(judged):
+            judged.append(is_judged)
+        elif judged[position[group]] != is_judged:
             raise data_error(
                 "ambiguous_spellings",
                 "A group is spelled so that it matches `fallback_groups` in this batch and not in "
                 "an earlier one, or the reverse. Spell it as before.",
             )
+    number = state.batches + 1
     first_numbers = state.first_numbers + [number] * (len(judged) - len(state.judged))
+    after = replace(
+        state, batches=number, groups=list(position), first_numbers=first_numbers, judged=judged
+    )
+    return after, np.array([position[group] for group in batch.groups])
+
+
+def _with_counts(terms: MonitorTerms, state: State, batch: CleanBatch, at: Counts) -> State:
+    size, conditions = len(state.groups), terms.spec.conditions
+
+    def added(earlier: Sequence[float], more: Counts) -> list[int]:
+        total = _padded(earlier, size) + count_by(at, more, size)
+        return [*map(int, total)]
+
     # The level of a group that is not judged is NaN, which no evidence reaches.
-    levels = error_level(spec.confidence) * shares(first_numbers, judged, len(state.tracks))
+    share = shares(state.first_numbers, state.judged, len(conditions))
     tracks = []
-    for condition, track, own in zip(spec.conditions, state.tracks, batch.totals, strict=True):
+    for condition, track, own in zip(conditions, state.tracks, batch.totals, strict=True):
         assert condition.reach is not None
-        sums = (own.rows, own.gains, own.squares)
+        sums = (sum_by(at, each, size) for each in (own.rows, own.gains, own.squares))
         after = sequential.update(
             track.arrays(),
-            sequential.Totals(*(sum_by(np.array(at), each[taken], len(judged)) for each in sums)),
+            sequential.Totals(*sums),
             required=condition.required_gain,
             reach=condition.reach,
             horizon=terms.horizon,
-            alarm_level=levels,
+            alarm_level=error_level(terms.spec.confidence) * share,
         )
-        earlier = track.alarm_numbers + [0] * (len(judged) - len(state.judged))
-        tracks.append(
-            Track(
-                after.totals.rows.tolist(),
-                after.totals.gains.tolist(),
-                after.totals.squares.tolist(),
-                after.log_detectors.tolist(),
-                np.where(earlier, earlier, after.alarmed * number).tolist(),
-            )
-        )
+        earlier = _padded(track.alarm_numbers, size)
+        tracks.append(Track.of(after, np.where(earlier, earlier, after.alarmed * state.batches)))
+    counted = state.tracks[0].rows  # stands in for what an older state lacks
     return replace(
         state,
-        batches=number,
-        groups=list(position),
-        first_numbers=first_numbers,
-        judged=judged,
         tracks=tracks,
+        people=added(state.people or counted, batch.people),
+        rows_kept=added(state.rows_kept or counted, batch.rows_kept),
+        rows_missing=added(state.rows_missing, batch.rows_missing),
+        rows=state.rows + int(batch.people.sum()),
+        rows_dropped=state.rows_dropped + int(batch.rows_missing.sum()),
+        rows_excluded=state.rows_excluded + batch.rows_excluded,
     )
+
+
+def _padded(counts: Sequence[float], size: int) -> Counts:
+    return np.pad(np.array(counts, dtype=np.int64), (0, size - len(counts)))
 
 
 def _check_limits(after: State, batch: CleanBatch, limits: InputLimits) -> None:
@@ -138,7 +155,7 @@ def _check_limits(after: State, batch: CleanBatch, limits: InputLimits) -> None:
             f"With this batch the monitor would have over {limits.max_groups:,} groups. Open one "
             "without ids or dates in `groups`, and give numbers `bins`.",
         )
-    if after.rows + batch.rows > limits.max_rows:
+    if after.rows > limits.max_rows:
         raise data_error(
             "too_many_rows",
             f"With this batch the monitor would hold over {limits.max_rows:,} rows. Check the "
@@ -146,11 +163,6 @@ def _check_limits(after: State, batch: CleanBatch, limits: InputLimits) -> None:
         )
     if len(batch.whole.classes.names) > limits.max_classes:
         raise too_many_classes(batch.whole.shape.columns["label"], limits)
-
-
-def _positive_label(batch: CleanBatch) -> str | None:
-    classes = batch.whole.classes
-    return None if classes.positive is None else classes.names[classes.positive]
 
 
 def _doubts(state: State, found: list[Notice], batch_id: str) -> list[Remark]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bop_audit.analysis.wording import DOWN, UP, amount, counted, group_name, people, percent
 from bop_audit.monitors.figures import FINDINGS, Figures, Gains
-from bop_audit.monitors.steps import BROKEN_PROMISE
+from bop_audit.monitors.steps import BROKEN_PROMISES
 from bop_audit.schemas.monitor import Alarm, Standing
 
 _VIOLATED, _INCONCLUSIVE = FINDINGS.index("violated"), FINDINGS.index("inconclusive")
@@ -15,6 +15,8 @@ def summarise(figures: Figures, found: Standing, horizon: int, attempt: int) -> 
     worst = min(figures.gains, key=lambda each: each.finding.min(initial=len(FINDINGS)))
     if not found.batches:
         sentences.append("No batch has been counted yet, so nothing is shown")
+    elif not any(figures.state.judged):
+        sentences.append("Everybody so far is in `fallback_groups`, so nothing is shown")
     elif found.alarm:
         sentences += _alarmed(figures, found.alarm)
     elif found.verdict == "violated":
@@ -31,8 +33,8 @@ def summarise(figures: Figures, found: Standing, horizon: int, attempt: int) -> 
 def _doubted(found: Standing) -> list[str]:
     first, *others = found.open_doubts
     fix = f"on corrected rows, or with `{first.code}` in `accept_doubts` if they are right"
-    if first.code == BROKEN_PROMISE:
-        fix = "with a `max_difference` that the models cannot exceed"
+    if first.code in BROKEN_PROMISES:
+        fix = f"with a `{BROKEN_PROMISES[first.code]}` that holds for everybody"
     more = f" (see `doubts` for {counted(len(others), 'other')})" if others else ""
     return [
         first.detail.removesuffix("."),

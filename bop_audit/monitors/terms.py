@@ -33,6 +33,7 @@ _HONOURED = frozenset(
         "required_gain",
         "spellings",
         "threshold",
+        "value_range",
     }
 )
 _AUDIT_INSTEAD = "Remove it, and ask for it in an audit of the rows so far."
@@ -79,8 +80,8 @@ def _obstacles(spec: Spec) -> Iterator[tuple[str, str]]:
             yield (
                 pointer,
                 f"A monitor must know the most that one person can gain or lose, and `{name}` has "
-                "no such limit. Promise a `max_difference` for it, or use a rate, `brier`, `cost` "
-                "or `net_benefit`.",
+                "no such limit. Promise the `value_range` in which its columns lie, or a "
+                "`max_difference`; or use a rate, `brier`, `cost` or `net_benefit`.",
             )
     default = Spec(groups=spec.groups)
     for member, value in spec:

@@ -152,7 +152,12 @@ def log_alarm_evidence(state: State) -> Floats:
 
 
 def findings(
-    state: State, *, required: float, reach: float, level: float, upper_level: Floats | float
+    state: State,
+    *,
+    required: float,
+    reach: float,
+    level: Floats | float,
+    upper_level: Floats | float,
 ) -> Findings:
     """Each group's finding. It agrees with `bounds`, except that an alarm makes it `violated`.
 
@@ -171,7 +176,12 @@ def findings(
 
 
 def bounds(
-    totals: Totals, *, required: float, reach: float, level: float, upper_level: Floats | float
+    totals: Totals,
+    *,
+    required: float,
+    reach: float,
+    level: Floats | float,
+    upper_level: Floats | float,
 ) -> Bounds:
     """Bounds on each group's mean gain over all its rows so far, even if that gain drifts.
 

@@ -67,11 +67,11 @@ class IdempotencyKey:
 
 def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
     """What must be the same in two requests under one idempotency key."""
-    call = partial(_fingerprint, settings, upload)
+    call = partial(upload_fingerprint, settings, upload)
     return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
 
 
-def _fingerprint(settings: Settings, upload: Upload) -> str:
+def upload_fingerprint(settings: Settings, upload: Upload) -> str:
     with upload.file.open("rb") as opened:
         start = opened.read(len(MAGIC) + 2)
     data = _digest(upload.file)

@@ -12,10 +12,11 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+import orjson
 import sqlalchemy as sa
 
 from app.config.settings import Settings
-from app.services.audits.submission import SEND_LESS, Upload, fingerprint
+from app.services.audits.submission import SEND_LESS, Upload, upload_fingerprint
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.monitors import computing, events, records, stored
@@ -28,12 +29,14 @@ from app.storage.database import now
 from app.storage.schema import Row
 from bop_audit.errors import Conflict, Invalid, Unavailable, data_error, spec_error
 from bop_audit.monitors.refusals import with_rows
-from bop_audit.monitors.steps import BROKEN_PROMISE
+from bop_audit.monitors.steps import BROKEN_PROMISES
 from bop_audit.schemas.monitor import MonitorTerms
+from bop_audit.tables import duplicates
 from bop_audit.tables.formats.json_text import split_request
 from bop_audit.tables.joining import Parts
 from bop_audit.tables.reading import count_table
-from bop_audit.tally.file import encode
+from bop_audit.tally.file import decode, encode
+from bop_audit.tally.raw import narrowed
 
 _MOST_TRIES = 20
 _turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
@@ -44,7 +47,7 @@ _finding_a_turn = threading.Lock()
 class _Sent:
     caller: Caller
     batch_id: str
-    fingerprint: str
+    fingerprints: list[str]  # a stored batch with one of these is the same; the first is stored
 
 
 def add_batch(
@@ -52,17 +55,18 @@ def add_batch(
 ) -> tuple[Row, bool]:
     """The monitor, and whether this request added the batch."""
     settings, project = context.settings, caller.project
-    sent = _Sent(caller, batch_id, fingerprint(settings, project, upload))
     with context.database.snapshot() as connection:
         monitor = stored.require_kept(connection, project, name)
-        if _is_counted(connection, monitor, sent):
-            return monitor, False
+        namesake = monitors.batch_with_id(connection, project, monitor.id, batch_id)
     terms = computing.terms_of(monitor)
     reading = settings.model_copy(update={"temp_dir": upload.file.parent})
-    count = partial(_count, reading, terms, upload)
-    tally_file = children.run(
+    count = partial(_count, reading, terms, upload, namesake.tally if namesake else None)
+    tally_file, fingerprints, is_retry = children.run(
         settings, children.Task(count, project, "Reading this batch", SEND_LESS)
     )
+    if is_retry:
+        return monitor, False
+    sent = _Sent(caller, batch_id, fingerprints)
     with _turn(monitor.id):
         for _ in range(_MOST_TRIES):
             with context.database.snapshot() as connection:
@@ -105,12 +109,14 @@ def _turn(monitor_id: str) -> Iterator[None]:
 
 def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:
     """Whether the request is a retry. It raises if the batch can never be counted."""
-    twin = monitors.batch_with_content(connection, monitor.project, monitor.id, sent.fingerprint)
+    twin = monitors.batch_with_content(connection, monitor.project, monitor.id, sent.fingerprints)
     if twin and twin.number is None:
+        doubts = orjson.loads(monitor.standing)["doubts"]
+        code = next(each["code"] for each in doubts if each["code"] in BROKEN_PROMISES)
         raise data_error(
-            BROKEN_PROMISE,
+            code,
             f"This data was refused before, as the batch {twin.batch}, for a row beyond "
-            "`max_difference`. The monitor keeps that doubt: open a new one to go on.",
+            f"`{BROKEN_PROMISES[code]}`. The monitor keeps that doubt: open a new one to go on.",
         )
     if twin and twin.batch == sent.batch_id:
         return True
@@ -148,8 +154,18 @@ def _source(settings: Settings, upload: Upload) -> object:
     return data
 
 
-def _count(settings: Settings, terms: MonitorTerms, upload: Upload) -> bytes:
-    return encode(count_table(_source(settings, upload), terms.spec, settings))
+def _count(
+    settings: Settings, terms: MonitorTerms, upload: Upload, namesake: bytes | None
+) -> tuple[bytes, list[str], bool]:
+    """The batch's tally and fingerprints, and whether the stored tally of its id has these rows."""
+    tally = count_table(_source(settings, upload), terms.spec, settings)
+    content = duplicates.fingerprint(tally)
+    # Small batches often have equal counts by chance, so only their bytes can show a repeat.
+    fingerprints = [content.hex()] if tally.rows > duplicates.FEW_ROWS else []
+    fingerprints.append(upload_fingerprint(settings, upload))
+    earlier = None if namesake is None else narrowed(decode(namesake), tally.shape)
+    is_retry = earlier is not None and duplicates.fingerprint(earlier) == content
+    return encode(tally), fingerprints, is_retry
 
 
 def _advance(
@@ -180,7 +196,7 @@ def _commit(
         "step": before.steps + 1,
         "number": None if computed.refusal else computed.batches,
         "batch": sent.batch_id,
-        "fingerprint": sent.fingerprint,
+        "fingerprint": sent.fingerprints[0],
         "submitted_by": sent.caller.name,
         "outcome": computed.outcome,
         "point": computed.point,

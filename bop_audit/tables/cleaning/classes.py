@@ -36,6 +36,10 @@ class Classes:
     numbers: dict[str, dict[str | None, int]]  # by role and raw value, an index into `names`
     notices: list[Notice]
 
+    @property
+    def positive_name(self) -> str | None:
+        return None if self.positive is None else self.names[self.positive]
+
     def of(self, role: str, key: Coded) -> Counts:
         numbers = self.numbers[role]
         return np.array([numbers.get(v, -1) for v in key.values], dtype=np.int64)[key.codes]

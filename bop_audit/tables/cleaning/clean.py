@@ -55,7 +55,7 @@ def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
         groups_excluded=groups.excluded,
         unobserved_groups=groups.unobserved,
         classes=classes.names,
-        positive_label=None if classes.positive is None else classes.names[classes.positive],
+        positive_label=classes.positive_name,
         favorable_is_positive=classes.favorable_is_positive,
         models=models,
         misreports=tuple(

@@ -75,7 +75,7 @@ def placeholder_classes(evidence: Evidence) -> Iterator[Notice]:
     label = resolved.labels(main)
     found = [
         label,
-        *(resolved.predicted(main, role, None) for role in resolved.shape.audited_roles),
+        *(resolved.predicted(main, role, None) for role in evidence.roles),
     ]
     disputed = np.any(np.array(found) != label, axis=0)
     mistakes = int(main.count[disputed].sum())
