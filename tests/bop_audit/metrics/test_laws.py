@@ -36,6 +36,7 @@ RISKS = {
     "absolute_error": mean_of(lambda y, p: abs(y - p)),
     "log_loss": mean_of(lambda y, p: -math.log(p if y else 1 - p)),
     "loss": mean_of(lambda y, p: p),
+    "score": mean_of(lambda y, p: -p),
     "brier": mean_of(lambda y, p: (y - p) ** 2),
     "cost": mean_of(lambda y, p: wrong(y, p) * (5 if y else 2)),
     "net_benefit": mean_of(lambda y, p: wrong(y, p) * (1 if y else THRESHOLD / (1 - THRESHOLD))),

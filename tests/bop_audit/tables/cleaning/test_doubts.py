@@ -1,4 +1,4 @@
-"""Slips that leave a valid table are never certified, and honest tables raise no doubt."""
+"""Input mistakes that leave a valid table are never certified, and honest ones not doubted."""
 
 import json
 
@@ -12,20 +12,18 @@ from benchmarks.honest_tables import KINDS
 from bop_audit.library import run_audit
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.local import local_limits
+from tests.bop_audit.tables.cleaning.doubting import (
+    BOTH,
+    as_classes,
+    assert_doubted,
+    audit,
+    codes,
+    harmful,
+)
 from tests.bop_audit.tables.tables import WRITERS
 from tests.support import ROOT
 
-BOTH = ("generic", "personalized")
 MODELS = pytest.mark.parametrize("models", [BOTH, BOTH[:1], BOTH[1:]], ids="+".join)
-
-
-def harmful(rows=40):
-    """Synthetic people, on whom the personalized model is the worse one."""
-    rng = np.random.default_rng(rows)
-    label = np.arange(rows) % 2
-    right = [rng.uniform(low, 0.95, rows) for low in (0.6, 0.4)]
-    scores = {name: np.where(label, p, 1 - p).round(3) for name, p in zip(BOTH, right, strict=True)}
-    return pl.DataFrame({"g": ["a"] * rows, "label": label, **scores})
 
 
 def in_some_rows(value, column):
@@ -34,8 +32,8 @@ def in_some_rows(value, column):
 
 LABEL = pl.col("label")
 SQUARED = {"metric": "squared_error"}
-# Each slip: its code, what it does to the label, what it does to a model's column, and the spec.
-SLIPS = {
+# Each mistake: its code, what it does to the label, what it does to a model's column, and the spec.
+MISTAKES = {
     "labels 1 and 2": ("label_coding", LABEL + 1, None, SQUARED),
     "labels 2 and 4": ("label_coding", 2 * LABEL + 2, None, {"metric": "absolute_error"}),
     "label -9": ("label_coding", in_some_rows(-9, LABEL), None, SQUARED),
@@ -76,56 +74,76 @@ SLIPS = {
 }
 
 
-def slipped(name, rows, models=BOTH):
-    code, label, change, spec = SLIPS[name]
+def mistaken(name, rows, models=BOTH):
+    code, label, change, spec = MISTAKES[name]
     changed = {model: change(pl.col(model)) for model in models} if change else {}
     return code, harmful(rows).with_columns(label=label, **changed), spec
 
 
-def audit(table, **spec):
-    """With so lenient a pass mark, nothing but a doubt stands in the way of a certificate."""
-    return bop_audit.audit(table, **{"groups": "g", "required_gain": -0.9} | spec)
-
-
-def codes(result):
-    return list(dict.fromkeys(doubt.code for doubt in result.doubts))
-
-
-def assert_doubted(result, code):
-    assert codes(result)[0] == code
-    assert result.summary.startswith(result.doubts[0].detail)
-    assert "certified" not in [
-        result.verdict,
-        result.bop.verdict,
-        *(g.verdict for g in result.guards),
-    ]
-    assert not any(group.benefit_confirmed for group in result.groups)
-
-
 @MODELS
 @pytest.mark.parametrize("rows", [40, 40_000])
-@pytest.mark.parametrize("name", SLIPS)
-def test_a_slip_is_doubted(name, rows, models):
-    code, table, spec = slipped(name, rows, models)
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_is_doubted(name, rows, models):
+    code, table, spec = mistaken(name, rows, models)
     result = audit(table, **spec, bootstrap={"resamples": 0})
     assert_doubted(result, code)
-    if SLIPS[name][2]:
+    if MISTAKES[name][2]:
         assert f"`{models[0]}`" in result.doubts[0].detail
+
+
+FURTHER = {
+    "without": {"without": {"g": "further"}},
+    "envy": {"envy": {"columns": {"further": {"g": "a"}}}},
+}
+
+
+@pytest.mark.parametrize("use", FURTHER)
+@pytest.mark.parametrize("name", [name for name, (_, _, change, _) in MISTAKES.items() if change])
+def test_a_mistake_in_a_further_column_is_doubted(name, use):
+    code, _, change, spec = MISTAKES[name]
+    table = harmful(400).with_columns(further="generic")
+    assert not audit(table, **spec, **FURTHER[use]).doubts
+    result = audit(table.with_columns(change(pl.col("further"))), **spec, **FURTHER[use])
+    assert_doubted(result, code)
+    assert all("`further`" in doubt.detail for doubt in result.doubts)
+
+
+@pytest.mark.parametrize("use", FURTHER)
+def test_a_further_column_of_classes_for_the_other_label(use):
+    table = as_classes(harmful(400)).with_columns(further=1 - pl.col("generic"))
+    assert_doubted(audit(table, **FURTHER[use]), "worse_than_chance")
+
+
+def test_a_model_may_be_worse_than_chance_for_those_who_misreport():
+    table = harmful(400).with_columns(g=pl.int_range(400) < 40)
+    table = table.with_columns(
+        further=pl.when("g").then("generic").otherwise(1 - pl.col("generic"))
+    )
+    envy = {"columns": {"further": {"g": True}}}
+    assert not audit(table, metric="brier", envy=envy).doubts
+
+
+@pytest.mark.parametrize("models", [{}, dict.fromkeys(BOTH)])
+@pytest.mark.parametrize("name", ["other class", "confidence"])
+def test_a_mistake_in_the_score_of_the_trade_off(name, models):
+    code, _, change, _ = MISTAKES[name]
+    table = as_classes(harmful(400).with_columns(risk="generic"))
+    spec = {"columns": models, "tradeoff": {"score": "risk", "gammas": [1]}}
+    assert not audit(table, **spec).doubts
+    result = audit(table.with_columns(change(pl.col("risk"))), **spec)
+    assert codes(result)[0] == code
+    assert "`risk`" in result.summary
 
 
 @pytest.mark.parametrize("name", ["label -9", "per cent", "other class", "threshold in per cent"])
 def test_every_format_and_a_sum_of_tallies_give_the_same_doubts(name, tmp_path):
-    _, table, spec = slipped(name, 40)
+    _, table, spec = mistaken(name, 40)
     expected = audit(table, **spec).doubts
     for writer in WRITERS.values():
         (tmp_path / "table").write_bytes(writer(table.rows(), table.columns))
         assert audit(tmp_path / "table", **spec).doubts == expected
     parts = [bop_audit.make_tally(part, groups="g", **spec) for part in table.iter_slices(3)]
     assert audit(sum(parts), **spec).doubts == expected
-
-
-def as_classes(table, models=BOTH):
-    return table.with_columns((pl.col(models) >= 0.5).cast(pl.Int8))
 
 
 @MODELS
@@ -251,7 +269,7 @@ def test_ids_that_could_not_all_be_checked():
 
 
 def test_a_doubt_is_overruled_on_the_record():
-    code, table, spec = slipped("threshold in per cent", 40)
+    code, table, spec = mistaken("threshold in per cent", 40)
     assert audit(table, **spec, accept_doubts=["placeholder"]).verdict == "inconclusive"
     result = audit(table, **spec, accept_doubts=[code])
     assert result.verdict == "certified"
@@ -263,7 +281,7 @@ def test_a_doubt_is_overruled_on_the_record():
 @pytest.mark.parametrize("form", ["html", "markdown"])
 @pytest.mark.parametrize("least", [0, 5])
 def test_a_report_opens_with_the_doubt(form, least):
-    _, table, spec = slipped("per cent", 40)
+    _, table, spec = mistaken("per cent", 40)
     report = audit(table, **spec).report(format=form, min_group_size=least)
     assert "Check the input first" in report
     assert ("like per cent or log-odds" in report) == (not least)
@@ -329,7 +347,7 @@ def test_the_example_is_honest():
         ("threshold-on-class-column", "`generic`"),
     ],
 )
-def test_reported_slips(shared, folder, named):
+def test_reported_mistakes(shared, folder, named):
     spec = json.loads((shared / "faults" / folder / "spec.json").read_text())
     result = bop_audit.audit(shared / "faults" / folder / "table.csv", **spec)
     assert result.verdict == "inconclusive"
