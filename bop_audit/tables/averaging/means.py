@@ -94,7 +94,9 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
     shares = {"share": np.where(kept, 1 / np.maximum(in_group.size, 1)[in_group.of_row], 1)}
     if weights is not None and in_group.weight is not None:
         shares["weight"] = np.where(kept, in_group.weight[in_group.of_row], weights)
-    with_shares = rows.with_columns(pl.Series(name, each) for name, each in shares.items())
+    with_shares = rows.with_columns(
+        pl.Series(name, each, nan_to_null=True) for name, each in shares.items()
+    )
     counted_groups, counted = count_rows(with_shares, shape, DecimalMarks(), limits)
     groups, (of_spelled, of_counted) = number_groups([rules.spelled, counted_groups])
     sections = {name: replace(c, group=of_counted[c.group]) for name, c in counted.items()}

@@ -103,7 +103,7 @@ def test_a_mistake_in_a_further_column_is_doubted(name, use):
     code, _, change, spec = MISTAKES[name]
     table = harmful(400).with_columns(further="generic")
     assert not audit(table, **spec, **FURTHER[use]).doubts
-    result = audit(table.with_columns(change(pl.col("further"))), **spec, **FURTHER[use])
+    result = audit(table.with_columns(further=change(pl.col("further"))), **spec, **FURTHER[use])
     assert_doubted(result, code)
     assert all("`further`" in doubt.detail for doubt in result.doubts)
 
@@ -130,7 +130,7 @@ def test_a_mistake_in_the_score_of_the_trade_off(name, models):
     table = as_classes(harmful(400).with_columns(risk="generic"))
     spec = {"columns": models, "tradeoff": {"score": "risk", "gammas": [1]}}
     assert not audit(table, **spec).doubts
-    result = audit(table.with_columns(change(pl.col("risk"))), **spec)
+    result = audit(table.with_columns(risk=change(pl.col("risk"))), **spec)
     assert codes(result)[0] == code
     assert "`risk`" in result.summary
 

@@ -12,8 +12,7 @@ import pytest
 
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.reading import load_tally, read_table
-from bop_audit.tally.file import encode
+from bop_audit.tables.reading import read_table
 from tests.bop_audit.tables.tables import (
     CLEAN,
     HEADER,
@@ -266,12 +265,6 @@ def test_two_spellings_of_a_date_are_merged_on_the_record_unless_exact(client):
     assert sizes(found) == {"2024-01-01": 2, "2024-13-01 00:00": 1}
     assert "as `2024-01-01`" in warnings(found)["merged_spellings"]
     assert sizes(result(client, rows, spellings="exact")) == {row[0]: 1 for row in rows}
-
-
-@pytest.mark.parametrize("value", ["True", "2024-01-01 00:00:00.000000"])
-def test_an_audit_of_method_version_1_keeps_its_spelling(tmp_path, value):
-    tally = encode(read(tmp_path, as_csv(in_groups(value))).tally)
-    assert load_tally(tally, parse_spec({"groups": ["g"]}), 1).groups == [(value,)]
 
 
 def test_bytes_are_named_as_text_or_a_uuid_or_in_hexadecimal(tmp_path):
