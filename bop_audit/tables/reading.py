@@ -18,6 +18,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.counting.batches import find_rows
 from bop_audit.tables.counting.rows import Rows
+from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import FaultInTally, corrupt, no_rows, row_error, without_row_numbers
 from bop_audit.tables.formats.arriving import Arriving, ArrivingText, not_readable_yet
 from bop_audit.tables.formats.delimited import open_delimited
@@ -39,7 +40,7 @@ from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, decode
-from bop_audit.tally.raw import Tally, add, combine, narrowed
+from bop_audit.tally.raw import Tally, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
@@ -118,7 +119,7 @@ def count_files(
         if first_passes:
             with without_row_numbers():  # among several files, they would mislead
                 tallies.append(second_pass(combine(first_passes), spill, shape, spec, limits))
-    return add(tallies)
+    return add_parts(tallies)
 
 
 @contextmanager

@@ -5,12 +5,13 @@ numbers as floats under its role, and each key under `key NAME`.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.metrics.given_loss import SCORE
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.clusters import hashed_clusters
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
@@ -19,6 +20,8 @@ from bop_audit.tables.counting.numbers import LARGEST, NumberColumn
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.values import DECIMAL_COMMA, as_text, require_plain
 from bop_audit.tally.shape import FAR_OFF, NUMBER, ONE_OF_MANY_NUMBERS, TEXT, Shape
+
+_BITS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ def _as_key(source: NumberColumn, has_decimal_commas: bool) -> pl.Series:
 def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks) -> pl.Series:
     if role == "weight":
         return source.weights(marks)
+    if role in shape.models and shape.metric == SCORE.name:
+        source = replace(source, series=_booleans_as_bits(source.series))
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
     calibrated = shape.calibration and role in shape.audited_roles
