@@ -1,7 +1,7 @@
 """The ways in: a file, a table in memory, a request's data, or a tally."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,11 @@ from bop_audit.errors import AuditError, data_error
 from bop_audit.schemas.audit import Input
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.averaging.means import averaged
-from bop_audit.tables.averaging.spill import Spill
 from bop_audit.tables.cleaning.clean import clean
-from bop_audit.tables.counting.decimal_marks import DecimalMarks
-from bop_audit.tables.counting.reduction import find_rows, reduce_table
-from bop_audit.tables.faults import FaultInTally, row_error
+from bop_audit.tables.counting.batches import find_rows
+from bop_audit.tables.counting.rows import Rows
+from bop_audit.tables.duplicates import add_parts
+from bop_audit.tables.faults import FaultInTally, row_error, without_row_numbers
 from bop_audit.tables.joining import Parts, open_joined
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
@@ -23,11 +22,13 @@ from bop_audit.tables.size_limits import (
     too_many_groups,
     widest_attribute,
 )
-from bop_audit.tables.sources import open_source, refusing_damage, tally_in
+from bop_audit.tables.sources import open_source, tally_in
+from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Progress, Table
+from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import decode
-from bop_audit.tally.raw import Tally, add, combine, narrowed
+from bop_audit.tally.raw import Tally, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
@@ -61,12 +62,12 @@ def read_table(
 ) -> Reading:
     """Count and clean a whole table: a `Path`, a `Tally`, or any table in memory."""
     shape = checked_shape(spec, limits)
-    with opened(source, shape, limits, spec.join_on) as (table, compression):
-        if isinstance(table, Tally):
-            return Reading(table, _clean(table, spec, limits), "tally", compression=compression)
-        with _naming_rows(table, shape, limits):
-            tally, mark = _reduce(table, spec, shape, limits, progress)
-            cleaned = _clean(tally, spec, limits)
+    with prepared(source, shape, spec.join_on, limits, progress) as (rows, compression):
+        if isinstance(rows, Tally):
+            return Reading(rows, _clean(rows, spec, limits), "tally", compression=compression)
+        tally = tally_rows(rows, shape, spec, limits)
+        cleaned = _clean(tally, spec, limits)
+    table, mark = rows.table, rows.marks.settle()
     decimal = mark if table.separator or mark == "," else None
     return Reading(
         tally, cleaned, table.format, table.separator, table.encoding, compression, decimal
@@ -78,11 +79,8 @@ def count_table(
 ) -> Tally:
     """Count one part of a table. Classes, spellings and gaps are judged on the whole, later."""
     shape = checked_shape(spec, limits)
-    with opened(source, shape, limits, spec.join_on) as (table, _):
-        if isinstance(table, Tally):
-            return table
-        with _naming_rows(table, shape, limits):
-            return _reduce(table, spec, shape, limits, progress)[0]
+    with prepared(source, shape, spec.join_on, limits, progress) as (rows, _):
+        return rows if isinstance(rows, Tally) else tally_rows(rows, shape, spec, limits)
 
 
 def count_files(
@@ -99,21 +97,50 @@ def count_files(
     def show(done: float) -> None:
         progress((len(tallies) + len(first_passes) + done) / len(paths))
 
-    with closing(Spill(shape, limits, numbers_rows=False)) as spill:
+    with Spill(limits.temp_dir) as spill:
         for path in paths:
-            with _naming_the_file(path), opened(path, shape, limits) as (table, _):
-                if isinstance(table, Tally):
-                    tallies.append(table)
-                    continue
-                with _naming_rows(table, shape, limits):
-                    marks = DecimalMarks.for_separator(table.separator)
-                    keep = spill.add if shape.averaging else None
-                    counted = reduce_table(table, shape, limits, marks, show, keep)
-                    marks.settle()
-            (first_passes if shape.averaging else tallies).append(counted)
+            with _naming_the_file(path), prepared(path, shape, None, limits, show) as (rows, _):
+                if isinstance(rows, Tally):
+                    tallies.append(rows)
+                else:
+                    counted = first_pass(rows, shape, limits, spill)
+                    (first_passes if shape.averaging else tallies).append(counted)
         if first_passes:
-            tallies.append(averaged(combine(first_passes), spill.people(), spec, limits))
-    return add(tallies)
+            with without_row_numbers():  # among several files, they would mislead
+                tallies.append(second_pass(combine(first_passes), spill, shape, spec, limits))
+    return add_parts(tallies)
+
+
+@contextmanager
+def prepared(
+    source: object,
+    shape: Shape,
+    join_on: str | None,
+    limits: InputLimits,
+    progress: Progress | None = None,
+) -> Iterator[tuple[Rows | Tally, str | None]]:
+    """The source's parsed and joined rows, or its tally.
+
+    A fault that the block finds in their tally is raised again with the numbers of its rows.
+    """
+    parts = source if isinstance(source, Parts) else Parts(source)
+    with ExitStack() as stack:
+        rows: Rows | Tally
+        if parts.models:
+            open_part, compression = partial(_opened_part, limits=limits), None
+            rows = stack.enter_context(
+                open_joined(parts, shape, join_on, limits, open_part, progress)
+            )
+        else:
+            table, compression = stack.enter_context(open_source(parts.file, shape, limits))
+            rows = table if isinstance(table, Tally) else Rows.of(table, shape, limits, progress)
+        try:
+            yield rows, compression
+        except FaultInTally as fault:
+            if isinstance(rows, Tally):
+                raise
+            found = find_rows(rows, shape, fault)
+            raise row_error(fault.code, fault.detail, fault.column, found) from None
 
 
 @contextmanager
@@ -125,46 +152,15 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         raise
 
 
-def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
-    """Open a tally that this service stored. It met the limits of its day, so none apply."""
-    return clean(narrowed(decode(data), shape_of(spec)), spec, method_version)
-
-
-@contextmanager
-def opened(
-    source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
-) -> Iterator[tuple[Table | Tally, str | None]]:
-    """The source's rows or tally, and the compression that was around them."""
-    if isinstance(source, Parts) and source.models:
-        open_part = partial(_opened_part, limits=limits)
-        with refusing_damage(), open_joined(source, shape, join_on, limits, open_part) as table:
-            yield table, None
-    else:
-        with open_source(source.file if isinstance(source, Parts) else source, shape, limits) as it:
-            yield it
-
-
 @contextmanager
 def _opened_part(source: object, shape: Shape, limits: InputLimits) -> Iterator[Table]:
     if isinstance(source, Tally) or (isinstance(source, Path) and tally_in(source, limits)):
         raise data_error(
             "tally_in_join", "A tally keeps no ids, so it cannot be joined: send the table's rows."
         )
-    with opened(source, shape, limits) as (table, _):
+    with open_source(source, shape, limits) as (table, _):
         assert isinstance(table, Table)
         yield table
-
-
-def _reduce(
-    table: Table, spec: Spec, shape: Shape, limits: InputLimits, progress: Progress | None
-) -> tuple[Tally, str]:
-    marks = DecimalMarks.for_separator(table.separator)
-    if shape.averaging is None:
-        return reduce_table(table, shape, limits, marks, progress), marks.settle()
-    with closing(Spill(shape, limits)) as spill:
-        first_pass = reduce_table(table, shape, limits, marks, progress, spill.add)
-        mark = marks.settle()
-        return averaged(first_pass, spill.people(), spec, limits), mark
 
 
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
@@ -174,12 +170,3 @@ def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
     if len(cleaned.classes) > limits.max_classes:
         raise too_many_classes(tally.shape.columns["label"], limits)
     return cleaned
-
-
-@contextmanager
-def _naming_rows(table: Table, shape: Shape, limits: InputLimits) -> Iterator[None]:
-    try:
-        yield
-    except FaultInTally as fault:
-        rows = find_rows(table, shape, limits, fault)
-        raise row_error(fault.code, fault.detail, fault.column, rows) from None

@@ -17,7 +17,7 @@ from pyarrow import csv
 
 from bop_audit.errors import Invalid
 from bop_audit.tables.columns import match_columns, unused_counts
-from bop_audit.tables.faults import row_error, without_rows
+from bop_audit.tables.faults import row_error
 from bop_audit.tables.formats import header as headers
 from bop_audit.tables.formats.text import LONGEST_LINE, Text
 from bop_audit.tables.table import Batch, Table
@@ -61,7 +61,9 @@ def open_delimited(text: Text, shape: Shape) -> Table:
                 yield Batch(frame, done)
         except Invalid as error:  # a block numbers its rows from 1
             rows = [rows_before + row for fault in error.faults for row in fault.rows or ()]
-            raise row_error(error.code, without_rows(error.detail), None, rows) from None
+            raise row_error(
+                error.code, error.detail.partition(" See data row")[0], None, rows
+            ) from None
 
     notices = unused_counts(names, (names[at] for at in positions.values()))
     return Table("csv", batches, notices, separator, text.encoding)
