@@ -1,4 +1,4 @@
-"""Fuzzers of the parsers that this project wrote. `benchmarks.fuzz` runs them for minutes.
+"""Fuzzers of the code that reads users' bytes. `benchmarks.fuzz` runs them for minutes.
 
 Each makes one input from `rng`, and says what became of it. It raises if the parser gives anything
 but a right answer or a refusal.
@@ -25,9 +25,9 @@ from bop_audit.errors import AuditError
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.formats import delimited, json_text, text
-from bop_audit.tables.formats.field_counts import count_regular_lines
 from bop_audit.tables.reading import load_tally
 from bop_audit.tally.file import MAGIC, encode
+from bop_audit.tally.shape import Attribute, Shape
 from tests.bop_audit.tables.tables import (
     HEADER,
     MESSY_HEADER,
@@ -172,10 +172,7 @@ def csv_header(rng, folder):
     data = file.getvalue().encode(rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]))
     is_whole = rng.random() < 0.6
     try:
-        with (
-            patch.object(text, "BLOCK_BYTES", rng.choice([60, 2**20])),
-            patch.object(delimited, "_SMALL", rng.choice([0, 2**20])),
-        ):
+        with patch.object(text, "BLOCK_BYTES", rng.choice([60, 2**20])):
             cleaned = read(folder, data if is_whole else mutated(data, rng)).cleaned
     except AuditError:
         return "refused"
@@ -185,24 +182,26 @@ def csv_header(rng, folder):
     return "read"
 
 
-def csv_lines(rng, _):
-    """A block passes as regular only if the standard library's strict reader agrees."""
+def csv_lines(rng, folder):
+    """Lines are read only as the standard library's strict reader reads them."""
     width, ending = rng.randint(2, 6), rng.choice(["\n", "\r\n"])
     fields = rng.sample(["", "a", "x" * 61, '"a,b"', '"a\nb"', '""', '""""', '"a"",\r\n"', "é"], 3)
     lines = [",".join(rng.choices(fields, k=width)) + ending for _ in range(rng.randint(1, 30))]
-    block = "".join(lines).encode()
+    body = "".join(lines)
     for _ in range(rng.choice([0, 1, 1, 2, 3])):
-        at = rng.randrange(len(block))
-        block = (
-            block[:at]
-            + rng.choice([b"", b'"', b",", b"\n", b"\r"])
-            + block[at + rng.randrange(2) :]
-        )
-    block = block.removesuffix(b"\n") + b"\n"
-    if not (count := count_regular_lines(block, ",", width)):
+        at = rng.randrange(len(body))
+        body = body[:at] + rng.choice(["", '"', ",", "\n", "\r"]) + body[at + rng.randrange(2) :]
+    names, path = [f"column {at}" for at in range(width)], folder / "table"
+    path.write_bytes((",".join(names) + ending + body).encode())
+    shape = Shape(attributes=tuple(map(Attribute, names)))
+    try:
+        with patch.object(text, "BLOCK_BYTES", rng.choice([60, 2**20])):
+            batches = list(delimited.open_delimited(text.Text(path), shape).batches())
+    except AuditError:
         return "refused"
-    reader = csv.reader(io.StringIO(block.decode("latin-1"), newline=""), strict=True)
-    assert [len(row) for row in reader] == [width] * count, block
+    rows = csv.reader(io.StringIO(body, newline=""), strict=True)
+    found = [list(row) for batch in batches for row in batch.frame.rows()]
+    assert found == [row for row in rows if "".join(row).strip()], body
     return "read"
 
 
@@ -221,7 +220,7 @@ def _depth(value):
 
 
 def json_splitter(rng, _):
-    """A request's parts, and an array's pieces, add up to what the standard library reads."""
+    """A request's spec and data add up to what the standard library reads."""
     members = [("groups", _json_value(rng, 2)), ("x", _json_value(rng, 3))]
     members.insert(
         rng.randrange(3), ("data", [_json_value(rng, 3) for _ in range(rng.randrange(9))])
@@ -231,13 +230,8 @@ def json_splitter(rng, _):
     is_whole, limits = rng.random() < 0.4, InputLimits(max_json_depth=rng.choice([3, 4, 32]))
     body = body if is_whole else mutated(body, rng)
     try:
-        with patch.object(json_text, "PIECE_BYTES", rng.randrange(1, 200)):
-            spec, data = json_text.split_request(body, limits)
-            if bytes(data).startswith(b"["):
-                pieces = json_text.array_pieces(bytes(data), rng.choice([b",", b"}", b"]"]))
-                data = [item for items, _ in pieces for item in items]
-            else:
-                data = msgspec.json.decode(data)
+        spec, data = json_text.split_request(body, limits)
+        data = msgspec.json.decode(data)
     except (AuditError, *json_text.MALFORMED):  # a table's reader turns the second kind into a 422
         assert not is_whole or _depth(dict(members)) > limits.max_json_depth, body
         return "refused"

@@ -16,7 +16,7 @@ from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import FaultInTally, row_error, without_row_numbers
 from bop_audit.tables.joining import Parts, open_joined
-from bop_audit.tables.shaping import checked_shape, shape_of
+from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.size_limits import (
     too_many_classes,
     too_many_groups,
@@ -27,8 +27,7 @@ from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
-from bop_audit.tally.file import decode
-from bop_audit.tally.raw import Tally, combine, narrowed
+from bop_audit.tally.raw import Tally, combine
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 

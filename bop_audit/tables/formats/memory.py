@@ -101,7 +101,9 @@ def _refuse_unaligned(columns: Mapping[str, Any], predictions: set[str]) -> None
     indexes = {name: s.index for name, s in columns.items() if _is_pandas(s, "Series")}
     default = {n for n, index in indexes.items() if np.array_equal(index, np.arange(len(index)))}
     first = next((name for name in indexes if name not in default), None)
-    for name, index in indexes.items() if first is not None else ():
+    if first is None:
+        return
+    for name, index in indexes.items():
         if index.equals(other := indexes[first]) or len(index) != len(other):
             continue
         advice = "Pair them by index first, as `pd.concat([...], axis=1, join='inner')` does."

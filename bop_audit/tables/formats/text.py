@@ -1,5 +1,6 @@
 """A text file in any of the usual encodings, as blocks of whole lines."""
 
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -46,7 +47,10 @@ class Text:
         """Each block after the first `skip` characters, with the share of the file read so far."""
         size = self.path.stat().st_size
         try:
-            with self.path.open(encoding=self._codec, newline="") as file:
+            with (
+                self.path.open("rb") as raw,
+                io.TextIOWrapper(raw, self._codec, newline="") as file,
+            ):
                 file.read(skip)
                 while block := file.read(min(BLOCK_BYTES, size)):
                     if len(rest := file.readline(LONGEST_LINE)) == LONGEST_LINE:
@@ -54,7 +58,7 @@ class Text:
                         raise data_error("line_too_long", detail)
                     # Joining files with DOS's `copy` leaves a mark at the end.
                     block = self._checked(block + rest).removesuffix("\x1a")
-                    yield block, file.buffer.tell() / size
+                    yield block, raw.tell() / size
         except UnicodeError:
             raise _bad_encoding() from None
 

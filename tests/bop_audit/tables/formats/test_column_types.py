@@ -1,4 +1,4 @@
-"""Columns of rare types, and Parquet's checksums. The tests that write with pyarrow are `full`."""
+"""Columns of rare types, and Parquet's checksums."""
 
 import io
 import zipfile
@@ -8,9 +8,9 @@ from uuid import UUID
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-from arro3 import core
-from arro3 import io as arrow_io
+from pyarrow import parquet
 
 import bop_audit
 from bop_audit.errors import AuditError
@@ -30,14 +30,15 @@ from tests.bop_audit.tables.tables import (
 FORMS = ["write_parquet", "write_ipc", "write_ipc_stream"]
 
 
-def by_arro3(table, form):
+def by_pyarrow(table, form, **options):
     file = io.BytesIO()
-    getattr(arrow_io, form)(table, file)
+    if form == "write_parquet":
+        parquet.write_table(table, file, **options)
+    else:
+        new = pa.ipc.new_file if form == "write_ipc" else pa.ipc.new_stream
+        with new(file, table.schema) as writer:
+            writer.write_table(table, max_chunksize=2)
     return file.getvalue()
-
-
-def cast(values, kind):
-    return core.ChunkedArray.from_arrow(pl.Series(values)).cast(kind)
 
 
 def names_in(folder, data):
@@ -50,9 +51,9 @@ def is_clean(folder, data):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_an_unused_column_that_polars_cannot_open_does_not_matter(tmp_path, capfd, form):
-    seen = cast([1] * len(ROWS), core.DataType.timestamp("ms", tz="+05:30"))
-    table = core.Table.from_arrow(as_frame()).append_column("seen", seen)
-    assert is_clean(tmp_path, by_arro3(table, form))
+    seen = pa.array([1] * len(ROWS), pa.timestamp("ms", tz="+05:30"))
+    table = pa.table(as_columns()).append_column("seen", seen)
+    assert is_clean(tmp_path, by_pyarrow(table, form))
     assert not capfd.readouterr().err
 
 
@@ -63,9 +64,9 @@ def test_a_type_that_only_polars_writes_is_read(tmp_path, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_wide_decimals_are_read_as_groups(tmp_path, form):
-    groups = cast(["1.50", "1" + "0" * 40], core.DataType.decimal256(50, 2))
-    table = core.Table.from_arrow(as_frame(in_groups(1, 2))).set_column(0, "g", groups)
-    assert names_in(tmp_path, by_arro3(table, form)) == ["1.5", "1" + "0" * 40]
+    groups = pa.array([Decimal("1.50"), Decimal(10**40)], pa.decimal256(50, 2))
+    table = pa.table(as_columns(in_groups(1, 2))).set_column(0, "g", groups)
+    assert names_in(tmp_path, by_pyarrow(table, form)) == ["1.5", "1" + "0" * 40]
 
 
 def with_error_cell(column, error):
@@ -87,23 +88,7 @@ def test_an_error_in_a_cell_is_a_missing_value(tmp_path, error):
         read(tmp_path, with_error_cell(1, error))
 
 
-def by_pyarrow(table, form, **options):
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    file = io.BytesIO()
-    if form == "write_parquet":
-        pyarrow.parquet.write_table(table, file, **options)
-    else:
-        new = pa.ipc.new_file if form == "write_ipc" else pa.ipc.new_stream
-        with new(file, table.schema) as writer:
-            writer.write_table(table, max_chunksize=2)
-    return file.getvalue()
-
-
 def rare_columns():
-    import pyarrow as pa
-
     return {
         "runs": pa.RunEndEncodedArray.from_arrays([3, 5], ["F", "M"]),
         "views": pa.array([[1]] * 5, pa.list_view(pa.int32())),
@@ -114,10 +99,7 @@ def rare_columns():
     }
 
 
-@pytest.mark.full
 def test_no_unused_column_matters(tmp_path):
-    import pyarrow as pa
-
     for name, column in rare_columns().items():
         table = pa.table({name: column, **as_columns()})
         for form in FORMS[name in ("runs", "interval", "union") :]:  # Parquet has no such types
@@ -126,27 +108,21 @@ def test_no_unused_column_matters(tmp_path):
             assert bop_audit.audit(source, groups=["g"], **QUICK).data.rows == len(ROWS)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("form", FORMS[1:])
 def test_a_used_column_is_read_or_named_with_its_type(tmp_path, form):
-    import pyarrow as pa
-
     def with_groups(column):
         return by_pyarrow(pa.table({**as_columns(), "g": column}), form)
 
     assert is_clean(tmp_path, with_groups(rare_columns()["runs"]))
-    with pytest.raises(AuditError, match=r"`g` has the type `Interval\(MonthDayNano\)`"):
+    with pytest.raises(AuditError, match=r"`g` has the type `month_day_nano_interval`"):
         read(tmp_path, with_groups(rare_columns()["interval"]))
     hours = pa.array(pd.period_range("2024", periods=5, freq="h").array)
     with pytest.raises(AuditError, match=r"`g` has the type `pandas\.period h`"):
         read(tmp_path, with_groups(hours))
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("form", FORMS)
 def test_typed_groups_have_the_names_that_they_have_in_csv(tmp_path, form):
-    import pyarrow as pa
-
     columns = [
         *(pd.period_range("1969-12-31", periods=2, freq=f) for f in ("D", "M", "Q", "Q-MAR", "Y")),
         pd.IntervalIndex.from_breaks([0, 40, 99], closed="left"),
@@ -168,12 +144,9 @@ def test_typed_groups_have_the_names_that_they_have_in_csv(tmp_path, form):
         assert {group.group["g"] for group in found} == set(expected)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("dictionary", [True, False])
 def test_a_page_that_does_not_match_its_checksum_is_refused(tmp_path, version, dictionary):
-    import pyarrow as pa
-
     rows = [[f"group {at:03}", 1, 0, 1, f"note {at:03}"] for at in range(300)]
     data = by_pyarrow(
         pa.table(as_columns(rows, [*HEADER, "note"])),

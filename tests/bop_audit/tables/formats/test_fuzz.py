@@ -10,8 +10,7 @@ from contextlib import suppress
 import pytest
 
 from bop_audit.errors import AuditError, Invalid
-from bop_audit.tables.formats import delimited, text
-from bop_audit.tables.formats.field_counts import count_regular_lines
+from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import (
     MESSY_HEADER,
     MESSY_SPECS,
@@ -46,7 +45,7 @@ def test_a_mangled_file_is_read_or_refused_and_no_value_is_printed(tmp_path, cap
 
 @pytest.mark.parametrize(
     ("name", "inputs"),
-    [("tally_file", 200), ("csv_header", 150), ("csv_lines", 500), ("json_splitter", 300)],
+    [("tally_file", 200), ("csv_header", 150), ("csv_lines", 300), ("json_splitter", 300)],
 )
 def test_a_parser_gives_the_right_answer_or_refuses(tmp_path, name, inputs):
     outcomes = Counter(
@@ -55,14 +54,13 @@ def test_a_parser_gives_the_right_answer_or_refuses(tmp_path, name, inputs):
     assert min(outcomes["read"], outcomes["refused"]) > inputs / 40
 
 
-def test_the_fast_csv_paths_agree_with_the_standard_library(tmp_path, monkeypatch):
+def test_csv_is_read_as_by_the_standard_library(tmp_path, monkeypatch):
     rng = random.Random(0)
     plain = ["a", "b", "a", "", '"a"', '"a,b"', '"a\nb"', '"a\r\n"', '"a""b"', '""', "é", "x" * 70]
     odd = ['a"', '"a"b', '"', ' "a,b"', "a,b", "\r", "a\n", '"a\rb"', '"a" ', '""a']
     outcomes = Counter()
     for _ in range(300 * ROUNDS):
         monkeypatch.setattr(text, "BLOCK_BYTES", rng.choice([150, 2**20]))
-        monkeypatch.setattr(delimited, "_SMALL", rng.choice([0, 2**20]))
         fields = rng.sample(plain, 3) * 8 + rng.sample(odd, rng.randrange(3))
         body = "".join(
             f"{rng.choice(fields)},1,1,{rng.choice(fields)}" + rng.choice(["\n", "\r\n"])
@@ -82,20 +80,3 @@ def test_the_fast_csv_paths_agree_with_the_standard_library(tmp_path, monkeypatc
         assert found == expected, body
         outcomes[found is None] += 1
     assert min(outcomes[True], outcomes[False]) > 30
-
-
-def test_the_field_count_check_passes_regular_lines_and_no_others():
-    rng = random.Random(0)
-    for _ in range(200 * ROUNDS):
-        width, fields = rng.randint(2, 9), rng.sample(["", "a", "x" * 90, '"a,\n"', '""""'], 2)
-        rows = [rng.choices(fields, k=width) for _ in range(rng.randint(2, 99))]
-        ending = rng.choice(["\n", "\r\n"])
-
-        def check(rows=rows, ending=ending, width=width):
-            block = "".join(",".join(row) + ending for row in rows).encode()
-            return count_regular_lines(block, ",", width)
-
-        assert check() == len(rows)
-        short, long = rng.sample(rows, 2)
-        long.append(short.pop())
-        assert check() == 0
