@@ -16,7 +16,7 @@ from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import FaultInTally, row_error, without_row_numbers
 from bop_audit.tables.joining import Parts, open_joined
-from bop_audit.tables.shaping import checked_shape
+from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import (
     too_many_classes,
     too_many_groups,
@@ -27,7 +27,8 @@ from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
-from bop_audit.tally.raw import Tally, combine
+from bop_audit.tally.file import decode
+from bop_audit.tally.raw import Tally, combine, narrowed
 from bop_audit.tally.shape import Shape
 from bop_audit.version import METHOD_VERSION
 
@@ -149,6 +150,11 @@ def _naming_the_file(path: Path) -> Iterator[None]:
     except AuditError as error:
         error.detail = f"{path}: {error.detail}"
         raise
+
+
+def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
+    """Open a tally that this service stored. It met the limits of its day, so none apply."""
+    return clean(narrowed(decode(data), shape_of(spec)), spec, method_version)
 
 
 @contextmanager
