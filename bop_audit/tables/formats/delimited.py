@@ -139,7 +139,9 @@ def _split(block: str, layout: _Layout, wanted: list[str]) -> tuple[pl.DataFrame
         csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         # In a table of one column, an empty line is an empty value.
         csv.ParseOptions(
-            layout.separator, ignore_empty_lines=layout.width > 1, invalid_row_handler=judge
+            delimiter=layout.separator,
+            ignore_empty_lines=layout.width > 1,
+            invalid_row_handler=judge,
         ),
         csv.ConvertOptions(
             check_utf8=False, column_types=dict.fromkeys(names, pa.string()), include_columns=wanted

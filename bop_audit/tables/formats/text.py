@@ -1,36 +1,37 @@
 """A text file in any of the usual encodings, as blocks of whole lines."""
 
+import codecs
 import io
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
 from bop_audit.errors import Invalid, data_error
 
 BLOCK_BYTES = 2**23
 LONGEST_LINE = 2**24
-_SAMPLE_BYTES = 2**14
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # Accented letters and typographic marks in UTF-8, which real Windows-1252 text never spells.
 _SIGNS_OF_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|\xef\xbb\xbf")
+
+
+def codec_of(sample: bytes) -> str:
+    """Bytes that are text in no known encoding pass as UTF-8, and are refused when read."""
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="cp1252")
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
 class Text:
     def __init__(self, path: Path) -> None:
         self.path = path
-        sample = _sample(path)
-        candidates = _NARROW + _WIDE * (b"\0" in sample)
-        matches = from_bytes(
-            sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
-        )
-        # Bytes that are text in no candidate pass as UTF-8, and are refused when they are read.
-        found = max(matches, key=_likeness_to_a_table).encoding if matches else "utf_8"
-        self.encoding = "windows-1252" if found == "cp1252" else found[:6].replace("_", "-")
-        self._codec = "utf_8_sig" if found == "utf_8" else found
+        with path.open("rb") as file:
+            # Plain ASCII is the same in UTF-8 and Windows-1252, so the sample is what follows it.
+            blocks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
+            sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
+        self._codec = codec_of(sample)
+        self.encoding = "windows-1252" if self._codec == "cp1252" else self._codec[:6].rstrip("-")
 
     def head(self, size: int) -> str:
         """The first characters, even of a file that turns out to be no text."""
@@ -66,24 +67,6 @@ class Text:
         if self._codec == "cp1252" and _SIGNS_OF_UTF8.search(text.encode(self._codec)):
             raise _bad_encoding()
         return text
-
-
-def _sample(path: Path) -> bytes:
-    """The first bytes that tell the encodings apart, up to the end of a character."""
-    with path.open("rb") as file:
-        sample = file.read(_SAMPLE_BYTES)
-        # In UTF-16 and UTF-32, every separator and line end has a zero byte.
-        while sample.isascii() and b"\0" not in sample and (more := file.read(_SAMPLE_BYTES)):
-            sample = more
-        while not sample[-2:].isascii() and file.tell() % 2**20 and (more := file.read(4)):
-            sample += more
-        return sample
-
-
-def _likeness_to_a_table(match: CharsetMatch) -> tuple[bool, float, int]:
-    # The library's own ranking is made for prose. On tables, it reads `€` in UTF-8 as `â‚¬`.
-    text = str(match)
-    return match.bom, sum(map(text.count, "\r\n,;\t|")) / max(len(text), 1), -len(text)
 
 
 def _bad_encoding() -> Invalid:

@@ -21,6 +21,7 @@ from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjec
 from bop_audit.tables.faults import no_rows
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
+from bop_audit.tables.formats.text import codec_of
 from bop_audit.tables.meanings import Rules
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions, people
@@ -143,19 +144,13 @@ def _open(spark: Any, name: str, shape: Shape, seen: set[str]) -> tuple[Any, Sou
     if looks_like_json(head.decode("utf-8-sig", "replace")):
         return text, Source("jsonl")
     lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
-    decoded = [_decoded(line) + "\n" for line in lines]
+    codec = codec_of(b"\n".join(lines))
+    decoded = [line.decode(codec, "replace") + "\n" for line in lines]
     header = find_header(decoded, shape)
     below = [split_fields([line], header.separator)[0] for line in decoded[header.end_line :]]
     refuse_headless([header.names, *below], shape)
     match_columns(header.names, shape)
     return text, Source("csv", lines[: header.end_line], header.first_line, header.separator)
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("windows-1252", "replace")
 
 
 def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:

@@ -58,8 +58,9 @@ def test_an_unused_column_that_polars_cannot_open_does_not_matter(tmp_path, capf
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_type_that_only_polars_writes_is_read(tmp_path, form):
-    assert is_clean(tmp_path, written(as_frame().cast({"label": pl.Int128}), form))
+def test_a_type_that_only_polars_writes_is_refused_by_name(tmp_path, form):
+    with pytest.raises(AuditError, match="Int128"):
+        read(tmp_path, written(as_frame().cast({"label": pl.Int128}), form))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -81,11 +82,17 @@ def with_error_cell(column, error):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA", b"#DIV/0!"])
+@pytest.mark.parametrize("error", [b"#N/A", b"#VALUE!", b"#REF!", b"#DIV/0!"])
 def test_an_error_in_a_cell_is_a_missing_value(tmp_path, error):
     assert is_clean(tmp_path, with_error_cell(4, error))
     with pytest.raises(AuditError, match=r"`label` has no value.* row 1\."):
         read(tmp_path, with_error_cell(1, error))
+
+
+@pytest.mark.parametrize("error", [b"#SPILL!", b"#CALC!", b"#GETTING_DATA"])
+def test_an_error_that_the_library_cannot_read_is_refused_with_the_fix(tmp_path, error):
+    with pytest.raises(AuditError, match=r"A cell holds an error.*Clear it"):
+        read(tmp_path, with_error_cell(4, error))
 
 
 def rare_columns():

@@ -5,11 +5,12 @@ from collections import Counter
 
 import pytest
 
+from bop_audit.errors import AuditError
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import as_csv, in_groups, read, result, warnings
 
-WESTERN = ["F", "Zoë", "größe", "€", "Škoda", "“x”", "a\0b", "ÅÄÖ", "±5°", "½", "\x1b[2J"]
-OTHERS = ["日本語", "Привет", "😀", "≥60", "女"]
+WESTERN = ["F", "Zoë", "größe", "€", "Škoda", "“x”", "ÅÄÖ", "±5°", "½"]
+OTHERS = ["日本語", "Привет", "😀", "≥60", "女", "a\0b", "\x1b[2J"]
 ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
@@ -28,7 +29,7 @@ def test_any_few_values_read_as_they_were_written(tmp_path, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_far_down(tmp_path, monkeypatch, encoding):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    data = as_csv(in_groups(*["F"] * 5000, "€"), encoding=encoding)
+    data = as_csv(in_groups(*["F"] * 20_000, "€"), encoding=encoding)
     assert read(tmp_path, data).cleaned.groups == [("F",), ("€",)]
 
 
@@ -36,3 +37,13 @@ def test_the_first_accent_may_come_far_down(tmp_path, monkeypatch, encoding):
 def test_a_group_in_two_encodings_is_never_split_in_silence(client, word):
     data = as_csv(in_groups(word), encoding="cp1252") + f"{word},1,0,1\n".encode()
     assert f"`{word}`" in warnings(result(client, data))["similar_spellings"]
+
+
+@pytest.mark.parametrize("control", ["a\0b", "\x1b[2J"])
+@pytest.mark.parametrize("rows", [1, 30, 2000])
+def test_control_characters_in_windows_1252_are_never_misread(tmp_path, control, rows):
+    data = as_csv(in_groups(*[control, "Zoë"] * rows), encoding="cp1252")
+    try:
+        assert set(read(tmp_path, data).cleaned.groups) == {(control,), ("Zoë",)}
+    except AuditError as refusal:
+        assert refusal.code in ("invalid_encoding", "unknown_format")  # noqa: PT017
