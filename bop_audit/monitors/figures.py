@@ -90,11 +90,11 @@ def _lower_shares(spec: Spec, state: State) -> Floats:
 
 
 def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level: Floats) -> Gains:
-    assert condition.reach is not None
+    assert condition.loss_bound is not None
     state, judged = track.arrays(), ~np.isnan(upper_level)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
-        "reach": condition.reach,
+        "reach": condition.loss_bound,
         "level": lower_level,
         "upper_level": np.where(judged, upper_level, lower_level),
     }
