@@ -119,13 +119,13 @@ def _with_counts(terms: MonitorTerms, state: State, batch: CleanBatch, at: Count
     share = shares(state.first_numbers, state.judged, len(conditions))
     tracks = []
     for condition, track, own in zip(conditions, state.tracks, batch.totals, strict=True):
-        assert condition.reach is not None
+        assert condition.loss_bound is not None
         sums = (sum_by(at, each, size) for each in (own.rows, own.gains, own.squares))
         after = sequential.update(
             track.arrays(),
             sequential.Totals(*sums),
             required=condition.required_gain,
-            reach=condition.reach,
+            reach=condition.loss_bound,
             horizon=terms.horizon,
             alarm_level=error_level(terms.spec.confidence) * share,
         )
