@@ -178,4 +178,4 @@ def binary_size(values: Floats, bits: int = 12) -> Counts:
 
 def whole_people(shares: Amounts) -> Floats:
     """Shares of people, rounded. A half goes the same way in whichever order they were added."""
-    return np.floor(np.round(shares, 4) + 0.5)
+    return np.asarray(np.floor(np.round(shares, 4) + 0.5))

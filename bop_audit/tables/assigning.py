@@ -17,7 +17,6 @@ from bop_audit.tally.cleaned import Group
 from bop_audit.tally.coded import Coded, concatenate
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Attribute, Shape
-from bop_audit.version import METHOD_VERSION
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,5 @@ def _named(column: Coded, attribute: RolloutAttribute, spellings: str) -> Coded:
         ranges = bin_names(attribute.bins)
         return column.mapped(lambda number: number and ranges[int(number)])
     known = attribute.values
-    levels = settle_levels(
-        Attribute(attribute.column), "", known, [1] * len(known), spellings, METHOD_VERSION
-    )
+    levels = settle_levels(Attribute(attribute.column), "", known, [1] * len(known), spellings)
     return column.mapped(lambda value: levels.name_of(value, ""))

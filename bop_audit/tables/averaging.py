@@ -129,7 +129,8 @@ def _means(
     audited: pl.DataFrame, unit: list[str], scope: int, questions: list[_Question], rules: Rules
 ) -> Iterator[pl.LazyFrame]:
     """For each question, a row for each observation. It lies in the group of one of its rows."""
-    shape, values, means = rules.shape, {}, []
+    shape, means = rules.shape, []
+    values: dict[str, pl.Expr] = {}
     for at, each in enumerate(questions):
         losses = {"before": each.before, "after": each.after, "gain": each.before - each.after}
         values |= {f"{name} {at}": pl.when(each.used).then(loss) for name, loss in losses.items()}

@@ -264,13 +264,14 @@ def _joined(rows: pl.DataFrame, part: pl.DataFrame, found: _Matches) -> pl.DataF
 
 def _examples(unmatched: Spill) -> tuple[str | None, str | None, bool]:
     """An id without a partner from each side, and whether the two are alike. Such are preferred."""
-    own = other = None
+    own: str | None = None
+    other: str | None = None
     for ids in unmatched.by_hash("loose"):
         mine, theirs = ids.filter("main"), ids.filter(~pl.col("main"))
         alike = mine.join(theirs, on="loose").select("id", "id_right").sort("id")
         if alike.height:
-            return *alike.row(0), True
-        own, other = own or mine["id"].min(), other or theirs["id"].min()
+            return alike.item(0, 0), alike.item(0, 1), True
+        own, other = own or min(mine["id"], default=None), other or min(theirs["id"], default=None)
     return own, other, False
 
 

@@ -17,7 +17,7 @@ from bop_audit.tally.shape import (
 )
 
 _SCORE_EDGES = [step / SCORE_STEPS for step in range(1, SCORE_STEPS + 1)]
-_NARROW_FLOATS = {pl.Float16: np.float16, pl.Float32: np.float32}
+_NARROW_FLOATS: dict[type, type[np.floating]] = {pl.Float16: np.float16, pl.Float32: np.float32}
 
 
 def key_column(name: str) -> str:

@@ -118,6 +118,13 @@ def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks)
     return numbers
 
 
+def _booleans_as_bits(series: pl.Series) -> pl.Series:
+    """A pass or a fail is a score. Under `loss`, true might mean either, and is refused."""
+    if series.dtype == pl.String:
+        return series.replace(_BITS)
+    return series.cast(pl.UInt8) if series.dtype == pl.Boolean else series
+
+
 def _outcome(source: NumberColumn, marks: DecimalMarks) -> tuple[pl.Series, pl.Series, pl.Series]:
     """A label that may be a class or an amount: as a number, and its keys `label` and `numeric`."""
     numbers, _ = source.parse(marks)

@@ -84,7 +84,7 @@ def test_a_row_without_a_partner_has_a_missing_prediction():
     fewer = part("generic", WHOLE.filter(~pl.col("id").is_in([3, 7])))
     error = refusal(generic=fewer)
     assert (error.code, error.faults[0].rows) == ("missing_values", [4, 8])
-    assert error.detail.startswith("The `generic` part has no partner for 2 rows.")
+    assert error.detail.startswith("The `generic` part has no partner for 2 rows, such as")
 
     dropped = joined(generic=fewer, on_missing="drop")
     assert dropped.data.rows_dropped == 2
