@@ -104,6 +104,7 @@ class Bins:
     mean: Floats
     spread: Floats  # the standard deviation inside the bin
     weight: Floats | None = None  # of each row in the bin, where its group's heaviest row has 1
+    heaviest: Floats | None = None  # what that row weighs in each group
 
     @staticmethod
     def merged(
@@ -177,4 +178,4 @@ def binary_size(values: Floats, bits: int = 12) -> Counts:
 
 def whole_people(shares: Amounts) -> Floats:
     """Shares of people, rounded. A half goes the same way in whichever order they were added."""
-    return np.floor(np.round(shares, 4) + 0.5)
+    return np.asarray(np.floor(np.round(shares, 4) + 0.5))

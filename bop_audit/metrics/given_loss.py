@@ -6,7 +6,7 @@ import polars as pl
 
 from bop_audit.metrics.definition import Condition, Inputs
 from bop_audit.metrics.observations import Observed
-from bop_audit.metrics.row_losses import mean_loss, observe_losses
+from bop_audit.metrics.row_losses import mean_loss, observe_losses, span
 from bop_audit.tally.comparison import Comparison
 
 _MEAN_SCORES = "generic_score", "personalized_score"
@@ -26,7 +26,7 @@ def _observe_scores(comparison: Comparison, condition: Condition) -> Observed:
     return replace(seen, extra=dict(zip(_MEAN_SCORES, means, strict=True)))
 
 
-LOSS = mean_loss("loss", "loss", _as_given, inputs=Inputs.LOSSES)
+LOSS = mean_loss("loss", "loss", _as_given, inputs=Inputs.LOSSES, bound_from_range=span)
 SCORE = replace(
     LOSS,
     name="score",

@@ -59,8 +59,9 @@ def _guarantee(spec: Spec, result: Result) -> str:
             f"The bounds are not guaranteed: the chance of a wrong yes or a wrong no can be above "
             f"{wrong}. The warnings say why."
         )
-    promised = any(condition.reach != condition.natural_reach for condition in spec.conditions)
-    proviso = " That rests on the promise in `max_difference`." if promised else ""
+    promised = any(condition.loss_bound != condition.natural_bound for condition in spec.conditions)
+    promised |= spec.max_weight is not None
+    proviso = " That rests on the limits that the spec promises." if promised else ""
     return (
         f"The bounds are guaranteed: a wrong yes and a wrong no each have a chance of at most "
         f"{wrong}, however few the people and however skewed the losses.{proviso}"
@@ -158,8 +159,6 @@ def _cautions(result: Result, conditions: list[Condition]) -> Iterator[str]:
         yield "Allow for approximate bounds, which can mislead if losses are skewed."
     if "net_benefit_probably_meant" in codes:
         yield "Check the question: at this threshold, `net_benefit` is probably meant, not `error`."
-    if "reach_blocks_certificate" in codes:
-        yield "See the warnings: only the allowance for one unseen large loss blocks a pass."
     losses = [measure.name for measure, found in conditions if (found.upper or 0) < 0]
     if losses and result.verdict != "violated":
         yield f"Weigh a loss: some group is shown to do worse on {listed(losses)}."
