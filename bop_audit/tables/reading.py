@@ -152,21 +152,7 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         raise
 
 
-<<<<<<< HEAD
-def load_tally(data: bytes, spec: Spec, method_version: int = METHOD_VERSION) -> CleanTally:
-=======
-def used_columns(source: object, shape: Shape) -> pl.DataFrame:
-    """The columns that play a role, from a table in memory."""
-    with refusing_damage():
-        batches = [batch.frame.lazy() for batch in open_object(source, shape).batches()]
-        if not batches:
-            raise no_rows()
-        rows = pl.concat(batches).collect()
-    return pl.DataFrame({column: rows[role] for role, column in shape.columns.items()})
-
-
 def load_tally(data: bytes, spec: Spec) -> CleanTally:
->>>>>>> counting
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
     return clean(narrowed(decode(data), shape_of(spec)), spec, METHOD_VERSION)
 
