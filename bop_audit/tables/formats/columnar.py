@@ -1,8 +1,10 @@
 """Parquet and Arrow IPC, and the way from Arrow's types to Polars'."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -34,7 +36,8 @@ def open_parquet(path: Path, shape: Shape) -> Table:
         _refuse_joined(source, b"PAR1PAR1", source.size() - sum(stored))
     positions = match_columns(names, shape)
     # A group's name is decoded once, and not for every row.
-    coded = [names[positions[role]] for role in shape.group_roles]
+    plain = {footer.schema.column(at).path for at in range(footer.num_columns)}
+    coded = plain & {names[positions[role]] for role in shape.group_roles}
 
     def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
         rows, columns = 0, list(dict.fromkeys(names[at] for at in wanted))
@@ -74,11 +77,11 @@ def _refuse_bad_checksum(file: parquet.ParquetFile, columns: Iterable[str]) -> N
 def open_arrow_file(path: Path, shape: Shape) -> Table:
     with pa.OSFile(str(path)) as source:
         _refuse_joined(source, b"ARROW1ARROW1", source.size())
-        names = pa.ipc.open_file(source).schema.names
+        names = _open_ipc(pa.ipc.open_file, source).schema.names
 
     def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
         with pa.OSFile(str(path)) as source:
-            file = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=wanted))
+            file = _open_ipc(pa.ipc.open_file, source, wanted)
             for at in range(file.num_record_batches):
                 yield file.get_batch(at), (at + 1) / file.num_record_batches
 
@@ -87,7 +90,7 @@ def open_arrow_file(path: Path, shape: Shape) -> Table:
 
 def open_arrow_stream(path: Path, shape: Shape) -> Table:
     with pa.OSFile(str(path)) as source:
-        names = pa.ipc.open_stream(source).schema.names
+        names = _open_ipc(pa.ipc.open_stream, source).schema.names
         # A stream that was cut off between two batches must not be read as a shorter table.
         source.seek(-len(_STREAM_END), os.SEEK_END)
         if source.read() != _STREAM_END:
@@ -95,13 +98,29 @@ def open_arrow_stream(path: Path, shape: Shape) -> Table:
 
     def read(wanted: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
         with pa.OSFile(str(path)) as source:
-            options = pa.ipc.IpcReadOptions(included_fields=wanted)
-            for batch in pa.ipc.open_stream(source, options=options):
+            for batch in _open_ipc(pa.ipc.open_stream, source, wanted):
                 yield batch, source.tell() / source.size()
             if rest := source.read(len(STREAM_START)):
                 raise joined_files() if rest == STREAM_START else corrupt("Arrow stream")
 
     return _table("arrow", names, match_columns(names, shape), read, shape)
+
+
+def _open_ipc(opener: Any, source: pa.NativeFile, wanted: list[int] | None = None) -> Any:
+    options = pa.ipc.IpcReadOptions(included_fields=wanted)
+    try:
+        return opener(source, options=options)
+    except pa.ArrowException:
+        raise
+    except TypeError:
+        # The type that pandas registers for intervals fails on categories, as `pd.cut` makes them.
+        interval = pa.array(sys.modules["pandas"].interval_range(0, 1).array).type
+    pa.unregister_extension_type(interval.extension_name)
+    try:
+        source.seek(0)
+        return opener(source, options=options)
+    finally:
+        pa.register_extension_type(interval)
 
 
 def _table(

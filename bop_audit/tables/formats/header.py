@@ -63,7 +63,7 @@ def refuse_headless(rows: Sequence[Sequence[str]], shape: Shape) -> None:
     if count_found(first, shape):
         return
     like_data = [
-        _NUMBER.fullmatch(value) or any(row[at : at + 1] == [value] for row in below)
+        _NUMBER.fullmatch(value) or any(value in row[at : at + 1] for row in below)
         for at, value in enumerate(first[:1000])
         if value.strip()
     ]

@@ -28,9 +28,10 @@ class Text:
         self.path = path
         with path.open("rb") as file:
             # Plain ASCII is the same in UTF-8 and Windows-1252, so the sample is what follows it.
-            blocks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
-            sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
-        self._codec = codec_of(sample)
+            blocks = iter(lambda: file.read(2**14), b"")
+            telling = (block for block in blocks if not block.isascii() or b"\0" in block)
+            self._codec = codec_of(next(telling, b"") + next(blocks, b""))
+        self._checked(self.head(3))  # a byte order mark that the rest belies
         self.encoding = "windows-1252" if self._codec == "cp1252" else self._codec[:6].rstrip("-")
 
     def head(self, size: int) -> str:
@@ -64,7 +65,7 @@ class Text:
             raise _bad_encoding() from None
 
     def _checked(self, text: str) -> str:
-        if self._codec == "cp1252" and _SIGNS_OF_UTF8.search(text.encode(self._codec)):
+        if self._codec == "cp1252" and _SIGNS_OF_UTF8.search(text.encode("cp1252", "replace")):
             raise _bad_encoding()
         return text
 

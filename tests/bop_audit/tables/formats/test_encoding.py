@@ -10,7 +10,7 @@ from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import as_csv, in_groups, read, result, warnings
 
 WESTERN = ["F", "Zoë", "größe", "€", "Škoda", "“x”", "ÅÄÖ", "±5°", "½"]
-OTHERS = ["日本語", "Привет", "😀", "≥60", "女", "a\0b", "\x1b[2J"]
+OTHERS = ["日本語", "Привет", "😀", "≥60", "女"]
 ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
 
@@ -39,11 +39,13 @@ def test_a_group_in_two_encodings_is_never_split_in_silence(client, word):
     assert f"`{word}`" in warnings(result(client, data))["similar_spellings"]
 
 
-@pytest.mark.parametrize("control", ["a\0b", "\x1b[2J"])
-@pytest.mark.parametrize("rows", [1, 30, 2000])
-def test_control_characters_in_windows_1252_are_never_misread(tmp_path, control, rows):
-    data = as_csv(in_groups(*[control, "Zoë"] * rows), encoding="cp1252")
-    try:
-        assert set(read(tmp_path, data).cleaned.groups) == {(control,), ("Zoë",)}
-    except AuditError as refusal:
-        assert refusal.code in ("invalid_encoding", "unknown_format")  # noqa: PT017
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_stray_control_character_does_not_change_the_encoding(tmp_path, encoding):
+    data = as_csv(in_groups("a\0b", "\x1b[2J", *["Zoë"] * 100), encoding=encoding)
+    assert set(read(tmp_path, data).cleaned.groups) == {("a\0b",), ("\x1b[2J",), ("Zoë",)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_text_so_full_of_zero_bytes_that_it_passes_for_utf_16_is_refused(tmp_path, encoding):
+    with pytest.raises(AuditError, match="no known format"):
+        read(tmp_path, as_csv(in_groups(*["a\0b", "Zoë"] * 1000), encoding=encoding))

@@ -73,10 +73,13 @@ def test_csv_is_read_as_by_the_standard_library(tmp_path, monkeypatch):
             if all(len(row) == 4 and row[1:3] == ["1", "1"] for row in rows):
                 expected = Counter(row[0].strip() or None for row in rows)
         found = None
-        with suppress(Invalid):
+        try:
             data = ("g,label,personalized,x\n" + body).encode()
             cleaned = read(tmp_path, data, columns={"generic": None}).cleaned
             found = {g: rows for (g,), rows in zip(cleaned.groups, cleaned.rows, strict=True)}
+        except Invalid as refusal:
+            if '"' in fields and "each of those looks like a row" in refusal.detail:
+                continue  # the standard library lets two stray quotes swallow the rows between
         assert found == expected, body
         outcomes[found is None] += 1
     assert min(outcomes[True], outcomes[False]) > 30

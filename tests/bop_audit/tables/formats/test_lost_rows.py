@@ -64,10 +64,10 @@ def test_real_classes_may_look_like_placeholders(client, classes):
     assert sorted(found["data"]["classes"]) == sorted(classes)
 
 
-def workbook(change):
+def workbook(change, sheet_count=1):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
-        sheets = [book.add_worksheet() for _ in range(2)]
+        sheets = [book.add_worksheet() for _ in range(sheet_count)]
         for at, row in enumerate([HEADER, *ROWS]):
             for sheet in sheets:
                 sheet.write_row(at, 0, row)
@@ -76,14 +76,16 @@ def workbook(change):
 
 
 def test_a_hidden_sheet_is_not_audited_in_place_of_the_visible_one(client):
-    refused(send(client, workbook(lambda old, new: (new.activate(), old.hide()))), "hidden_sheet")
+    refused(
+        send(client, workbook(lambda old, new: (new.activate(), old.hide()), 2)), "hidden_sheet"
+    )
 
 
 @pytest.mark.parametrize("cached", [0, ""])
 def test_formulas_that_were_never_computed_do_not_make_one_group(client, cached):
     def in_column(column):
         return workbook(
-            lambda sheet, _: [
+            lambda sheet: [
                 sheet.write_formula(at, column, "=G1", None, cached) for at in range(1, 6)
             ]
         )
