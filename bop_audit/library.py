@@ -16,8 +16,8 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.duplicates import add_parts
-from bop_audit.tables.joining import Parts
 from bop_audit.tables.local import existing, local_limits, local_source
+from bop_audit.tables.parts import Parts
 from bop_audit.tables.reading import count_table, read_table
 from bop_audit.tables.sources import tally_in
 from bop_audit.tables.table import Progress

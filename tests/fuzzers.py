@@ -24,7 +24,8 @@ from bop_audit.analysis.audit import analyse
 from bop_audit.errors import AuditError
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.formats import delimited, json_text, text
+from bop_audit.tables import json_text
+from bop_audit.tables.formats import delimited, text
 from bop_audit.tables.reading import load_tally
 from bop_audit.tally.file import MAGIC, encode
 from bop_audit.tally.shape import Attribute, Shape

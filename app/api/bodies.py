@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from app.config.settings import Settings
 from bop_audit.errors import TooLarge, Unparsable, too_large
-from bop_audit.tables.formats.json_text import parse_json
+from bop_audit.tables.json_text import parse_json
 
 
 async def chunks_of(request: Request, limit: int, error: TooLarge) -> AsyncIterator[bytes]:

@@ -155,7 +155,7 @@ def audit(
         name_the_model(document, model, model_version)
         if url is None:
             from bop_audit.library import run_audit
-            from bop_audit.tables.joining import Parts
+            from bop_audit.tables.parts import Parts
 
             check_policies(settings)
             spec = bind_spec(settings, DEFAULT_PROJECT, document)
@@ -234,7 +234,7 @@ def tally(
     engine: Annotated[Literal["local", "spark"], Option(help="Where rows are read.")] = "local",
 ) -> None:
     """Reduce tables to one tally file, or add tally files together."""
-    from bop_audit.tables.joining import Parts
+    from bop_audit.tables.parts import Parts
     from bop_audit.tables.reading import count_files, count_table
     from bop_audit.tables.spark.driver import tally_spark
     from bop_audit.tally.file import encode

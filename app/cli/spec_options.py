@@ -54,7 +54,7 @@ def spec_document(
     settings: Settings, table: Path | None, spec_file: Path | None, groups: str | None, **flags: Any
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
-    from bop_audit.tables.formats.json_text import parse_json
+    from bop_audit.tables.json_text import parse_json
     from bop_audit.tables.sources import tally_in
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}

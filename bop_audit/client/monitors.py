@@ -10,8 +10,8 @@ from bop_audit.errors import Invalid
 from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
 from bop_audit.library import source_and_spec
 from bop_audit.schemas.monitor import DEFAULT_HORIZON, Batch, Monitor, MonitorGroup
-from bop_audit.tables.joining import Parts
 from bop_audit.tables.local import local_limits
+from bop_audit.tables.parts import Parts
 from bop_audit.tables.table import Progress
 
 

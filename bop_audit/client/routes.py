@@ -26,8 +26,8 @@ from bop_audit.schemas.policy import Policy, PolicyList
 from bop_audit.schemas.registry import Check
 from bop_audit.schemas.result_decision import Slice
 from bop_audit.schemas.result_groups import GroupResult
-from bop_audit.tables.joining import Parts
 from bop_audit.tables.local import local_limits
+from bop_audit.tables.parts import Parts
 from bop_audit.tables.table import Progress
 
 _LONGEST_WAIT_SECONDS = 20

@@ -13,7 +13,7 @@ from bop_audit.schemas.policy import PolicyList, filled_in, unknown_policy
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.faults import row_error
-from bop_audit.tables.joining import Parts, part_shapes
+from bop_audit.tables.parts import Parts, part_shapes
 from bop_audit.tables.reading import count_table, read_table
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.sources import used_columns

@@ -6,8 +6,9 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.counting.batches import find_rows
 from bop_audit.tables.faults import FaultInTally, row_error
-from bop_audit.tables.reading import prepared
+from bop_audit.tables.preparing import prepared
 from bop_audit.tables.shaping import shape_of
+from bop_audit.tables.sources import open_source
 from bop_audit.tally.raw import Tally
 
 # An audit's own advice is to change the spec, which a monitor's sender cannot do.
@@ -21,7 +22,10 @@ def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits)
     if not isinstance(refusal, FaultInTally):
         return refusal
     shape = shape_of(spec)
-    with prepared(source, shape, spec.join_on, limits) as (table, _):
-        rows = [] if isinstance(table, Tally) else find_rows(table, shape, refusal)
+    rows: list[int] = []
+    with open_source(source, shape, limits, spec.join_on) as (tables, _):
+        if not isinstance(tables, Tally):
+            with prepared(tables, shape, limits, spec.join_on) as table:
+                rows = find_rows(table, shape, refusal)
     detail = refusal.detail + (_LASTING if refusal.code in BROKEN_PROMISES else _FIXED_TERMS)
     return row_error(refusal.code, detail, refusal.column, rows)

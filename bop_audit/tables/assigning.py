@@ -11,8 +11,9 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.rollout import Rollout, RolloutAttribute
 from bop_audit.tables.cleaning.spellings import bin_names, settle_levels
 from bop_audit.tables.counting.keys import coded_key, key_column
+from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.faults import no_rows
-from bop_audit.tables.reading import prepared
+from bop_audit.tables.sources import open_source
 from bop_audit.tally.cleaned import Group
 from bop_audit.tally.coded import Coded, concatenate
 from bop_audit.tally.raw import Tally
@@ -35,9 +36,10 @@ def assign(
     )
     shape = Shape(attributes=attributes, models=dict(models))
     parts, predictions = [], []
-    with prepared(source, shape, None, limits) as (table, _):
-        if isinstance(table, Tally):
+    with open_source(source, shape, limits) as (tables, _):
+        if isinstance(tables, Tally):
             raise data_error("no_rows", "A tally has no rows to assign: give the table itself.")
+        table = Rows.of(tables["file"], shape, limits)
         for rows in table.batches():
             parts.append([coded_key(rows, role, shape) for role in shape.group_roles])
             predictions.append(rows.select(**{role: key_column(role) for role in models}))

@@ -4,103 +4,49 @@ Each table is parsed by itself, since each has its own types and decimal mark. A
 partitioned by id, and joined a partition at a time.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from bop_audit.errors import AuditError, data_error, spec_error
+from bop_audit.errors import AuditError, data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.class_names import BITS
-from bop_audit.tables.columns import loose
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.ids import ids_of
 from bop_audit.tables.counting.keys import with_text_keys
 from bop_audit.tables.counting.rows import Rows, numbered, parse_rows
 from bop_audit.tables.counting.subjects import Repeats
 from bop_audit.tables.faults import no_rows, quote, row_error, rows_phrase
+from bop_audit.tables.parts import naming_the_part
 from bop_audit.tables.spill import Spill, partitions_for
 from bop_audit.tables.table import Progress, Table
 from bop_audit.tables.values import MISSING, as_text
 from bop_audit.tally.cleaned import Notice
-from bop_audit.tally.shape import Attribute, Shape
+from bop_audit.tally.shape import Shape
 
-Opener = Callable[[object, Shape], AbstractContextManager[Table]]
 # Ids that agree in this were most likely one id, before a spreadsheet or a cast changed it.
 _LOOSE_ID = pl.col("id").str.to_lowercase().str.replace_all(r"(^|[^0-9])0+([0-9])", "${1}${2}")
 
 
-@dataclass(frozen=True)
-class Parts:
-    """A table, and others that each hold ids and one model's predictions."""
-
-    file: object
-    generic: object = None
-    personalized: object = None
-
-    @property
-    def models(self) -> dict[str, object]:
-        given = {"generic": self.generic, "personalized": self.personalized}
-        return {role: source for role, source in given.items() if source is not None}
-
-
 @contextmanager
-def open_joined(
-    parts: Parts,
+def joined_rows(
+    tables: Mapping[str, Table],
     shape: Shape,
-    join_on: str | None,
+    join_on: str,
     limits: InputLimits,
-    open_part: Opener,
     progress: Progress | None,
 ) -> Iterator[Rows]:
-    shapes = part_shapes(parts, shape, join_on)
-    with ExitStack() as stack:
-        tables = {"file": stack.enter_context(open_part(parts.file, shapes["file"]))}
-        for role, source in parts.models.items():
-            with _naming_the_part(role):
-                try:
-                    labelled = replace(shapes[role], label=shape.label)
-                    tables[role] = stack.enter_context(open_part(source, labelled))
-                except AuditError:  # a part need not have the label
-                    tables[role] = stack.enter_context(open_part(source, shapes[role]))
-        marks = DecimalMarks.for_separator(tables["file"].separator)
-        join = _Join(tables, shape, shapes["file"].columns["subject"], limits, marks, progress)
-        try:
-            yield Rows(tables["file"], join.batches, marks, in_order=False)
-        except AuditError as error:
-            if error.code == "missing_values":
-                error.detail = " ".join([*join.missing_partners, error.detail])
-            raise
-
-
-def part_shapes(parts: Parts, shape: Shape, join_on: str | None) -> dict[str, Shape]:
-    """What to read from each part. In all of them, the id plays the role of `subject`."""
-    if join_on is None:
-        raise spec_error(
-            "The predictions come as separate tables: set `join_on` to the column of ids that all "
-            "of them have.",
-            "/join_on",
-        )
-    if unused := sorted(parts.models.keys() - shape.models.keys()):
-        raise spec_error(
-            f"There is a `{unused[0]}` part, but `columns.{unused[0]}` is null: name its column, "
-            "or leave the part out.",
-            f"/columns/{unused[0]}",
-        )
-    # Where rows and people have different ids, the person's id is read as one more attribute.
-    person = shape.subject if loose(shape.subject or join_on) != loose(join_on) else None
-    main = replace(
-        shape,
-        attributes=(*shape.attributes, *([Attribute(person)] if person else [])),
-        models={role: name for role, name in shape.models.items() if role not in parts.models},
-        subject=join_on,
-    )
-    # Every reader expects an attribute, so that is the role in which a part's predictions are read.
-    return {"file": main} | {
-        role: Shape(attributes=(Attribute(shape.models[role]),), subject=join_on)
-        for role in parts.models
-    }
+    """The main table's rows with their predictions. A refusal of missing ones gains their cause."""
+    marks = DecimalMarks.for_separator(tables["file"].separator)
+    join = _Join(tables, shape, join_on, limits, marks, progress)
+    try:
+        yield Rows(tables["file"], join.batches, marks, in_order=False)
+    except AuditError as error:
+        if error.code == "missing_values":
+            error.detail = " ".join([*join.missing_partners, error.detail])
+        raise
 
 
 @dataclass
@@ -137,7 +83,7 @@ class _Join:
             main, repeats, matches = spills["file"], Repeats(), {}
             for role in [name for name in self.tables if name != "file"]:
                 matches[role] = _Matches(stack.enter_context(Spill(self.limits.temp_dir)))
-                with _naming_the_part(role):
+                with naming_the_part(role):
                     spills[role].extend(self._predictions(role))
                     if not spills[role].rows:
                         raise no_rows()
@@ -153,7 +99,7 @@ class _Join:
             self._require_unique(repeats)
             self.missing_partners = []
             for role, found in matches.items() if main.rows else ():
-                with _naming_the_part(role):
+                with naming_the_part(role):
                     self._require_unique(found.repeats)
                 self._check_partners(role, found, main.rows, spills[role].rows)
                 self._check_labels(role, found)
@@ -283,13 +229,3 @@ def _comparable(labels: pl.Series, column: str) -> pl.Series:
     number = text.str.replace(",", ".", literal=True).cast(pl.Float32, strict=False)
     word = (text.hash() % 2**20).cast(pl.Float32)
     return pl.select(pl.when(~text.is_in(MISSING)).then(pl.coalesce(number, word))).to_series()
-
-
-@contextmanager
-def _naming_the_part(role: str) -> Iterator[None]:
-    try:
-        yield
-    except AuditError as error:
-        error.detail = f"In the `{role}` part: {error.detail}"
-        error.args = (error.detail,)
-        raise

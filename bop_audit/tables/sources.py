@@ -4,18 +4,20 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import polars as pl
 import pyarrow as pa
 
-from bop_audit.errors import data_error, too_large
+from bop_audit.errors import AuditError, data_error, too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.faults import corrupt, no_rows
 from bop_audit.tables.formats.detection import head_of, open_file, unpack
 from bop_audit.tables.formats.json_tables import open_document
 from bop_audit.tables.formats.memory import open_object
+from bop_audit.tables.parts import Parts, naming_the_part, part_shapes
 from bop_audit.tables.row_checks import checked
 from bop_audit.tables.size_limits import check_size, max_cells
 from bop_audit.tables.table import Table
@@ -27,28 +29,61 @@ from bop_audit.tally.shape import Shape
 
 @contextmanager
 def open_source(
-    source: object, shape: Shape, limits: InputLimits
-) -> Iterator[tuple[Table | Tally, str | None]]:
-    """The rows or the tally of a `Path`, a `Tally`, a request's `data` or a table in memory.
+    source: object, shape: Shape, limits: InputLimits, join_on: str | None = None
+) -> Iterator[tuple[dict[str, Table] | Tally, str | None]]:
+    """The tables or the tally of a source, and the compression that was around its one file.
 
-    They come with the name of the compression that was around them, if any.
+    A source is a `Path`, a `Tally`, a request's `data`, a table in memory, or `Parts` of these. The
+    main table is under `file`, and any table of predictions is under its model's role.
     """
+    parts = source if isinstance(source, Parts) else Parts(source)
     with ExitStack() as scratch, refusing_damage():
-        compression = None
-        if isinstance(source, Path):
-            path, compression = unpack(source, limits, scratch)
-            source = _decode(path, limits) if head_of(path).startswith(MAGIC) else path
-        if isinstance(source, Tally):
-            check_size(source, limits)
-            yield narrowed(source, shape), compression
-            return
-        if isinstance(source, Path):
-            table = open_file(source, shape, limits)
-        elif isinstance(source, msgspec.Raw):
-            table = open_document(source, shape)
+        if parts.models:
+            yield _open_parts(parts, shape, join_on, limits, scratch), None
         else:
-            table = open_object(source, shape)
-        yield refusing_totals(checked(table, shape), shape), compression
+            content, compression = _unpacked(parts.file, limits, scratch)
+            if isinstance(content, Tally):
+                check_size(content, limits)
+                yield narrowed(content, shape), compression
+            else:
+                yield {"file": _open_table(content, shape, limits)}, compression
+
+
+def _unpacked(source: object, limits: InputLimits, scratch: ExitStack) -> tuple[object, str | None]:
+    if not isinstance(source, Path):
+        return source, None
+    path, compression = unpack(source, limits, scratch)
+    return _decode(path, limits) if head_of(path).startswith(MAGIC) else path, compression
+
+
+def _open_table(content: object, shape: Shape, limits: InputLimits) -> Table:
+    if isinstance(content, Tally):
+        raise data_error(
+            "tally_in_join", "A tally keeps no ids, so it cannot be joined: send the table's rows."
+        )
+    if isinstance(content, Path):
+        table = open_file(content, shape, limits)
+    elif isinstance(content, msgspec.Raw):
+        table = open_document(content, shape)
+    else:
+        table = open_object(content, shape)
+    return refusing_totals(checked(table, shape), shape)
+
+
+def _open_parts(
+    parts: Parts, shape: Shape, join_on: str | None, limits: InputLimits, scratch: ExitStack
+) -> dict[str, Table]:
+    shapes = part_shapes(parts, shape, join_on)
+    main, _ = _unpacked(parts.file, limits, scratch)
+    tables = {"file": _open_table(main, shapes["file"], limits)}
+    for role, source in parts.models.items():
+        with naming_the_part(role), refusing_damage():
+            part, _ = _unpacked(source, limits, scratch)
+            try:
+                tables[role] = _open_table(part, replace(shapes[role], label=shape.label), limits)
+            except AuditError:  # a part need not have the label
+                tables[role] = _open_table(part, shapes[role], limits)
+    return tables
 
 
 def used_columns(source: object, shape: Shape) -> pl.DataFrame:

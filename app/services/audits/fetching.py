@@ -21,7 +21,7 @@ from app.storage.schema import Row
 from bop_audit.errors import AuditError, Unavailable
 from bop_audit.schemas.audit import Input, SourceObject
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.joining import Parts
+from bop_audit.tables.parts import Parts
 from bop_audit.tally.file import encode
 
 _LONGEST_PAUSE_SECONDS = 60

@@ -21,8 +21,8 @@ from bop_audit.schemas.audit import Input
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_members
-from bop_audit.tables.formats.json_text import parse_json, split_request
-from bop_audit.tables.joining import Parts
+from bop_audit.tables.json_text import parse_json, split_request
+from bop_audit.tables.parts import Parts
 from bop_audit.tables.reading import Reading, read_table
 from bop_audit.tables.sources import tally_in
 from bop_audit.tally.cleaned import CleanTally

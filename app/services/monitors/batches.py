@@ -32,8 +32,8 @@ from bop_audit.monitors.refusals import with_rows
 from bop_audit.monitors.steps import BROKEN_PROMISES
 from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.tables import duplicates
-from bop_audit.tables.formats.json_text import split_request
-from bop_audit.tables.joining import Parts
+from bop_audit.tables.json_text import split_request
+from bop_audit.tables.parts import Parts
 from bop_audit.tables.reading import count_table
 from bop_audit.tally.file import decode, encode
 from bop_audit.tally.raw import narrowed

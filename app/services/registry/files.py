@@ -13,7 +13,7 @@ from app.integrations.mlflow_client import Version
 from app.services.runtime.stopping import raise_if_stopped
 from bop_audit.errors import Invalid, too_large
 from bop_audit.tables.faults import quote
-from bop_audit.tables.formats.json_text import parse_json
+from bop_audit.tables.json_text import parse_json
 
 FOLDER = "bop_audit"
 REPORTS = "reports"

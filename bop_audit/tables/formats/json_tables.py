@@ -10,9 +10,8 @@ import polars as pl
 
 from bop_audit.errors import Invalid, too_large
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.tables import columns
+from bop_audit.tables import columns, json_text
 from bop_audit.tables.faults import no_rows, quote, row_error
-from bop_audit.tables.formats import json_text
 from bop_audit.tables.formats.memory import table_of_columns
 from bop_audit.tables.formats.text import Text
 from bop_audit.tables.table import Batch, Table

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from bop_audit.tables import table
-from bop_audit.tables.formats import json_text, text
+from bop_audit.tables.formats import json_tables, text
 from tests.bop_audit.tables.tables import (
     MESSY_HEADER,
     MESSY_SPECS,
@@ -41,7 +41,7 @@ def test_every_section_is_the_same_in_any_format_and_batch_size(tmp_path, monkey
     rows = messy_rows(7, 150)
     expected = flat(read(tmp_path, as_csv(rows, MESSY_HEADER), **spec).cleaned)
     monkeypatch.setattr(text, "BLOCK_BYTES", 3000)
-    monkeypatch.setattr(json_text, "PIECE_BYTES", 500 if spec is MESSY_SPECS[0] else 9000)
+    monkeypatch.setattr(json_tables, "RECORDS_AT_ONCE", 40)
     monkeypatch.setattr(table, "batch_rows", lambda shape: 49)
     for name, write in WRITERS.items():
         random.Random(name).shuffle(rows)
