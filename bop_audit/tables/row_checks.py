@@ -13,7 +13,7 @@ from bop_audit.tally.shape import Shape
 
 # pandas reads a 0 in a SAS transport file as the smallest number that the format can hold.
 _SAS_ZERO = 16.0**-65
-_SAS_ZERO_TEXT = r"^5[.,]39[0-9]*[eE]-0?79$"
+_SAS_ZERO_TEXT = r"^5[.,]39[0-9]*[eE]-79$"
 
 
 def checked(table: Table, shape: Shape) -> Table:
@@ -50,6 +50,6 @@ def _require_equal(first: pl.Series, copy: pl.Series, column: str, rows_before: 
 def _with_sas_zeros(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Float64 and (values == _SAS_ZERO).any():
         return values.replace(_SAS_ZERO, 0.0)
-    if values.dtype == pl.String and any(values.str.starts_with(f"5{m}39").any() for m in ".,"):
+    if values.dtype == pl.String and values.str.ends_with("-79").any():
         return values.str.replace(_SAS_ZERO_TEXT, "0")
     return values

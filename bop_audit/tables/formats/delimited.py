@@ -52,11 +52,9 @@ def open_delimited(text: Text, shape: Shape) -> Table:
     layout = _Layout(separator, names, len(names) + shift, {r: str(at) for r, at in used.items()})
 
     def batches() -> Iterator[Batch]:
-        rows_before = 0
+        blocks, rows_before = _records(text, top, separator), 0
         try:
-            for _, done, frame in in_threads(
-                _records(text, top, separator), partial(_read, layout)
-            ):
+            for _, done, frame in in_threads(blocks, partial(_read, layout)):
                 rows_before += frame.height
                 yield Batch(frame, done)
         except Invalid as error:  # a block numbers its rows from 1
@@ -88,7 +86,8 @@ def _well_quoted(block: str, separator: str) -> str:
     """The records at the block's start in which each opening quote is closed at a field's end."""
     mark = rf"\x{ord(separator):02x}"
     field = rf'[{_PADDING}]*(?:{_QUOTED}|[^"{_PADDING}{mark}\r\n][^{mark}\r\n]*)?'
-    return str(pl.Series([block]).str.extract(rf"\A(?:(?:{field}{mark})*{field}[\r\n])*", 0).item())
+    records = rf"\A(?:(?:{field}{mark})*{field}[\r\n])*"
+    return str(pl.Series([block]).str.extract_all(records)[0][0])
 
 
 def _read(layout: _Layout, block: str | None) -> pl.DataFrame:
@@ -125,9 +124,8 @@ def _split(block: str, layout: _Layout, wanted: list[str]) -> tuple[pl.DataFrame
     def judge(line: csv.InvalidRow) -> str:
         nonlocal fillers, ragged, rows_above
         if not ragged:
-            if headers.is_filler(
-                headers.split_fields([line.text], layout.separator)[0], layout.names
-            ):
+            fields, _ = headers.split_fields([line.text], layout.separator)
+            if headers.is_filler(fields, layout.names):
                 fillers += 1
             else:
                 ragged, rows_above = line.actual_columns, line.number - 1 - fillers

@@ -1,10 +1,12 @@
-"""Tables as R, pandas and spreadsheets lay them out, and refusals that name the slip."""
+"""Tables as R, pandas and spreadsheets lay them out, and refusals that name the mistake."""
 
 import csv
+import io
 import json
 
 import pandas as pd
 import pytest
+import xlsxwriter
 
 import bop_audit
 from bop_audit.errors import AuditError
@@ -18,6 +20,7 @@ from tests.bop_audit.tables.tables import (
     as_csv,
     as_records,
     as_workbook,
+    flat,
     in_groups,
     read,
 )
@@ -172,3 +175,60 @@ def test_a_databases_null_is_a_missing_value(tmp_path, mark, metric):
         for value in (mark, "")
     )
     assert marked.cleaned.digest == empty.cleaned.digest
+
+
+def workbook_of(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return file.getvalue()
+
+
+def test_the_one_sheet_that_has_the_columns_is_read(tmp_path):
+    codebook = [["Column", "Meaning"], *([name, "as usual"] for name in HEADER)]
+    data = workbook_of(Empty=[], Codebook=codebook, Rows=[["Pilot"], HEADER, *ROWS], Sum=[["g"]])
+    found = read(tmp_path, data)
+    assert found.cleaned.digest == read(tmp_path, as_csv()).cleaned.digest
+    assert [notice.detail for notice in found.tally.notices] == ["Only the sheet `Rows` was read."]
+
+
+def test_several_sheets_with_the_columns_are_named(tmp_path):
+    data = workbook_of(Train=[HEADER, *ROWS], About=[["Pilot"]], Test=[HEADER, *ROWS[:2]])
+    with pytest.raises(AuditError, match="The sheets `Train`, `Test` each have the columns"):
+        read(tmp_path, data)
+
+
+def test_a_column_that_no_sheet_has_is_missed_in_the_closest(tmp_path):
+    data = workbook_of(About=[["Pilot"]], Rows=[["g", "lable", *HEADER[2:]], *ROWS])
+    with pytest.raises(AuditError, match=r"`About`, `Rows`.* In `Rows`.*nearest is `lable`"):
+        read(tmp_path, data)
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_the_zero_of_a_sas_transport_file_is_zero_in_any_column(tmp_path, form):
+    def tally(zero):
+        rows = [[*row, weight] for row in in_groups(0, 1) + ROWS[1:2] for weight in (0, 2)]
+        rows = [[zero if v in (0, "F") else float(v) for v in row] for row in rows]
+        data = WRITERS[form](rows, [*HEADER, "w"])
+        return flat(read(tmp_path, data, columns={"weight": "w"}).cleaned)
+
+    assert tally(16.0**-65) == tally(0.0)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "id,g\n1,F\n2,\n3,M\n",
+        "id,g\n1,F\n\n2,\n,\n3,M\n\n",
+        "g\nF\n\nM\n",  # as Polars writes a missing value
+        'g\r\nF\r\n""\r\nM\r\n',  # as pandas does
+    ],
+)
+def test_a_rollout_of_one_attribute_assigns_each_row_of_a_csv(tmp_path, lines):
+    rows = [*in_groups("F") * 200, *[["M", 1, 1, 0]] * 20, *[["F", 0, 0, 0]] * 200]
+    rollout = bop_audit.audit(as_columns(rows), groups=["g"], fallback_groups=[{"g": "M"}]).rollout
+    (tmp_path / "people.csv").write_bytes(lines.encode())
+    assert rollout.assign(tmp_path / "people.csv").to_list() == ["personalized", *["generic"] * 2]
