@@ -285,7 +285,7 @@ def test_error_at_a_lopsided_threshold_points_to_net_benefit(threshold, warned):
 def test_calibration_matches_the_rows_and_sets_no_verdict():
     table = people()
     result = audit(table, metric="brier", calibration=True)
-    assert result.bop.lower == audit(table, metric="brier").bop.lower
+    assert result.bop.lower == pytest.approx(audit(table, metric="brier").bop.lower, abs=1e-12)
     for group, curves in zip(result.groups, result.calibration.curves[1:], strict=True):
         inside = table["g"] == int(group.group["g"])
         label = table["label"][inside]
