@@ -1,10 +1,12 @@
-"""Synthetic tables with no slip in them, of the kinds that look most like one."""
+"""Synthetic tables with no input mistake in them, of the kinds that look most like one."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
+
+from bop_audit.tables.duplicates import FEW_ROWS
 
 Table = dict[str, np.ndarray]
 Case = tuple[Table, dict[str, Any]]
@@ -101,6 +103,38 @@ def several_classes(rng: np.random.Generator, rows: int) -> Case:
     return {"label": label, "generic": generic, "personalized": personalized}, {"classes": classes}
 
 
+def rare_successes(rng: np.random.Generator, rows: int) -> Case:
+    """Both models' results for each person, of which most are 0, as with clicks or revenue."""
+    rate, shared = rng.choice([0.005, 0.03, 0.1, 0.3]), rng.choice([0, 0, 0.5])
+    common, *own = rng.random((3, rows)) < rate
+    hits = np.where(rng.random(rows) < shared, common, own)
+    generic, personalized = hits * (rng.lognormal(0, 1, rows) if rng.random() < 0.5 else 1)
+    spec = {"metric": rng.choice(["score", "loss"])}
+    return {"generic": generic, "personalized": personalized}, spec
+
+
+def labels_missing_by_chance(rng: np.random.Generator, rows: int) -> Case:
+    table, spec = _any_question(rng, _risks(rng, rows, 0.3, 1), 0.3)
+    label = np.where(rng.random(rows) < rng.choice([0.01, 0.03, 0.05]), np.nan, table["label"])
+    return table | {"label": label}, spec | {"on_missing": "drop"}
+
+
+def added_parts(rng: np.random.Generator, rows: int) -> Case:
+    """Two to four parts of one size, just large enough for equal counts to be doubted."""
+    rate, parts = rng.choice([0.01, 0.05, 0.3]), rng.integers(2, 5)
+    size = FEW_ROWS + max(rows // 20, 1)
+    table, spec = _any_question(rng, _risks(rng, parts * size, rate, 1), rate)
+    return table | {"part": np.arange(parts * size) // size}, spec
+
+
+def further_models(rng: np.random.Generator, rows: int) -> Case:
+    """A weak model without an attribute, or a trade-off on a weak score."""
+    table = _risks(rng, rows, 0.3, 1)
+    table["further"] = expit(logit(table["generic"]) * rng.choice([0, 0.3]) + rng.normal(size=rows))
+    uses = {"without": {"g": "further"}}, {"tradeoff": {"score": "further", "gammas": [1]}}
+    return table, {"threshold": 0.5, **uses[rng.integers(2)]}
+
+
 KINDS = (
     weak_models,
     rare_outcomes,
@@ -110,12 +144,15 @@ KINDS = (
     claim_amounts,
     whole_numbers,
     several_classes,
+    rare_successes,
+    labels_missing_by_chance,
+    added_parts,
+    further_models,
 )
 
 
 def cases(kind: Callable[[np.random.Generator, int], Case], count: int) -> Iterator[Case]:
     rng = np.random.default_rng(KINDS.index(kind))
     for at in range(count):
-        rows = SIZES[at % len(SIZES)]
-        table, spec = kind(rng, rows)
-        yield table | {"g": rng.integers(2, size=rows)}, {"groups": ["g"], **spec}
+        table, spec = kind(rng, SIZES[at % len(SIZES)])
+        yield table | {"g": rng.integers(2, size=len(table["generic"]))}, {"groups": ["g"], **spec}

@@ -32,6 +32,7 @@ SCORE = replace(
     name="score",
     words="score",
     row_loss=_negated,
+    bound_on_probabilities=1.0,  # a pass or a fail
     merit_fields=_MEAN_SCORES,
     extra_fields=_MEAN_SCORES,
     observe=_observe_scores,

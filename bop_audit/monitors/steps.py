@@ -40,9 +40,9 @@ class Step:
     refusal: Invalid | None = None  # the batch broke a promise, and was not counted
 
 
-def start(terms: MonitorTerms, method_version: int = METHOD_VERSION) -> State:
+def start(terms: MonitorTerms) -> State:
     return State(
-        method_version=method_version,
+        method_version=METHOD_VERSION,
         tracks=[Track() for _ in terms.spec.conditions],
         spellings=[{} for _ in terms.spec.groups],
     )

@@ -15,7 +15,6 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.shaping import shape_of
 from bop_audit.tally.file import decode
 from bop_audit.tally.raw import narrowed
-from bop_audit.version import METHOD_VERSION
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ def terms_of(monitor: Row) -> MonitorTerms:
     return MonitorTerms(spec=Spec.model_validate_json(monitor.spec), horizon=monitor.horizon)
 
 
-def start(terms: MonitorTerms, attempt: int, method_version: int = METHOD_VERSION) -> Computed:
-    first = steps.start(terms, method_version)
+def start(terms: MonitorTerms, attempt: int) -> Computed:
+    first = steps.start(terms)
     found = standing(Figures.of(terms.spec, first), terms.horizon, attempt)
     return Computed(0, found.verdict, found.model_dump_json(), state.encode(first))
 

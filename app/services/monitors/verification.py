@@ -8,10 +8,12 @@ import sqlalchemy as sa
 
 from app.services.chained import Checked, agree, newer_method, not_recomputable, parse_entry
 from app.services.monitors import computing, records
+from app.services.monitors.computing import Computed
 from app.storage import chain, monitors
 from app.storage.schema import Row
+from bop_audit.errors import AuditError
 from bop_audit.monitors import history, state
-from bop_audit.version import __version__
+from bop_audit.version import METHOD_VERSION, __version__
 
 
 def unaccounted(connection: sa.Connection) -> list[str]:
@@ -30,8 +32,10 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
         return Checked(["the monitor was deleted."])
     found = Checked(_faults(connection, row, parse_entry(link.entry)))
     if recompute and not found.faults and row.erased_at is None:
-        found = Checked(_replay_faults(connection, row), recomputed=row.steps)
+        found = _replayed(connection, row)
+        found.recomputed = row.steps
     found.faults = [f"(named {row.name!r}) {fault}" for fault in found.faults]
+    found.outdated = [f"(named {row.name!r}) {change}" for change in found.outdated]
     return found
 
 
@@ -69,29 +73,42 @@ def _is_stored(connection: sa.Connection, link: Row, entry: dict[str, Any], step
     return stored == (entry.get("batch"), entry.get("at"), link.hash)
 
 
-def _replay_faults(connection: sa.Connection, row: Row) -> list[str]:
+def _replayed(connection: sa.Connection, row: Row) -> Checked:
     method_version = orjson.loads(row.standing)["method_version"]
     if faults := newer_method(method_version):
-        return faults
+        return Checked(faults)
+    is_older = method_version < METHOD_VERSION
     differs = f"gives another result under version {__version__} than it did."
     try:
         terms = computing.terms_of(row)
-        fresh = computing.start(terms, row.attempt, method_version)
+        fresh = computing.start(terms, row.attempt)
         for step in range(1, row.steps + 1):
             batch = monitors.step_in_any_project(connection, row.id, step)
             assert batch is not None
             fresh = computing.advance(terms, row.attempt, fresh.state, batch.batch, batch.tally)
-            if not agree(*(_of_batch(each.outcome, each.point) for each in (batch, fresh))):
-                return [f"its batch {batch.batch} {differs}"]
-        is_same = agree(*(_of_monitor(each.standing, each.state) for each in (row, fresh)))
+            if not (is_older or agree(_of_batch(batch), _of_batch(fresh))):
+                return Checked([f"its batch {batch.batch} {differs}"])
+        compared = _estimates if is_older else _of_monitor
+        is_same = agree(compared(row), compared(fresh))
     except Exception as error:  # one monitor must not keep the other records from being checked
-        return [not_recomputable(error)]
-    return [] if is_same else [f"the sum of its batches {differs}"]
+        if is_older and isinstance(error, AuditError):
+            return Checked(outdated=[f"today's rules would refuse a batch ({error.code})."])
+        return Checked([not_recomputable(error)])
+    if not is_same:
+        return Checked([f"the sum of its batches {differs}"])
+    change = f"it is `{row.verdict}`, and by today's method it would be `{fresh.verdict}`."
+    return Checked(outdated=[change] * (row.verdict != fresh.verdict))
 
 
-def _of_batch(outcome: str | None, point: bytes | None) -> list[Any]:
+def _of_batch(step: Row | Computed) -> list[Any]:
+    outcome, point = step.outcome, step.point
     return [outcome and orjson.loads(outcome), point and history.unpack(point, 1).tolist()]
 
 
-def _of_monitor(standing: str, stored_state: bytes) -> list[Any]:
-    return [orjson.loads(standing), msgspec.to_builtins(state.decode(stored_state))]
+def _of_monitor(monitor: Row | Computed) -> list[Any]:
+    return [orjson.loads(monitor.standing), msgspec.to_builtins(state.decode(monitor.state))]
+
+
+def _estimates(monitor: Row | Computed) -> list[Any]:
+    """Earlier methods gave other bounds and doubts, but the same sums."""
+    return [[track.rows, track.gains] for track in state.decode(monitor.state).tracks]

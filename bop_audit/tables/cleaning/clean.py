@@ -27,7 +27,7 @@ from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import IN_UNIT_RANGE
 
 
-def clean(tally: Tally, spec: Spec, method_version: int) -> CleanTally:
+def clean(tally: Tally, spec: Spec) -> CleanTally:
     if not tally.rows:
         raise no_rows()
     shape = tally.shape

@@ -8,6 +8,7 @@ from bop_audit.arrays import Amounts, Codes, Flags, count_by, sum_by
 from bop_audit.metrics.definition import Condition, Rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.design import Sample
+from bop_audit.tables.cleaning.doubts.evidence import Numbers
 from bop_audit.tables.cleaning.outcomes import people_by_label
 from bop_audit.tables.cleaning.settled import Settled
 from bop_audit.tables.shaping import conditions_on
@@ -120,12 +121,16 @@ def _losses(settled: Settled, cells: Cells, baseline: str, condition: Condition)
 
 
 def _are_probabilities(settled: Settled, baseline: str) -> bool:
+    """Whether both columns give the chance of one of two classes, or a pass or a fail."""
+    roles = baseline, "personalized"
+    if settled.shape.label is None:
+        columns = [Numbers.of(settled.cells_with(role), role) for role in roles]
+        return all(each.only_bits for each in columns) and any(each.highest for each in columns)
     if settled.labels_are_numbers or not settled.shape.scored:
         return False
     positive = settled.is_positive(settled.sections["main"])
     return bool(positive.any() and not positive.all()) and all(
-        settled.cells_with(role).keys[role].present() == [str(IN_UNIT_RANGE)]
-        for role in (baseline, "personalized")
+        settled.cells_with(role).keys[role].present() == [str(IN_UNIT_RANGE)] for role in roles
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import uuid
 
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -11,7 +12,8 @@ import bop_audit
 from app.cli.main import cli
 from bop_audit.schemas.monitor import BatchPage, Monitor
 from tests.app.monitoring import BAD, COUNTED, GOOD, PROMISED, losses, open_monitor, outcome, send
-from tests.bop_audit.monitors.watching import Watch, counts
+from tests.bop_audit.monitors.watching import Watch, counts, scored
+from tests.bop_audit.tables.tables import WRITERS
 from tests.support import bearer
 
 ROWS = b"g,label,generic,personalized\na,1,0,1\nb,0,0,0\n"
@@ -115,18 +117,35 @@ def test_a_refused_batch_names_its_rows_and_changes_nothing(client, name):
 
 
 @pytest.mark.parametrize("form", ["tally", "rows"])
-def test_a_row_beyond_the_promise_leaves_a_doubt_however_it_is_sent(remote, name, form):
-    remote.open_monitor(name, **PROMISED)
+@pytest.mark.parametrize(("field", "limit"), [("max_difference", 1), ("value_range", [0, 1])])
+def test_a_row_beyond_the_promise_leaves_a_doubt_however_it_is_sent(
+    remote, name, form, field, limit
+):
+    remote.open_monitor(name, **PROMISED | {"max_difference": None, field: limit})
     assert remote.add_batch(name, "1", losses(*[0.5] * 100), send=form).verdict == "certified"
     for _ in range(2):
         with pytest.raises(bop_audit.AuditError) as caught:
             remote.add_batch(name, "2", losses(0.5, 7), send=form)
-        assert caught.value.code == "beyond_max_difference"
+        assert caught.value.code == f"beyond_{field}"
         assert form == "rows" or caught.value.faults[0].rows == [2]
     found = remote.add_batch(name, "2", losses(0.5), send=form)
     assert (found.verdict, found.rows) == ("inconclusive", 101)
-    assert [(each.code, each.batch) for each in found.doubts] == [("beyond_max_difference", "2")]
+    assert [(each.code, each.batch) for each in found.doubts] == [(f"beyond_{field}", "2")]
     assert [each.number for each in remote.batches(name)] == [2, 1]
+
+
+def test_the_same_rows_count_once_in_any_format_and_order(client, name):
+    open_monitor(client, name, {"groups": ["g"], "metric": "brier"})
+    rows = pl.DataFrame(scored(np.random.default_rng(0), 101))
+
+    def post(batch, form):
+        table = WRITERS[form](rows.reverse().rows(), rows.columns)
+        return outcome(client.post(f"/v1/monitors/{name}/batches/{batch}", files={"file": table}))
+
+    assert outcome(send(client, 1, rows.to_dict(as_series=False), name)) == (201, None)
+    for form in ("csv", "parquet", "xlsx"):
+        assert [post(1, form), post(2, form)] == [(200, None), (409, "duplicate_batch")]
+    assert client.get(f"/v1/monitors/{name}").json()["rows"] == 101
 
 
 def test_the_client_joins_parts_and_pages_every_group(remote, name):

@@ -6,10 +6,11 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from app.services.monitors import batches, computing, events
+from app.services.monitors import batches, computing, events, verification
 from app.services.verification import verify
 from app.storage import schema
 from benchmarks.monitors import kills
+from bop_audit.version import METHOD_VERSION
 from tests.app.monitoring import BAD, GOOD, PROMISED, losses, open_monitor, outcome, send
 from tests.bop_audit.monitors.watching import counts
 from tests.support import eventually, post
@@ -130,6 +131,27 @@ def test_tampering_is_caught_and_erasure_is_not_tampering(serve, database_url, m
         assert connection.scalar(sa.select(schema.monitors.c.state)) is None
         connection.execute(schema.monitors.update().values(verdict="certified"))
     assert verify(client.context).faults != []
+
+
+def test_a_monitor_of_an_earlier_method_is_verified_by_its_sums(serve, monkeypatch):
+    client = serve(worker=False)
+    open_monitor(client)
+    assert send(client, 1).json()["verdict"] == "certified"
+    monkeypatch.setattr(verification, "METHOD_VERSION", METHOD_VERSION + 1)
+    terms_of = computing.terms_of
+
+    def verified_with(**fields):
+        def changed(monitor):
+            terms = terms_of(monitor)
+            return terms.model_copy(update={"spec": terms.spec.model_copy(update=fields)})
+
+        monkeypatch.setattr(computing, "terms_of", changed)
+        return verify(client.context, recompute=True)
+
+    stricter = verified_with(confidence=1 - 1e-12)
+    assert stricter.faults == []
+    assert "by today's method it would be `inconclusive`" in stricter.outdated[0]
+    assert "another result" in verified_with(exclude_groups=[{"g": "a"}]).faults[0]
 
 
 @pytest.mark.full

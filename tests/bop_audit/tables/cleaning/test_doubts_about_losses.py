@@ -67,6 +67,33 @@ def test_a_pass_or_a_fail_is_a_score_and_no_loss(form, tmp_path):
         bop_audit.audit(path, groups="g", metric="loss")
 
 
+@pytest.mark.parametrize(
+    ("passed", "failed", "guaranteed"), [(1, 0, True), (True, False, True), (1, 0.5, False)]
+)
+def test_only_passes_and_fails_have_a_range_by_themselves(passed, failed, guaranteed):
+    generic = [failed] * 30 + [passed] * 20
+    table = {"g": [1] * 50, "generic": generic, "personalized": [passed] * 48 + [failed] * 2}
+    found = bop_audit.audit(table, groups="g", metric="score")
+    promised = bop_audit.audit(table, groups="g", metric="score", value_range=[0, 1])
+    assert (promised.verdict, promised.guaranteed) == ("certified", True)
+    assert found.guaranteed == guaranteed
+    assert found.groups[0].lower == (promised.groups[0].lower if guaranteed else None)
+
+
+def test_a_score_is_a_negated_loss_with_the_span_as_its_limit():
+    table, spec = ndcg("value")
+    negated, _ = ndcg("value", sign=-1)
+    [score, _] = bop_audit.audit(
+        table, groups="g", columns=spec["columns"], metric="score", value_range=[0, 1]
+    ).groups
+    [loss, _] = bop_audit.audit(negated, metric="loss", **spec).groups
+    assert (score.gain, score.lower, score.upper) == pytest.approx(
+        (loss.gain, loss.lower, loss.upper)
+    )
+    with pytest.raises(bop_audit.AuditError, match=r"runs from 0\.4\d* to 0\.7"):
+        bop_audit.audit(table, metric="score", value_range=[0.5, 1], **spec)
+
+
 def experiment(rows, amounts, filler=0.0):
     """A synthetic A/B test: 80% get the personalized model, which halves their conversion."""
     rng = np.random.default_rng(1)
