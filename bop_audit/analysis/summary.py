@@ -94,12 +94,12 @@ def _doubted(result: Result) -> str:
     more = f" See `doubts` for {counted(len(others), 'other')}." if others else ""
     outcome = "Until that is settled, nothing is certified and no group is confirmed"
     if result.verdict == "violated":
-        outcome = "As the table stands some group falls short, but that may come from this slip"
+        outcome = "As the table stands some group falls short, but that may come from this mistake"
     elif result.verdict is None:
         outcome = "Until that is settled, the figures may mislead"
     return (
-        f"{first.detail}{more} {outcome}; if the table is right as it is, add `{first.code}` to "
-        "`accept_doubts`."
+        f"{first.detail}{more} {outcome}; only if you can rule that mistake out, add "
+        f"`{first.code}` to `accept_doubts`."
     )
 
 

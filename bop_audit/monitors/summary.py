@@ -32,7 +32,7 @@ def summarise(figures: Figures, found: Standing, horizon: int, attempt: int) -> 
 
 def _doubted(found: Standing) -> list[str]:
     first, *others = found.open_doubts
-    fix = f"on corrected rows, or with `{first.code}` in `accept_doubts` if they are right"
+    fix = f"on corrected rows or, if you can rule that out, with `{first.code}` in `accept_doubts`"
     if first.code in BROKEN_PROMISES:
         fix = f"with a `{BROKEN_PROMISES[first.code]}` that holds for everybody"
     more = f" (see `doubts` for {counted(len(others), 'other')})" if others else ""

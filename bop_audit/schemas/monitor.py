@@ -127,7 +127,7 @@ class Standing(Section):
     warnings: list[MonitorWarning] = Field(default_factory=list)
     """Things to know before relying on the verdict."""
     method_version: int | None = None
-    """The version of the rules for cleaning and of the statistics. A monitor keeps its first."""
+    """The version of the methods when it was opened. Each batch is judged by the current ones."""
 
     @property
     def open_doubts(self) -> list[MonitorDoubt]:

@@ -95,7 +95,7 @@ def test_a_row_is_found_only_by_its_own_project(connection):
         (api_keys.find, "ours-key"),
         (monitors.find, "ours"),
         (monitors.batch_with_id, "ours-monitor", "b"),
-        (monitors.batch_with_content, "ours-monitor", "b"),
+        (monitors.batch_with_content, "ours-monitor", ["b"]),
         (partial(monitors.batches, last=1, limit=1), "ours-monitor"),
         (monitors.points, "ours-monitor", [1]),
         (deliveries.find, "ours-delivery"),

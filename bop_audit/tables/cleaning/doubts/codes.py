@@ -11,7 +11,7 @@ from bop_audit.tables.faults import quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import FAR_OFF, OUTSIDE_UNIT_RANGE
 
-_LEAVE_EMPTY = "leave those values empty, and set `on_missing` to `drop`"
+_LEAVE_EMPTY = "recover the real values; leave them empty only if they are missing by chance"
 _CODE = re.compile(r"-[0-9]+|99+")
 
 

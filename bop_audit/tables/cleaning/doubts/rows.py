@@ -61,7 +61,7 @@ def _evenly_spread(values: Numbers) -> bool:
 
 def unchecked_subjects(evidence: Evidence, notices: Sequence[Notice]) -> Iterator[Notice]:
     causes = {
-        "missing_subjects": "some rows have no id. Give every row one",
+        "missing_subjects": "some rows have no id. Give every row its real one",
         "subjects_checked_in_parts": "tallies were added. Tally all rows in one run",
     }
     if not evidence.spec.require_subject:
