@@ -1,80 +1,17 @@
-"""Every metric with every pair of features ends in a consistent result or a clear refusal."""
+"""Every metric with every pair of features gives a consistent result, unless they conflict."""
 
 import csv
 import io
 import itertools
 import random
 
-import numpy as np
-import polars as pl
 import pytest
 
 import bop_audit
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.result import Result
-from tests.bop_audit.metrics.test_laws import spec_for
+from tests.bop_audit.feature_pairs import CASES, case, is_refused
 from tests.bop_audit.tables.tables import close_to, flat
-
-FEATURES = {
-    "weights": {"columns": {"weight": "w"}},
-    "repeats": {"columns": {"subject": "person"}, "repeats": "average"},
-    "clusters": {"columns": {"cluster": "site", "stratum": "region"}},
-    "counts": {"columns": {"count": "n"}},
-    "guards": {
-        "guards": [
-            {
-                "metric": "cost",
-                "threshold": 0.3,
-                "costs": {"false_positive": 1, "false_negative": 3},
-            },
-            {"metric": "brier", "required_gain": -0.2},
-        ]
-    },
-    "guard on auc": {"guards": [{"metric": "auc", "required_gain": -0.2}]},
-    "slices": {"explore": ["region", {"column": "age", "bins": [40]}]},
-    "without": {"without": {"g": "other", "age": "generic"}},
-    "join": {"join_on": "row"},
-    "envy": {"envy": {"columns": {"as_a": {"g": "a", "h": 0}}}},
-    "fallback": {"fallback_groups": [{"g": "b"}]},
-    "coverage": {
-        "exclude_groups": [{"g": "a", "h": 1}],
-        "expected_groups": [{"g": "absent", "h": 0}],
-    },
-    "gaps": {"on_missing": "drop"},
-    "calibration": {"calibration": True},
-    "tradeoff": {"tradeoff": {"score": "personalized", "gammas": [0.05]}},
-    "textbook": {"bounds": "asymptotic"},
-    "one model": {"columns": {"generic": None}},
-}
-# Each of these is a refusal that the docs promise, for a pair that cannot go together.
-REFUSALS = {"invalid_spec", "lone_cluster"}
-CASES = list(itertools.product(METRICS, itertools.combinations(FEATURES, 2)))
-
-
-def people(rng, size, gaps):
-    """Synthetic, with one group of three rows, one of a single class, and some weights of 0."""
-    person = rng.integers(0, size // 2, size)
-    group = np.array(["a", "b", "c"])[person % 3].astype(object)
-    group[:3], person[:3] = "Zanzibar", size
-    label = (rng.random(size) < 0.4) & ~((group == "c") & (person % 2 == 0))
-    columns = {"row": np.arange(size), "person": person, "g": group.tolist(), "h": person % 2}
-    columns |= {"site": person // 6 % 3, "region": person // 18 % 2, "age": 20 + person % 50}
-    columns |= {
-        "w": rng.lognormal(0, 1, size) * (rng.random(size) > 0.03),
-        "n": rng.integers(0, 4, size),
-    }
-    noise = {
-        "generic": 0.3,
-        "personalized": rng.choice([0.1, 0.3, 0.45]),
-        "other": 0.25,
-        "as_a": 0.2,
-    }
-    scores = {name: np.clip(rng.normal(0.3 + 0.35 * label, sd), 0, 1) for name, sd in noise.items()}
-    table = pl.DataFrame(columns | scores | {"label": label.astype(int)})
-    holes = ["label", *scores] if gaps else []
-    return table.with_columns(
-        pl.when(pl.Series(rng.random(size) > 0.05)).then(name) for name in holes
-    )
 
 
 def check_consistent(result, spec):
@@ -109,45 +46,32 @@ def check_reports(result):
         )
 
 
-def run(metric, features):
-    """Whether it gave a result."""
-    rng = np.random.default_rng([*f"{metric}{features}".encode()])
-    table = people(rng, rng.choice([60, 500, 2000]), "gaps" in features)
-    spec = spec_for(METRICS[metric]) | {"groups": ["g", "h"], "columns": {}}
-    for added in (FEATURES[name] for name in features):
-        spec |= added | {"columns": spec["columns"] | added.get("columns", {})}
-    parts = {}
-    if "join" in features:
-        table, parts = (
-            table.drop("personalized"),
-            {"personalized": table["row", "personalized"].reverse()},
-        )
-        spec |= {"tradeoff": spec["tradeoff"] | {"score": "other"}} if "tradeoff" in spec else {}
-    try:
-        result, refusal = bop_audit.audit(table, **parts, **spec), None
-    except bop_audit.AuditError as error:
-        refusal = error
-    if refusal:
-        assert refusal.code in REFUSALS | ({"column_in_two_roles"} if metric == "loss" else set())
-        assert "`" in refusal.detail
-        return False
+def check(metric, features):
+    tables, spec = case(metric, features)
+    if is_refused(metric, features):
+        with pytest.raises(bop_audit.AuditError, match="`") as caught:
+            bop_audit.audit(**tables, **spec)
+        assert caught.value.code == "invalid_spec"
+        return
+    result = bop_audit.audit(**tables, **spec)
     check_consistent(result, spec)
     check_reports(result)
-    saved = bop_audit.make_tally(table, **parts, **spec).to_bytes()
+    saved = bop_audit.make_tally(**tables, **spec).to_bytes()
     again = bop_audit.audit(bop_audit.Tally.from_bytes(saved), **spec)
     assert flat(again.model_dump()) == close_to(flat(result.model_dump()))
-    return True
 
 
 @pytest.mark.parametrize(
-    "case", [("fpr", ("envy", "calibration")), *random.Random(0).sample(CASES, 25)], ids=str
+    ("metric", "features"),
+    [("fpr", ("envy", "calibration")), *random.Random(0).sample(CASES, 25)],
+    ids=str,
 )
-def test_some_pairs(case):
-    run(*case)
+def test_some_pairs(metric, features):
+    check(metric, features)
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_pair(metric):
-    results = [run(*case) for case in CASES if case[0] == metric]
-    assert sum(results) > len(results) / 3
+    for features in (features for name, features in CASES if name == metric):
+        check(metric, features)
