@@ -1,10 +1,13 @@
 import sys
+from functools import cache
 
 import pytest
 
 from app.cli.main import main
 from tests.app.receivers import receiving
 from tests.app.tasks import Gate
+from tests.bop_audit.report.cases import CASES
+from tests.support import post
 
 
 @pytest.fixture
@@ -35,3 +38,9 @@ def command(monkeypatch, capfd, tmp_path):
         return (1, out, code) if isinstance(code, str) else (code or 0, out, err)
 
     return call
+
+
+@pytest.fixture(scope="session")
+def served(client):
+    """The finished audit of one of the report's cases, made once."""
+    return cache(lambda name: post(client, CASES[name]()).raise_for_status().json())

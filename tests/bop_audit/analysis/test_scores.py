@@ -99,9 +99,7 @@ def test_only_the_chosen_test_sets_the_verdict_and_the_summary_names_what_blocks
     )
 
 
-@pytest.mark.parametrize(
-    "spec", [{"metric": "brier"}, {"metric": "log_loss", "max_difference": 7}]
-)
+@pytest.mark.parametrize("spec", [{"metric": "brier"}, {"metric": "log_loss", "max_difference": 7}])
 def test_a_group_that_keeps_the_generic_model_can_pass(spec):
     table = people()
     table["personalized"] = np.where(table["g"] == 1, table["generic"], table["personalized"])

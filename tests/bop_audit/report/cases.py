@@ -5,7 +5,9 @@ import math
 import random
 from html.parser import HTMLParser
 
-from tests.support import post
+from bop_audit.library import run_audit
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec_checks import parse_spec
 
 LONG_NAMES = [
     "Northern Metropolitan Teaching Hospitals and Community Outreach Trust, east campus",
@@ -135,15 +137,13 @@ CASES = {
 }
 
 
-def submit(client, request):
-    """The finished audit."""
-    reply = post(client, request)
-    assert reply.status_code == 201, reply.text
-    return reply.json()
+def audit_of(request):
+    spec = parse_spec({name: value for name, value in request.items() if name != "data"})
+    return run_audit(request["data"], spec, InputLimits())
 
 
-def report(client, audit, **query):
-    return client.get(f"/v1/audits/{audit['id']}/report", params=query).raise_for_status().text
+def report(audit, **options):
+    return audit.result.report(**options)
 
 
 class Page(HTMLParser):

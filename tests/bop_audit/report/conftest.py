@@ -2,10 +2,10 @@ from functools import cache
 
 import pytest
 
-from tests.bop_audit.report.cases import CASES, submit
+from tests.bop_audit.report.cases import CASES, audit_of
 
 
 @pytest.fixture(scope="session")
-def audited(client):
+def audited():
     """The finished audit of a named case, made once."""
-    return cache(lambda name: submit(client, CASES[name]()))
+    return cache(lambda name: audit_of(CASES[name]()))

@@ -2,21 +2,18 @@ import csv
 import io
 
 from bop_audit.report.spreadsheet import csv_chunks
-from bop_audit.schemas.spec import Spec
-from tests.bop_audit.report.cases import GAINING, body, submit
+from tests.bop_audit.report.cases import GAINING, audit_of, body, report
 
 
-def exported(client, audit):
-    reply = client.get(f"/v1/audits/{audit['id']}/groups.csv")
-    assert reply.headers["content-type"] == "text/csv; charset=utf-8"
-    return list(csv.DictReader(io.StringIO(reply.text)))
+def exported(audit):
+    return list(csv.DictReader(io.StringIO(report(audit, format="csv"))))
 
 
-def test_every_group_is_there_with_its_exact_figures(client, audited):
+def test_every_group_is_there_with_its_exact_figures(audited):
     audit = audited("many_groups")
-    rows = exported(client, audit)
+    rows = exported(audit)
     assert len({tuple(row.values())[:10] for row in rows}) == len(rows) == 1024
-    for row, group in zip(rows, audit["result"]["groups"], strict=False):
+    for row, group in zip(rows, audit.result.model_dump()["groups"], strict=False):
         assert group["group"].items() <= row.items()
         assert all(float(row[name]) == group[name] for name in ("rows", "gain", "lower", "upper"))
         assert (row["finding"], row["benefit_confirmed"]) == (group["finding"], "false")
@@ -24,21 +21,21 @@ def test_every_group_is_there_with_its_exact_figures(client, audited):
             assert float(row[f"{rates['model']}_precision"]) == rates["precision"]["estimate"]
 
 
-def test_a_figure_that_does_not_exist_is_an_empty_cell(client, audited):
-    (west,) = [row for row in exported(client, audited("regression")) if row["site"] == "west"]
+def test_a_figure_that_does_not_exist_is_an_empty_cell(audited):
+    (west,) = [row for row in exported(audited("regression")) if row["site"] == "west"]
     assert (west["lower"], west["helped"], west["personalized_precision"]) == ("", "", "")
-    assert "fewer than 30 rows" in west["reason"]
+    assert "No bounds, because" in west["reason"]
 
 
-def test_an_attribute_named_like_a_figure_gets_a_column_of_its_own(client):
-    row, _ = exported(client, submit(client, body(GAINING, attribute="rows")))
+def test_an_attribute_named_like_a_figure_gets_a_column_of_its_own():
+    row, _ = exported(audit_of(body(GAINING, attribute="rows")))
     assert (row["group_rows"], row["rows"]) == ("south", "1500")
 
 
 def test_groups_are_read_only_as_they_are_sent(audited):
     audit = audited("certified")
-    groups = iter(audit["result"]["groups"][:1] * 10_000)
-    chunks = csv_chunks(Spec.model_validate(audit["spec"]), groups)
+    groups = iter(audit.result.model_dump()["groups"][:1] * 10_000)
+    chunks = csv_chunks(audit.spec, groups)
     assert next(chunks).startswith(b"site,rows,")
     assert next(chunks).startswith(b"south,1500,")
     assert len(list(groups)) > 9000

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from bop_audit.report.markdown import escape
 from bop_audit.report.spreadsheet import as_text
 from bop_audit.report.text import visible
-from tests.bop_audit.report.cases import Page, body, report, submit, with_envy_and_tradeoff
+from tests.bop_audit.report.cases import Page, audit_of, body, report, with_envy_and_tradeoff
 
 MARKUP = "\"'><img src=x>{{7*7}} $x$ a|b **c** [d](e) `f` &lt;"
 VALUES = [MARKUP, "=1+1", "@team #12", "a\\|b", "one\ntwo\x00\u202e", "-2+3", "x;=1+1", "</style>"]
@@ -39,13 +39,13 @@ def marked_up(text, values):
 
 
 @pytest.fixture(scope="module")
-def audit(client):
-    return submit(client, marked_up(MARKUP, VALUES))
+def audit():
+    return audit_of(marked_up(MARKUP, VALUES))
 
 
-def test_markup_adds_no_element_or_attribute_to_the_page(client, audit):
-    plain = submit(client, marked_up("plain", [f"site {at}" for at in range(len(VALUES))]))
-    page, expected = Page(report(client, audit)), Page(report(client, plain))
+def test_markup_adds_no_element_or_attribute_to_the_page(audit):
+    plain = audit_of(marked_up("plain", [f"site {at}" for at in range(len(VALUES))]))
+    page, expected = Page(report(audit)), Page(report(plain))
 
     def kinds(page):
         return {(tag, name) for tag, found in page.tags for name in (None, *found)}
@@ -58,8 +58,8 @@ def test_markup_adds_no_element_or_attribute_to_the_page(client, audit):
     assert all(name.endswith(visible(value)) for name, value in zip(names, VALUES, strict=True))
 
 
-def test_markup_stays_text_in_markdown(client, audit):
-    page = Page(GFM.render(report(client, audit, format="markdown")))
+def test_markup_stays_text_in_markdown(audit):
+    page = Page(GFM.render(report(audit, format="markdown")))
     assert {tag for tag, _ in page.tags} == {
         *("h2", "p", "strong", "ul", "li", "code"),
         *("table", "thead", "tbody", "tr", "th", "td"),
@@ -84,8 +84,8 @@ def test_what_a_code_host_would_act_on_is_set_as_code(text):
     assert escape(f"see {text}") == f"see `{text}`"
 
 
-def test_no_cell_of_the_spreadsheet_is_a_formula(client, audit):
-    text = client.get(f"/v1/audits/{audit['id']}/groups.csv").text
+def test_no_cell_of_the_spreadsheet_is_a_formula(audit):
+    text = report(audit, format="csv")
     assert [row[0] for row in csv.reader(io.StringIO(text))] == [
         f"'={MARKUP}",
         f"'{MARKUP}",

@@ -58,8 +58,8 @@ def page(tab):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_report_is_whole_on_a_desk_on_a_phone_and_on_paper(page, client, audited, case):
-    page.goto(f"/v1/audits/{audited(case)['id']}/report")
+def test_a_report_is_whole_on_a_desk_on_a_phone_and_on_paper(page, client, served, case):
+    page.goto(f"/v1/audits/{served(case)['id']}/report")
     for media, width in (
         ("screen", 1200),
         ("screen", 901),
@@ -72,9 +72,9 @@ def test_a_report_is_whole_on_a_desk_on_a_phone_and_on_paper(page, client, audit
     assert page.faults == []
 
 
-def test_a_saved_report_keeps_its_style_and_its_policy(page, client, audited, tmp_path):
+def test_a_saved_report_keeps_its_style_and_its_policy(page, client, served, tmp_path):
     saved = tmp_path / "report.html"
-    html = client.get(f"/v1/audits/{audited('violated')['id']}/report").text
+    html = client.get(f"/v1/audits/{served('violated')['id']}/report").text
     saved.write_text(
         html.replace("<main>", "<script>document.title = 'ran'</script><main>"), "utf-8"
     )
