@@ -48,7 +48,7 @@ def twins():
     """Audits that differ only in a small group's name, size and outcomes."""
     return [
         audit_of(request((87, 0, 45))),
-        audit_of(request((69, 3, 36), name="Zembla")),
+        audit_of(request((69, 3, 54), name="Zembla")),
     ]
 
 

@@ -68,11 +68,7 @@ class Evidence:
     spec: Spec
     cells: Cells
     part: str
-
-    @property
-    def roles(self) -> list[str]:
-        """The columns that are under suspicion."""
-        return self.resolved.shape.audited_roles if self.part == "main" else [self.part]
+    roles: list[str]  # the columns that are under suspicion
 
     @property
     def conditions(self) -> list[Condition]:

@@ -45,8 +45,7 @@ def column_doubts(resolved: Settled, spec: Spec, judged: Flags) -> Iterator[Noti
     if evidence.rows and evidence.roles:
         yield from codes.label_codes(evidence)
         yield from codes.placeholder_classes(evidence)
-        yield from _wrong_scale(evidence)
-        yield from _wrong_direction(evidence)
+        yield from _wrong_column(evidence)
         yield from losses.one_model_a_row(evidence)
         yield from rows.same_predictions(evidence)
 
@@ -55,19 +54,23 @@ def _further_columns(resolved: Settled, spec: Spec, groups: Groups) -> Iterator[
     shape, judged = resolved.shape, ~groups.fallback
     for role in shape.without_roles.values():
         if (evidence := _evidence(resolved, spec, role, judged)).rows:
-            yield from _wrong_scale(evidence)
-            yield from _wrong_direction(evidence)
+            yield from _wrong_column(evidence)
     for role, reported in groups.reported.items():
         # For people who misreport their group, an honest model may well be worse than chance.
         is_own = np.array([name == reported for name in groups.names])
         if (own := _evidence(resolved, spec, role, judged & is_own)).rows >= _ENOUGH_OF_ITS_GROUP:
-            yield from _wrong_scale(own)
-            yield from _wrong_direction(own)
+            # What the personalized model shows there too is harm to the group, and no mistake.
+            shared = {each.code for each in _wrong_column(replace(own, roles=["personalized"]))}
+            yield from (each for each in _wrong_column(own) if each.code not in shared)
         elif (everyone := _evidence(resolved, spec, role, judged)).rows:
             yield from _wrong_scale(everyone)
     if shape.score is not None and shape.score not in shape.models.values():
         cells = _with_score_moments(resolved.sections["score"])
-        yield from _wrong_direction(Evidence(resolved, spec, cells, "score"))
+        yield from _wrong_direction(Evidence(resolved, spec, cells, "score", ["score"]))
+
+
+def _wrong_column(evidence: Evidence) -> list[Notice]:
+    return [*_wrong_scale(evidence), *_wrong_direction(evidence)]
 
 
 def _wrong_scale(evidence: Evidence) -> Iterator[Notice]:
@@ -86,7 +89,8 @@ def _wrong_direction(evidence: Evidence) -> Iterator[Notice]:
 def _evidence(resolved: Settled, spec: Spec, part: str, groups: Flags) -> Evidence:
     # A fallback group has the generic model's predictions twice, which would mask the other's.
     cells = resolved.sections[part]
-    return Evidence(resolved, spec, cells.take(groups[cells.group]), part)
+    roles = resolved.shape.audited_roles if part == "main" else [part]
+    return Evidence(resolved, spec, cells.take(groups[cells.group]), part, roles)
 
 
 def _with_score_moments(cells: Cells) -> Cells:

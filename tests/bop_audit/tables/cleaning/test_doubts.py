@@ -123,6 +123,13 @@ def test_a_model_may_be_worse_than_chance_for_those_who_misreport():
     assert not audit(table, metric="brier", envy=envy).doubts
 
 
+def test_grave_harm_to_a_group_is_no_mistake_in_its_envy_column():
+    table = harmful(2000).with_columns(g=pl.int_range(2000) < 60)
+    harm = pl.when("g").then(1 - pl.col("generic")).otherwise("generic")
+    table = table.with_columns(personalized=harm, further=harm)
+    assert not audit(table, metric="brier", envy={"columns": {"further": {"g": True}}}).doubts
+
+
 @pytest.mark.parametrize("models", [{}, dict.fromkeys(BOTH)])
 @pytest.mark.parametrize("name", ["other class", "confidence"])
 def test_a_mistake_in_the_score_of_the_trade_off(name, models):
