@@ -53,7 +53,7 @@ def simulate(rng, world, trials, *, audits=True):
     )
     first = np.count_nonzero(rows[0])
     levels = np.tile(LEVEL * sequential.shares(first, world.groups - first), trials)
-    asked = {"required": world.required, "reach": 1.0}
+    asked = {"required": world.required, "loss_bound": 1.0}
     state, so_far, looks = sequential.start(), 0, []
     for at in range(LOOKS):
         differ = rng.binomial(rows[at], disagreement[at], (trials, world.groups))

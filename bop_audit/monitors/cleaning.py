@@ -13,13 +13,13 @@ from bop_audit.monitors.state import State
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats.sequential import Totals
 from bop_audit.tables.cleaning.comparisons import compare
-from bop_audit.tables.cleaning.design import settle_design
+from bop_audit.tables.cleaning.design import resolve_design
 from bop_audit.tables.cleaning.doubts.finding import column_doubts, find_doubts
 from bop_audit.tables.cleaning.fallback import mixed_release
-from bop_audit.tables.cleaning.gaps import drop_gaps
-from bop_audit.tables.cleaning.groups import settle_groups
+from bop_audit.tables.cleaning.groups import resolve_groups
+from bop_audit.tables.cleaning.missing import drop_missing
 from bop_audit.tables.cleaning.promises import check_promises
-from bop_audit.tables.cleaning.settled import Settled, sparing_excluded
+from bop_audit.tables.cleaning.resolved import Resolved, sparing_excluded
 from bop_audit.tables.faults import no_rows
 from bop_audit.tally.cleaned import Group, Notice
 from bop_audit.tally.comparison import Comparison
@@ -54,7 +54,7 @@ class CleanBatch:
     warnings: list[Notice]
     # The rest is about all batches so far.
     spellings: list[dict[str, str]]
-    whole: Settled
+    whole: Resolved
     lasting_warnings: list[Notice]
 
 
@@ -63,8 +63,8 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         raise no_rows()
     # The first batch brings the expected groups in, so later ones need not.
     expecting = spec.model_copy(update={"expected_groups": []}) if state.batches else spec
-    groups = settle_groups(tally, expecting)
-    kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
+    groups = resolve_groups(tally, expecting)
+    kept = drop_missing(mixed_release(tally, groups.spelled_fallback), spec, groups)
     if not len(kept.sections["main"].count):
         raise data_error(
             "no_rows",
@@ -76,8 +76,8 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
         whole = pool.with_batch(
             state.pool, kept.sections["main"], groups.spelled_fallback, shape, spec
         )
-        settled = replace(whole, sections=kept.sections).renumbered(groups.index, size)
-        check_promises(settled, spec)
+        resolved = replace(whole, sections=kept.sections).renumbered(groups.index, size)
+        check_promises(resolved, spec)
     namings = [
         names.follow(known, levels, role, raw.values, values)
         for known, levels, role, raw, values in zip(
@@ -89,10 +89,10 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
             strict=True,
         )
     ]
-    main = settled.sections["main"]
+    main = resolved.sections["main"]
     people = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
-    models = compare(settled, settle_design(tally), spec, "generic")
-    doubts, cautions = find_doubts(tally, groups, kept, settled, spec)
+    models = compare(resolved, resolve_design(tally), spec, "generic")
+    doubts, cautions = find_doubts(tally, groups, kept, resolved, spec)
     if state.batches:
         # A long record would hide a mistake in one batch, and small batches a lasting one.
         seen = {each.code for each in doubts} | {each.code for each in state.doubts}

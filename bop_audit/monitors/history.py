@@ -1,17 +1,17 @@
-"""Every group's figures after one batch, in the form in which they are kept for the plots."""
+"""Every group's estimates after one batch, in the form in which they are kept for the plots."""
 
 import numpy as np
 import zstandard
 
 from bop_audit.arrays import Floats
-from bop_audit.monitors.figures import Figures
+from bop_audit.monitors.estimates import Estimates
 
 _MOST_POINTS = 60
-_MOST_FIGURES = 2**21  # so that a monitor of very many groups has fewer points
+_MOST_ESTIMATES = 2**21  # so that a monitor of very many groups has fewer points
 
 
-def pack(figures: Figures) -> bytes:
-    table = np.array([[g.rows, g.gain, g.lower, g.upper] for g in figures.gains], dtype="<f8")
+def pack(estimates: Estimates) -> bytes:
+    table = np.array([[g.rows, g.gain, g.lower, g.upper] for g in estimates.gains], dtype="<f8")
     return zstandard.compress(table.tobytes(), 1)
 
 
@@ -28,6 +28,6 @@ def numbers_to_plot(batches: int, series: int, alarm_number: int | None) -> list
     >>> numbers_to_plot(4, 8, None), len(numbers_to_plot(10_000, 8, 77))
     ([1, 2, 3, 4], 61)
     """
-    points = max(min(batches, _MOST_POINTS, _MOST_FIGURES // max(series, 1)), 2)
+    points = max(min(batches, _MOST_POINTS, _MOST_ESTIMATES // max(series, 1)), 2)
     spread = {-(-batches * step // points) for step in range(1, points + 1)}
     return sorted((spread | {alarm_number or 0}) - {0})

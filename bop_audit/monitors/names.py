@@ -1,13 +1,13 @@
 """Keep a group's name the same from batch to batch.
 
-Within a batch, spellings are settled as in an audit. Each name is then held against those of the
+Within a batch, spellings are resolved as in an audit. Each name is then held against those of the
 earlier batches by the same rules, and the first spelling stays.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bop_audit.tables.cleaning.spellings import Levels, settle_levels
+from bop_audit.tables.cleaning.spellings import Levels, resolve_levels
 from bop_audit.tables.faults import FaultInTally, quote
 from bop_audit.tables.values import likeness, tidy
 from bop_audit.tally.cleaned import Notice
@@ -29,7 +29,7 @@ def follow(
     raw: Sequence[str | None],
     names: Sequence[str | None],
 ) -> Naming:
-    """`levels` settled the `raw` values. `names` are those of the groups, expected ones too."""
+    """`levels` resolved the `raw` values. `names` are those of the groups, expected ones too."""
     if levels.attribute.bins:
         return Naming({name: name for name in names}, known, [])
     own = {
@@ -50,7 +50,7 @@ def follow(
             earlier[likeness(name)] = name  # an expected group may be spelled unlike its rows
             continue
         try:
-            settle_levels(levels.attribute, role, [first, name], [1, 1], levels.mode)
+            resolve_levels(levels.attribute, role, [first, name], [1, 1], levels.mode)
         except FaultInTally:
             rows = [v for v, called in zip(raw, levels.names, strict=True) if called == name]
             raise _ambiguous(levels.attribute.column, role, name, first, rows) from None
@@ -59,7 +59,7 @@ def follow(
     if known and fresh:
         every = sorted(set(spellings.values()))
         ones = [1] * len(every)
-        notices = settle_levels(levels.attribute, role, every, ones, "merge").notices
+        notices = resolve_levels(levels.attribute, role, every, ones, "merge").notices
     return Naming({None: None} | renamed, spellings, notices)
 
 

@@ -1,4 +1,4 @@
-"""What labels and predictions mean, settled on all batches so far as one audit would settle it.
+"""What labels and predictions mean, resolved on all batches so far as one audit would resolve it.
 
 A small batch may hold one class only, or too few rows to show a mistake. So a monitor keeps a pool:
 the counts of all its rows by label and predictions, without their groups.
@@ -13,8 +13,8 @@ from bop_audit.arrays import Flags, Floats
 from bop_audit.errors import Invalid, data_error
 from bop_audit.monitors.state import Pool
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.outcomes import settle_outcomes
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.outcomes import resolve_outcomes
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import listing
 from bop_audit.tally.coded import Coded, in_order, recode
 from bop_audit.tally.sections import Cells, stack
@@ -26,18 +26,18 @@ JUDGED = np.array([True, False])
 
 def with_batch(
     pool: Pool | None, main: Cells, fallback: Flags, shape: Shape, spec: Spec
-) -> Settled:
+) -> Resolved:
     """The pool and a batch's main section together, with what their values mean."""
     cells = replace(main, group=fallback[main.group].astype(np.int64))
     if pool is None:
-        return _settled(cells, shape, spec)
+        return _resolved(cells, shape, spec)
     earlier = _cells(pool, cells.sums)
     try:
-        whole = _settled(stack([earlier, cells]), shape, spec)
+        whole = _resolved(stack([earlier, cells]), shape, spec)
     except Invalid as error:
         error.detail = f"Together with the earlier batches: {error.detail}"
         raise
-    before = _settled(earlier, shape, spec)
+    before = _resolved(earlier, shape, spec)
     pairs = zip(_meaning(before, earlier, spec), _meaning(whole, earlier, spec), strict=True)
     is_reread = not all(np.array_equal(then, now, equal_nan=True) for then, now in pairs)
     # A third class beside two is far likelier another coding, or a placeholder, than a rare class.
@@ -54,30 +54,30 @@ def with_batch(
     return whole
 
 
-def _classes_seen(settled: Settled) -> int:
-    return len({number for role in settled.classes.numbers.values() for number in role.values()})
+def _classes_seen(resolved: Resolved) -> int:
+    return len({number for role in resolved.classes.numbers.values() for number in role.values()})
 
 
-def _settled(cells: Cells, shape: Shape, spec: Spec) -> Settled:
+def _resolved(cells: Cells, shape: Shape, spec: Spec) -> Resolved:
     sections = {"main": cells.merged(cells.keys, cells.sums)}
-    classes, as_numbers = settle_outcomes(sections, shape, spec)
-    return Settled(shape, sections, len(JUDGED), classes, as_numbers)
+    classes, as_numbers = resolve_outcomes(sections, shape, spec)
+    return Resolved(shape, sections, len(JUDGED), classes, as_numbers)
 
 
-def _meaning(settled: Settled, cells: Cells, spec: Spec) -> list[Floats]:
+def _meaning(resolved: Resolved, cells: Cells, spec: Spec) -> list[Floats]:
     """All that the reading of their values adds to these cells' losses."""
     found: list[Floats] = []
     for condition in spec.conditions:
         if condition.metric.prices:
-            found += map(np.asarray, settled.priced(cells, "generic", condition))
-        elif condition.metric.needs_label and settled.labels_are_numbers:
+            found += map(np.asarray, resolved.priced(cells, "generic", condition))
+        elif condition.metric.needs_label and resolved.labels_are_numbers:
             found.append(cells.sums["outcome.lowest"])
         elif condition.metric.needs_label:
-            found.append(settled.is_positive(cells).astype(float))
+            found.append(resolved.is_positive(cells).astype(float))
     return found
 
 
-def remembered(whole: Settled) -> Pool:
+def remembered(whole: Resolved) -> Pool:
     cells = whole.sections["main"]
     if whole.shape.labels_may_be_amounts and not whole.classes.names:
         cells = _by_kind_of_amount(cells)

@@ -125,7 +125,7 @@ def _with_counts(terms: MonitorTerms, state: State, batch: CleanBatch, at: Count
             track.arrays(),
             sequential.Totals(*sums),
             required=condition.required_gain,
-            reach=condition.loss_bound,
+            loss_bound=condition.loss_bound,
             horizon=terms.horizon,
             alarm_level=error_level(terms.spec.confidence) * share,
         )

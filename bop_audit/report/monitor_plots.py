@@ -11,7 +11,7 @@ from bop_audit.report.scales import Scale, linear
 
 
 class Look(NamedTuple):
-    """A group's figures after one batch."""
+    """A group's estimates after one batch."""
 
     number: int
     rows: float

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bop_audit.errors import Conflict
 from bop_audit.monitors import history
-from bop_audit.monitors.figures import Record
+from bop_audit.monitors.estimates import Record
 from bop_audit.report.figures import Measure
 from bop_audit.report.monitor_plots import Look, Timeline, apart, timeline
 from bop_audit.schemas.monitor import Batch, Monitor, MonitorGroup, RunningGain
@@ -20,7 +20,7 @@ _URGENCY = ("violated", "inconclusive", "certified", None)
 @dataclass(frozen=True)
 class Line:
     group: GroupName
-    figures: RunningGain
+    estimates: RunningGain
     timeline: Timeline | None
 
 
@@ -60,24 +60,24 @@ def prepare(
 
     def line(index: int, record: Record, measure: Measure, is_plotted: bool) -> Line:
         group = MonitorGroup.model_validate(record)
-        figures, at = [group, *group.guards][index], group.position
-        if not is_plotted or figures.lower is None:
-            return Line(group.group, figures, None)
+        estimates, at = [group, *group.guards][index], group.position
+        if not is_plotted or estimates.lower is None:
+            return Line(group.group, estimates, None)
         looks = [Look(n, *t[index, :, at].tolist()) for n, t in tables.items() if at < t.shape[2]]
-        drawn = timeline(apart(looks, min_group_size), measure, figures.alarm_number)
-        return Line(group.group, figures, drawn)
+        drawn = timeline(apart(looks, min_group_size), measure, estimates.alarm_number)
+        return Line(group.group, estimates, drawn)
 
     parts = []
     for index, condition in enumerate(conditions):
         measure, plots = Measure.of(condition), GUARD_PLOTS_SHOWN if index else PLOTS_SHOWN
         ranked = sorted(
-            (_URGENCY.index(own["finding"]), own["gain"] is None, own["gain"] or 0, place)
-            for place, record in enumerate(large)
+            (_URGENCY.index(own["finding"]), own["gain"] is None, own["gain"] or 0, position)
+            for position, record in enumerate(large)
             if (own := [record, *record["guards"]][index])["rows"] >= min_group_size
         )
         lines = [
-            line(index, large[place], measure, rank < plots)
-            for rank, (*_, place) in enumerate(ranked[:LINES_SHOWN])
+            line(index, large[position], measure, rank < plots)
+            for rank, (*_, position) in enumerate(ranked[:LINES_SHOWN])
         ]
         verdict = monitor.guards[index - 1].verdict if index else None
         parts.append(

@@ -18,7 +18,7 @@ class MonitorTerms(Member):
     """What a monitor watches. The terms never change."""
 
     spec: Spec
-    """An audit's spec, with a metric whose reach is known."""
+    """An audit's spec, with a metric whose loss bound is known."""
     horizon: int = Field(DEFAULT_HORIZON, ge=1, le=1_000_000)
     """The number of batches over which the chance of a false alarm stays within 1 − `confidence`.
     After that it grows in proportion."""
@@ -54,7 +54,7 @@ class MonitorGroup(RunningGain):
     group: GroupName
     """Each attribute's value, as it was first spelled."""
     position: int
-    """Its place among the groups in order of first appearance, from 0."""
+    """Its position among the groups in order of first appearance, from 0."""
     first_number: int
     """The number of the batch in which it first appeared."""
     guards: list[GuardGain]
@@ -173,7 +173,7 @@ class Batch(Section):
     batch: str
     """The id that it was sent under."""
     number: int
-    """Its place in the order of counting, from 1."""
+    """Its position in the order of counting, from 1."""
     created_at: datetime
     """When it was counted."""
     submitted_by: str | None

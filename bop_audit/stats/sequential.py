@@ -2,7 +2,7 @@
 
 The bounds are a confidence sequence: Howard, Ramdas, McAuliffe and Sekhon (2021), in the form of
 Choe and Ramdas, "Comparing Sequential Forecasters". The alarm is an e-detector: Shin, Ramdas and
-Rinaldo. Gains are divided by their reach, so that they lie in [−1, 1]. For a gain x with mean μ,
+Rinaldo. Gains are divided by the loss bound, so they lie in [−1, 1]. For a gain x with mean μ,
 
     exp(λ (x − μ) − ψ x²),   where ψ = −ln(1 − λ) − λ and 0 < λ < 1,
 
@@ -98,7 +98,7 @@ def update(
     batch: Totals,
     *,
     required: float,
-    reach: float,
+    loss_bound: float,
     horizon: int,
     alarm_level: Floats | float,
 ) -> State:
@@ -109,7 +109,7 @@ def update(
         batch: The state's groups in their order, with zeros for those that it lacks, and then any
             new groups.
         required: The gain that every group must keep.
-        reach: No row's gain may lie further from 0 than this.
+        loss_bound: No row's gain may lie further from 0 than this.
         horizon: The number of batches over which `alarm_level` holds. After that, the chance of a
             false alarm grows in proportion.
         alarm_level: Each group's chance of a false alarm: δ times its share.
@@ -117,7 +117,7 @@ def update(
     Of 500 rows, 10 are helped and 60 are hurt:
 
     >>> batch = Totals(np.array([500.0]), np.array([-50.0]), np.array([70.0]))
-    >>> after = update(start(), batch, required=0, reach=1, horizon=100, alarm_level=0.045)
+    >>> after = update(start(), batch, required=0, loss_bound=1, horizon=100, alarm_level=0.045)
     >>> after.alarmed.tolist()
     [True]
     """
@@ -132,7 +132,9 @@ def update(
     eventful = (batch.rows > 0) & ((batch.squares > 0) | (required > 0))
     fresh = np.where(eventful, -np.log(horizon), -np.inf)[:, None]
     staked = np.logaddexp(np.concatenate([state.log_detectors, new.log_detectors]), fresh)
-    detectors = staked + _log_winnings(batch.rows * required - batch.gains, batch.squares, reach)
+    detectors = staked + _log_winnings(
+        batch.rows * required - batch.gains, batch.squares, loss_bound
+    )
     sounds = _log_mean(detectors) >= -np.log(alarm_level)
     return State(totals, detectors, np.concatenate([state.alarmed, new.alarmed]) | sounds)
 
@@ -144,7 +146,7 @@ def log_alarm_evidence(state: State) -> Floats:
         state: The state after the latest batch.
 
     >>> batch = Totals(np.array([500.0]), np.array([12.0]), np.array([48.0]))
-    >>> after = update(start(), batch, required=0, reach=1, horizon=100, alarm_level=0.045)
+    >>> after = update(start(), batch, required=0, loss_bound=1, horizon=100, alarm_level=0.045)
     >>> log_alarm_evidence(after).round(3).tolist()
     [-5.137]
     """
@@ -155,7 +157,7 @@ def findings(
     state: State,
     *,
     required: float,
-    reach: float,
+    loss_bound: float,
     level: Floats | float,
     upper_level: Floats | float,
 ) -> Findings:
@@ -163,14 +165,14 @@ def findings(
 
     Args:
         state: The state after the latest batch.
-        required, reach, level, upper_level: As in `bounds`.
+        required, loss_bound, level, upper_level: As in `bounds`.
 
     >>> batch = Totals(np.array([500.0, 500]), np.array([50.0, 2]), np.array([70.0, 70]))
-    >>> after = update(start(), batch, required=0, reach=1, horizon=100, alarm_level=0.0225)
-    >>> findings(after, required=0, reach=1, level=0.05, upper_level=0.0225).certified.tolist()
+    >>> after = update(start(), batch, required=0, loss_bound=1, horizon=100, alarm_level=0.0225)
+    >>> findings(after, required=0, loss_bound=1, level=0.05, upper_level=0.0225).certified.tolist()
     [True, False]
     """
-    above, below = _log_evidence(state.totals, required, reach)
+    above, below = _log_evidence(state.totals, required, loss_bound)
     certified = (above > -np.log(level)) & ~state.alarmed
     return Findings(certified, (below > -np.log(upper_level)) | state.alarmed)
 
@@ -179,50 +181,50 @@ def bounds(
     totals: Totals,
     *,
     required: float,
-    reach: float,
+    loss_bound: float,
     level: Floats | float,
     upper_level: Floats | float,
 ) -> Bounds:
     """Bounds on each group's mean gain over all its rows so far, even if that gain drifts.
 
-    A group without rows gets the widest, ±`reach`. The p-value too holds at any look.
+    A group without rows gets the widest, ±`loss_bound`. The p-value too holds at any look.
 
     Args:
         totals: The totals of all batches so far.
         required: The gain that a group must exceed.
-        reach: No row's gain may lie further from 0 than this.
+        loss_bound: No row's gain may lie further from 0 than this.
         level: The chance that a group's lower bound ever lies above its true mean gain.
         upper_level: The chance that each group's upper bound ever lies below it: δ times its share.
 
     Of 500 rows, 30 are helped and 18 are hurt, which is a gain of 0.024:
 
     >>> totals = Totals(np.array([500.0]), np.array([12.0]), np.array([48.0]))
-    >>> found = bounds(totals, required=0, reach=1, level=0.05, upper_level=0.045)
+    >>> found = bounds(totals, required=0, loss_bound=1, level=0.05, upper_level=0.045)
     >>> np.concatenate([found.lower, found.upper]).round(4).tolist()
     [-0.0289, 0.0775]
     """
     targets = np.empty((2, len(totals.rows)))
     targets[0], targets[1] = -np.log(level), -np.log(upper_level)
-    squares = np.tile(totals.squares / reach**2, 2)
-    margins = reach * _surplus_needed(squares, targets.ravel()).reshape(2, -1)
+    squares = np.tile(totals.squares / loss_bound**2, 2)
+    margins = loss_bound * _surplus_needed(squares, targets.ravel()).reshape(2, -1)
     # An upper bound is a lower bound on the negated gains. `fmax` passes over the NaN of no rows.
     sums = np.array([totals.gains, -totals.gains])
-    lowest = np.fmax(ratio(sums - margins, totals.rows), -reach)
-    above, below = _log_evidence(totals, required, reach)
+    lowest = np.fmax(ratio(sums - margins, totals.rows), -loss_bound)
+    above, below = _log_evidence(totals, required, loss_bound)
     lower = on_tested_side(lowest[0], above > targets[0], required)
     upper = -on_tested_side(lowest[1], below > targets[1], -required)
     return Bounds(lower + 0.0, upper + 0.0, np.exp(-np.maximum(above, 0)))
 
 
-def _log_winnings(surplus: Floats, squares: Floats, reach: float) -> Floats:
+def _log_winnings(surplus: Floats, squares: Floats, loss_bound: float) -> Floats:
     """The logarithm of each group's evidence at each stake.
 
     Args:
         surplus: How far each group's sum of gains lies beyond the tested one, on the side bet on.
         squares: The sum of the squares of its gains.
-        reach: The largest possible size of a gain.
+        loss_bound: The largest possible size of a gain.
     """
-    return np.outer(surplus / reach, _STAKES) - np.outer(squares / reach**2, _PENALTIES)
+    return np.outer(surplus / loss_bound, _STAKES) - np.outer(squares / loss_bound**2, _PENALTIES)
 
 
 def _log_mean(logs: Floats) -> Floats:
@@ -235,19 +237,19 @@ def _log_mean(logs: Floats) -> Floats:
     return total - float(np.log(len(_STAKES)))
 
 
-def _log_evidence(totals: Totals, required: float, reach: float) -> tuple[Floats, Floats]:
+def _log_evidence(totals: Totals, required: float, loss_bound: float) -> tuple[Floats, Floats]:
     """The logarithms of the evidence that each mean gain is above `required`, and that it is below.
 
     Args:
-        totals, required, reach: As in `bounds`.
+        totals, required, loss_bound: As in `bounds`.
     """
     surplus = totals.gains - totals.rows * required
-    above, below = (_log_winnings(side * surplus, totals.squares, reach) for side in (1, -1))
+    above, below = (_log_winnings(side * surplus, totals.squares, loss_bound) for side in (1, -1))
     return _log_mean(above), _log_mean(below)
 
 
 def _surplus_needed(squares: Floats, target: Floats) -> Floats:
-    """The surplus at which the logarithm of the evidence meets a target, for a reach of 1.
+    """The surplus at which the logarithm of the evidence meets a target, for a loss bound of 1.
 
     Args:
         squares: The sums of squared gains. There must be none or several, or SciPy takes a scalar.

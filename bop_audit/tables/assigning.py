@@ -9,7 +9,7 @@ from bop_audit.arrays import Counts, distinct
 from bop_audit.errors import data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.rollout import Rollout, RolloutAttribute
-from bop_audit.tables.cleaning.spellings import bin_names, settle_levels
+from bop_audit.tables.cleaning.spellings import bin_names, resolve_levels
 from bop_audit.tables.counting.batches import as_key
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.expressions import key_expressions
@@ -69,7 +69,7 @@ def _named(column: Coded, attribute: RolloutAttribute, spellings: str) -> Coded:
         ranges = bin_names(attribute.bins)
         return column.mapped(lambda number: number and ranges[int(number)])
     known = attribute.values
-    levels = settle_levels(
+    levels = resolve_levels(
         Attribute(attribute.column), "", known, [1] * len(known), spellings, METHOD_VERSION
     )
     return column.mapped(lambda value: levels.name_of(value, ""))

@@ -12,9 +12,9 @@ _NUMBER = re.compile(
     r"[+-]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 )
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_GAP_MARK = re.compile(r"\.|\?|nat|#[a-z/0]+[!?]")
+_MISSING_MARK = re.compile(r"\.|\?|nat|#[a-z/0]+[!?]")
 # These can be real classes, as in none, mild and severe, but hardly beside yes and no.
-_GAP_WORD = re.compile(r"none|nil|missing|unknown|-+|-9+")
+_MISSING_WORD = re.compile(r"none|nil|missing|unknown|-+|-9+")
 BITS = dict.fromkeys(["1", "true", "yes", "y"], "1") | dict.fromkeys(["0", "false", "no", "n"], "0")
 _LETTERS = {"t": "1", "f": "0"}
 
@@ -46,9 +46,9 @@ def as_bits(keys: Collection[str]) -> dict[str, str] | None:
 
 
 def placeholders(keys: set[str]) -> set[str]:
-    """The keys that likelier mark a gap than a class, judged by the company that they keep."""
-    marks = {key for key in keys if _GAP_MARK.fullmatch(key)}
-    words = {key for key in keys if _GAP_WORD.fullmatch(key)}
+    """The keys that likelier mark a missing value than a class, given the other keys."""
+    marks = {key for key in keys if _MISSING_MARK.fullmatch(key)}
+    words = {key for key in keys if _MISSING_WORD.fullmatch(key)}
     rest = keys - marks - words
     if rest and (as_bits(rest) is not None or rest == {"-1", "1"}) and len(keys) > 2:
         return marks | words

@@ -1,4 +1,4 @@
-"""A tally after cleaning: settled groups and classes, as arrays that the statistics can use."""
+"""A tally after cleaning: resolved groups and classes, as arrays that the statistics can use."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

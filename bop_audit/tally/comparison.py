@@ -1,4 +1,4 @@
-"""The personalized model against one baseline column, by settled group. Groups can be merged."""
+"""The personalized model against one baseline column, by resolved group. Groups can be merged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -64,7 +64,7 @@ def stack(parts: Sequence[Cells]) -> Cells:
 
 @dataclass(frozen=True)
 class Grid:
-    """Like `Cells`, once groups are settled and every key is a whole number. It is sorted."""
+    """Like `Cells`, once groups are resolved and every key is a whole number. It is sorted."""
 
     group: Counts
     keys: Counts  # by key and cell

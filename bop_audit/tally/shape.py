@@ -102,7 +102,7 @@ def by_cluster(section: str) -> str:
 
 @dataclass(frozen=True)
 class Averaging:
-    """A person's mean gain can be taken only once classes and groups are settled.
+    """A person's mean gain can be taken only once classes and groups are resolved.
 
     So a tally of such means serves only the spec that it was made for.
     """

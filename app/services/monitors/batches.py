@@ -39,8 +39,8 @@ from bop_audit.tally.file import decode, encode
 from bop_audit.tally.raw import narrowed
 
 _MOST_TRIES = 20
-_turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-_finding_a_turn = threading.Lock()
+_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+_creating_a_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def add_batch(
     if is_retry:
         return monitor, False
     sent = _Sent(caller, batch_id, fingerprints)
-    with _turn(monitor.id):
+    with _locked(monitor.id):
         for _ in range(_MOST_TRIES):
             with context.database.snapshot() as connection:
                 monitor = stored.require_kept(connection, project, name, with_state=True)
@@ -95,16 +95,16 @@ def add_batch(
 
 
 @contextmanager
-def _turn(monitor_id: str) -> Iterator[None]:
+def _locked(monitor_id: str) -> Iterator[None]:
     """Within one process, batches wait for each other, so that none is computed in vain."""
-    with _finding_a_turn:
-        turn = _turns.setdefault(monitor_id, threading.Semaphore())
-    while not turn.acquire(timeout=5 * CHECK_SECONDS):
+    with _creating_a_lock:
+        lock = _locks.setdefault(monitor_id, threading.Semaphore())
+    while not lock.acquire(timeout=5 * CHECK_SECONDS):
         raise_if_stopped()
     try:
         yield
     finally:
-        turn.release()
+        lock.release()
 
 
 def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:

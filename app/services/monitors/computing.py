@@ -7,7 +7,7 @@ import orjson
 from app.storage.schema import Row
 from bop_audit.errors import Invalid
 from bop_audit.monitors import history, state, steps
-from bop_audit.monitors.figures import Figures
+from bop_audit.monitors.estimates import Estimates
 from bop_audit.monitors.standing import standing
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.monitor import MonitorTerms
@@ -36,7 +36,7 @@ def terms_of(monitor: Row) -> MonitorTerms:
 
 def start(terms: MonitorTerms, attempt: int) -> Computed:
     first = steps.start(terms)
-    found = standing(Figures.of(terms.spec, first), terms.horizon, attempt)
+    found = standing(Estimates.of(terms.spec, first), terms.horizon, attempt)
     return Computed(0, found.verdict, found.model_dump_json(), state.encode(first))
 
 
@@ -50,8 +50,8 @@ def advance(
 ) -> Computed:
     tally = narrowed(decode(tally_file), shape_of(terms.spec))
     step = steps.advance(terms, state.decode(stored_state), batch_id, tally, limits)
-    figures = Figures.of(terms.spec, step.state)
-    found = standing(figures, terms.horizon, attempt)
+    estimates = Estimates.of(terms.spec, step.state)
+    found = standing(estimates, terms.horizon, attempt)
     after = found.batches, found.verdict, found.model_dump_json(), state.encode(step.state)
     if step.refusal:
         return Computed(*after, refusal=step.refusal)
@@ -63,4 +63,4 @@ def advance(
         "doubts": [asdict(each) | {"accepted": each.code in accepted} for each in step.doubts],
         "warnings": step.warnings,
     }
-    return Computed(*after, orjson.dumps(outcome).decode(), history.pack(figures))
+    return Computed(*after, orjson.dumps(outcome).decode(), history.pack(estimates))

@@ -17,7 +17,7 @@ from app.services.monitors import computing, stored
 from app.services.runtime import children
 from app.storage import monitors
 from bop_audit.monitors import history, state
-from bop_audit.monitors.figures import Figures
+from bop_audit.monitors.estimates import Estimates
 from bop_audit.report.monitor_html import render_monitor
 from bop_audit.schemas.monitor import Batch, Monitor
 
@@ -42,7 +42,7 @@ def _report(settings: Settings, project: str, name: str, min_group_size: int) ->
         last = monitors.batches(
             connection, project, row.id, last=row.batches, limit=_BATCHES_LISTED
         )
-    groups = Figures.of(monitor.spec, state.decode(row.state)).records()
+    groups = Estimates.of(monitor.spec, state.decode(row.state)).records()
     latest = [Batch.model_validate(documents.batch(batch)) for batch in last]
     return render_monitor(monitor, groups, points, latest, min_group_size=min_group_size)
 
@@ -57,8 +57,8 @@ def render_groups(context: Context, project: str, name: str, query: PageQuery) -
 def _groups(settings: Settings, project: str, name: str, start: int, limit: int) -> str:
     with closing(Context(settings).database) as database, database.read() as connection:
         row = stored.require_kept(connection, project, name, with_state=True)
-    figures = Figures.of(computing.terms_of(row).spec, state.decode(row.state))
-    positions = range(len(figures.state.groups))[start:]
+    estimates = Estimates.of(computing.terms_of(row).spec, state.decode(row.state))
+    positions = range(len(estimates.state.groups))[start:]
     following = str(start + limit) if len(positions) > limit else None
-    items = list(figures.records(positions[:limit]))
+    items = list(estimates.records(positions[:limit]))
     return orjson.dumps({"items": items, "next_cursor": following}).decode()

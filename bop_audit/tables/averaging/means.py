@@ -13,9 +13,9 @@ from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.averaging.spill import PERSON
 from bop_audit.tables.cleaning.fallback import with_generic_keys
-from bop_audit.tables.cleaning.gaps import checked_roles, gaps_in
 from bop_audit.tables.cleaning.groups import Groups
-from bop_audit.tables.cleaning.settled import Settled, settle
+from bop_audit.tables.cleaning.missing import checked_roles, missing_in
+from bop_audit.tables.cleaning.resolved import Resolved, resolve
 from bop_audit.tables.counting.batches import count_rows
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.expressions import key_expressions
@@ -39,17 +39,17 @@ from bop_audit.tally.shape import (
 
 @dataclass(frozen=True)
 class Rules:
-    """What the whole table settled."""
+    """What the whole table resolved."""
 
     spec: Spec
     spelled: tuple[Coded, ...]
     groups: Groups
-    meaning: Settled  # of labels and predictions; it has no sections
+    meaning: Resolved  # of labels and predictions; it has no sections
 
     @staticmethod
     def of(first_pass: Tally, spec: Spec) -> "Rules":
-        groups, _, settled = settle(first_pass, spec)
-        meaning = replace(settled, shape=shape_of(spec), sections={})
+        groups, _, resolved = resolve(first_pass, spec)
+        meaning = replace(resolved, shape=shape_of(spec), sections={})
         return Rules(spec, first_pass.groups, groups, meaning)
 
 
@@ -134,7 +134,7 @@ def _as_cells(rows: pl.DataFrame, rules: Rules) -> Cells:
 
 def _complete(lines: Cells, part: str, rules: Rules) -> Flags:
     roles = [role for some in checked_roles(rules.meaning.shape, part) for role in some]
-    return ~np.asarray(np.any([*gaps_in(lines, roles, rules.spec).values()], axis=0))
+    return ~np.asarray(np.any([*missing_in(lines, roles, rules.spec).values()], axis=0))
 
 
 def _units(scope: int, of_row: Counts, kept: Flags, weights: Floats | None) -> _Units:
@@ -169,7 +169,7 @@ def _losses(
 
 
 def _row_loss(
-    rows: pl.DataFrame, lines: Cells, role: str, condition: Condition, meaning: Settled
+    rows: pl.DataFrame, lines: Cells, role: str, condition: Condition, meaning: Resolved
 ) -> Floats:
     def read_as(reading: LabelReading) -> Floats:
         return rows.select(loss_on_rows(condition.metric, role, reading)).to_series().to_numpy()

@@ -1,1 +1,1 @@
-"""Settle a tally's groups, classes and missing values, or refuse it."""
+"""Resolve a tally's groups, classes and missing values, or refuse it."""

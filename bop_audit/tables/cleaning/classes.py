@@ -1,4 +1,4 @@
-"""Settle the classes, and refuse labels and predictions that do not speak the same language."""
+"""Resolve the classes, and refuse labels and predictions that do not speak the same language."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -48,10 +48,10 @@ class Classes:
 NO_CLASSES = Classes((), None, True, False, {}, [])
 
 
-def settle_classes(
+def resolve_classes(
     values: Mapping[str, Collection[str | None]], columns: Mapping[str, str], spec: Spec
 ) -> Classes:
-    """`values` holds what occurs, gaps aside, in the label and in each column of classes."""
+    """`values` holds the values, missing ones aside, of the label and each column of classes."""
     listed = [value_text(value) for value in spec.classes or ()]
     # Listing both `Aa` and `aa` says that case matters.
     keep_case = len({class_key(v, keep_case=True) for v in listed}) > len({*map(class_key, listed)})

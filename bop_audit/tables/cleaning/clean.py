@@ -10,12 +10,12 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.cleaning.classes import Classes
 from bop_audit.tables.cleaning.comparisons import compare, score_cells
-from bop_audit.tables.cleaning.design import Sample, settle_design
+from bop_audit.tables.cleaning.design import Sample, resolve_design
 from bop_audit.tables.cleaning.digest import digest_of
 from bop_audit.tables.cleaning.doubts.finding import find_doubts
 from bop_audit.tables.cleaning.groups import Groups, describe, require_a_judged_group
 from bop_audit.tables.cleaning.promises import check_promises
-from bop_audit.tables.cleaning.settled import Settled, settle, sparing_excluded
+from bop_audit.tables.cleaning.resolved import Resolved, resolve, sparing_excluded
 from bop_audit.tables.faults import listing, no_rows, quote
 from bop_audit.tables.size_limits import widest_attribute
 from bop_audit.tables.values import value_text
@@ -31,21 +31,21 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
     if not tally.rows:
         raise no_rows()
     shape = tally.shape
-    groups, kept, spelled = settle(tally, spec)
+    groups, kept, spelled = resolve(tally, spec)
     _require_judged_rows(groups, spelled)
     size, classes = len(groups.names), spelled.classes
-    settled = spelled.renumbered(groups.index, size)
+    resolved = spelled.renumbered(groups.index, size)
     with sparing_excluded(tally, groups):
-        check_promises(settled, spec)
-    _require_one_reading(settled)
-    sample, main = settle_design(tally), settled.sections["main"]
-    models = compare(settled, sample, spec, shape.audited_roles[0]) if shape.models else None
+        check_promises(resolved, spec)
+    _require_one_reading(resolved)
+    sample, main = resolve_design(tally), resolved.sections["main"]
+    models = compare(resolved, sample, spec, shape.audited_roles[0]) if shape.models else None
 
     rows = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
-    scores = _scores(settled.sections["score"], spec, classes) if spec.tradeoff else None
+    scores = _scores(resolved.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
-    doubts, cautions = find_doubts(tally, groups, kept, settled, spec)
+    doubts, cautions = find_doubts(tally, groups, kept, resolved, spec)
     return CleanTally(
         groups=groups.names,
         rows=rows,
@@ -59,16 +59,16 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
         favorable_is_positive=classes.favorable_is_positive,
         models=models,
         misreports=tuple(
-            Misreport(groups.reported[role], compare(settled, sample, spec, role)) for role in envy
+            Misreport(groups.reported[role], compare(resolved, sample, spec, role)) for role in envy
         ),
         scores=scores,
         calibration={
-            role: score_cells(settled, f"calibration/{role}", f"{role}.step")
+            role: score_cells(resolved, f"calibration/{role}", f"{role}.step")
             for role in (shape.audited_roles if shape.calibration else ())
         },
         scores_are_probabilities=shape.scored
         and all(main.keys[role].present() == [str(IN_UNIT_RANGE)] for role in shape.audited_roles),
-        digest=digest_of(settled, groups, kept.rows_dropped, scores),
+        digest=digest_of(resolved, groups, kept.rows_dropped, scores),
         notices=(
             *tally.notices,
             *groups.notices,
@@ -85,9 +85,9 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
     )
 
 
-def _require_judged_rows(groups: Groups, settled: Settled) -> None:
-    if not len(settled.sections["main"].count):
-        weightless = ", has a weight of 0" * (settled.shape.weight is not None)
+def _require_judged_rows(groups: Groups, resolved: Resolved) -> None:
+    if not len(resolved.sections["main"].count):
+        weightless = ", has a weight of 0" * (resolved.shape.weight is not None)
         raise data_error(
             "no_rows",
             f"No row is left to audit: each is excluded{weightless} or lacks a label or "
@@ -115,10 +115,10 @@ def _sampling(tally: Tally, main: Cells, size: int, design: Design | None) -> Sa
     return replace(sampling, clusters=design.units, strata=int(design.strata.max()) + 1)
 
 
-def _require_one_reading(settled: Settled) -> None:
+def _require_one_reading(resolved: Resolved) -> None:
     """A part with labels of −1 and 1 alone may have been averaged as classes, and another not."""
-    read_as = settled.sections["people"].keys.get("reading") if settled.shape.averaging else None
-    if read_as is not None and set(read_as.present()) - {settled.label_reading}:
+    read_as = resolved.sections["people"].keys.get("reading") if resolved.shape.averaging else None
+    if read_as is not None and set(read_as.present()) - {resolved.label_reading}:
         raise mismatch(
             "People were averaged in parts, and some part read its labels as classes where the "
             "whole table reads them as amounts, or the reverse. Average all files in one command",
@@ -130,7 +130,7 @@ def _slicing(
     tally: Tally,
     spec: Spec,
     groups: Groups,
-    spelled: Settled,
+    spelled: Resolved,
     sample: Sample,
     models: Comparison | None,
 ) -> Slicing | None:

@@ -1,4 +1,4 @@
-"""Set the personalized model against a baseline column, once classes are settled."""
+"""Set the personalized model against a baseline column, once classes are resolved."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.design import Sample
 from bop_audit.tables.cleaning.doubts.evidence import Numbers
 from bop_audit.tables.cleaning.outcomes import people_by_label
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.shaping import conditions_on
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.comparison import ClassCounts, Comparison, Losses, Ranks, ScoreCells
@@ -26,53 +26,58 @@ from bop_audit.tally.shape import (
 )
 
 
-def compare(settled: Settled, sample: Sample, spec: Spec, baseline: str) -> Comparison:
-    found = _compare(settled, sample, spec, baseline, PERSON_IN_A_GROUP)
-    if not settled.shape.averaging:
+def compare(resolved: Resolved, sample: Sample, spec: Spec, baseline: str) -> Comparison:
+    found = _compare(resolved, sample, spec, baseline, PERSON_IN_A_GROUP)
+    if not resolved.shape.averaging:
         return found
-    everyone = settled.renumbered(np.zeros(settled.groups, dtype=np.int64), 1)
+    everyone = resolved.renumbered(np.zeros(resolved.groups, dtype=np.int64), 1)
     return replace(found, whole_people=_compare(everyone, sample, spec, baseline, WHOLE_PERSON))
 
 
-def _compare(settled: Settled, sample: Sample, spec: Spec, baseline: str, scope: int) -> Comparison:
-    shape, losses, clustered = settled.shape, {}, {}
+def _compare(
+    resolved: Resolved, sample: Sample, spec: Spec, baseline: str, scope: int
+) -> Comparison:
+    shape, losses, clustered = resolved.shape, {}, {}
     rows_count_alike = shape.weight is None and not shape.averaging
     for question, condition in conditions_on(spec, baseline).items():
         metric = condition.metric
-        if not (settled.can_answer(condition) and (metric.row_loss or metric.prices)):
+        if not (resolved.can_answer(condition) and (metric.row_loss or metric.prices)):
             continue
         if not (metric.is_rate and rows_count_alike):
-            cells = _gains(settled, baseline, condition, scope, clustered=False)
-            losses[question] = _losses(settled, cells, baseline, condition)
+            cells = _gains(resolved, baseline, condition, scope, clustered=False)
+            losses[question] = _losses(resolved, cells, baseline, condition)
         if shape.cluster is not None:
-            cells = _gains(settled, baseline, condition, scope, clustered=True)
+            cells = _gains(resolved, baseline, condition, scope, clustered=True)
             keys = [sample.cluster_of(cells)]
             clustered[question] = Grid.merged(cells.group, keys, cells.count, cells.sums)
     return Comparison(
-        settled.groups,
-        {each: _class_counts(settled, baseline, each) for each in settled.thresholds_of(baseline)},
+        resolved.groups,
+        {
+            each: _class_counts(resolved, baseline, each)
+            for each in resolved.thresholds_of(baseline)
+        },
         losses,
-        _ranks(settled, sample, baseline) if baseline in shape.ranked else None,
+        _ranks(resolved, sample, baseline) if baseline in shape.ranked else None,
         sample.design,
         clustered,
     )
 
 
-def _class_counts(settled: Settled, baseline: str, thresholds: Thresholds | None) -> ClassCounts:
-    cells, positive = settled.cells_with(baseline), settled.classes.positive
+def _class_counts(resolved: Resolved, baseline: str, thresholds: Thresholds | None) -> ClassCounts:
+    cells, positive = resolved.cells_with(baseline), resolved.classes.positive
 
     def count(amounts: Amounts, *flags: Flags) -> Amounts:
         """The amounts by group, and then by each flag."""
-        index, size = cells.group, settled.groups * 2 ** len(flags)
+        index, size = cells.group, resolved.groups * 2 ** len(flags)
         for flag in flags:
             index = 2 * index + flag
         is_plain = amounts is cells.count
         sums = count_by(index, cells.count, size) if is_plain else sum_by(index, amounts, size)
-        return sums.reshape(settled.groups, *[2] * len(flags))
+        return sums.reshape(resolved.groups, *[2] * len(flags))
 
-    label = settled.labels(cells)
-    before = settled.predicted(cells, baseline, thresholds)
-    after = settled.predicted(cells, "personalized", thresholds)
+    label = resolved.labels(cells)
+    before = resolved.predicted(cells, baseline, thresholds)
+    after = resolved.predicted(cells, "personalized", thresholds)
     mistakes = count(cells.mass, before != label, after != label)
     if positive is None:
         return ClassCounts(mistakes, None)
@@ -82,21 +87,21 @@ def _class_counts(settled: Settled, baseline: str, thresholds: Thresholds | None
 
 
 def _gains(
-    settled: Settled, baseline: str, condition: Condition, scope: int, *, clustered: bool
+    resolved: Resolved, baseline: str, condition: Condition, scope: int, *, clustered: bool
 ) -> Cells:
     """Cells with the sums of a section of losses, wherever the tally has them for this metric."""
 
     def section(name: str) -> Cells:
-        return settled.sections[by_cluster(name) if clustered else name]
+        return resolved.sections[by_cluster(name) if clustered else name]
 
-    if settled.shape.averaging:
+    if resolved.shape.averaging:
         cells, question = section("people"), f"{baseline}:{condition.question}"
         asked = cells.keys["question"].where(lambda value: value == question)
         return cells.take(asked & (cells.keys["scope"].integers() == scope))
     if condition.metric.row_loss:
-        return settled.true_losses(baseline, condition.metric.name, clustered=clustered)
-    cells = section(settled.shape.part_of(baseline))
-    used, before, after = settled.priced(cells, baseline, condition)
+        return resolved.true_losses(baseline, condition.metric.name, clustered=clustered)
+    cells = section(resolved.shape.part_of(baseline))
+    used, before, after = resolved.priced(cells, baseline, condition)
     if clustered:
         return replace(cells, sums=cells.sums | {"gain": cells.mass * (before - after)}).take(used)
     weights = {name: cells.sums[name] for name in WEIGHT_SUMS if name in cells.sums}
@@ -107,51 +112,51 @@ def _gains(
     return Cells(cells.group, cells.keys | {"gain_bin": bins}, cells.count, sums).take(used)
 
 
-def _losses(settled: Settled, cells: Cells, baseline: str, condition: Condition) -> Losses:
+def _losses(resolved: Resolved, cells: Cells, baseline: str, condition: Condition) -> Losses:
     keys = [cells.keys[key].integers() for key in ("gain_bin", "weight_bin") if key in cells.keys]
     by_label = None
     if condition.metric.rows is Rows.ALL:
-        by_label = people_by_label(settled.cells_with(baseline), settled.classes, settled.groups)
+        by_label = people_by_label(resolved.cells_with(baseline), resolved.classes, resolved.groups)
     return Losses(
         Grid.merged(cells.group, [np.maximum(key, 0) for key in keys], cells.count, cells.sums),
         is_binned=bool((keys[0] >= 0).all()),
         by_label=by_label,
-        are_probabilities=_are_probabilities(settled, baseline),
+        are_probabilities=_are_probabilities(resolved, baseline),
     )
 
 
-def _are_probabilities(settled: Settled, baseline: str) -> bool:
+def _are_probabilities(resolved: Resolved, baseline: str) -> bool:
     """Whether both columns give the chance of one of two classes, or a pass or a fail."""
     roles = baseline, "personalized"
-    if settled.shape.label is None:
-        columns = [Numbers.of(settled.cells_with(role), role) for role in roles]
+    if resolved.shape.label is None:
+        columns = [Numbers.of(resolved.cells_with(role), role) for role in roles]
         return all(each.only_bits for each in columns) and any(each.highest for each in columns)
-    if settled.labels_are_numbers or not settled.shape.scored:
+    if resolved.labels_are_numbers or not resolved.shape.scored:
         return False
-    positive = settled.is_positive(settled.sections["main"])
+    positive = resolved.is_positive(resolved.sections["main"])
     return bool(positive.any() and not positive.all()) and all(
-        settled.cells_with(role).keys[role].present() == [str(IN_UNIT_RANGE)] for role in roles
+        resolved.cells_with(role).keys[role].present() == [str(IN_UNIT_RANGE)] for role in roles
     )
 
 
 def score_cells(
-    settled: Settled, section: str, *keys: str, last: Codes | None = None
+    resolved: Resolved, section: str, *keys: str, last: Codes | None = None
 ) -> ScoreCells:
     """A section by group, class and those of these keys that it has."""
-    cells = settled.sections[section]
+    cells = resolved.sections[section]
     steps: list[Codes] = [cells.keys[key].integers() for key in keys if key in cells.keys]
     steps += [] if last is None else [last]
-    positive = settled.is_positive(cells).view(np.uint8)
+    positive = resolved.is_positive(cells).view(np.uint8)
     return ScoreCells.merged(cells.group, [positive, *steps], cells.count, cells.sums)
 
 
-def _ranks(settled: Settled, sample: Sample, baseline: str) -> Ranks:
+def _ranks(resolved: Resolved, sample: Sample, baseline: str) -> Ranks:
     names = [(rank_section(baseline, role), f"{role}.fine") for role in (baseline, "personalized")]
-    before, after = (score_cells(settled, name, key) for name, key in names)
+    before, after = (score_cells(resolved, name, key) for name, key in names)
     keys = f"{baseline}.coarse", "personalized.coarse", "weight_bin"
     clustered = tuple(
-        score_cells(settled, section, key, last=sample.cluster_of(settled.sections[section]))
+        score_cells(resolved, section, key, last=sample.cluster_of(resolved.sections[section]))
         for name, key in names
-        if (section := by_cluster(name)) in settled.sections
+        if (section := by_cluster(name)) in resolved.sections
     )
-    return Ranks(before, after, score_cells(settled, rank_section(baseline), *keys), clustered)
+    return Ranks(before, after, score_cells(resolved, rank_section(baseline), *keys), clustered)

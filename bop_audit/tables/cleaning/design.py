@@ -23,7 +23,7 @@ class Sample:
         return np.array(numbers, dtype=np.int64)[key.codes]
 
 
-def settle_design(tally: Tally) -> Sample:
+def resolve_design(tally: Tally) -> Sample:
     shape = tally.shape
     if shape.cluster is None:
         people = round(tally.sections["main"].people.sum())

@@ -7,14 +7,14 @@ import orjson
 
 from bop_audit.arrays import Codes, Counts, Flags, count_by, distinct
 from bop_audit.tables.cleaning.groups import Groups
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tally.cleaned import ScoreCounts
 
 
 def digest_of(
-    settled: Settled, groups: Groups, rows_dropped: Counts, scores: ScoreCounts | None
+    resolved: Resolved, groups: Groups, rows_dropped: Counts, scores: ScoreCounts | None
 ) -> str:
-    names = [groups.names, settled.classes.names, [*groups.reported.values()]]
+    names = [groups.names, resolved.classes.names, [*groups.reported.values()]]
     digest = hashlib.sha256(orjson.dumps(names))
 
     def feed(columns: Sequence[Codes | Flags]) -> None:
@@ -24,13 +24,13 @@ def digest_of(
 
     feed([rows_dropped])
     for name in ["main", *groups.reported]:
-        cells = settled.sections[name]
+        cells = resolved.sections[name]
         columns = [cells.group]
-        if settled.classes.names:
-            columns.append(settled.labels(cells))
-        roles = settled.shape.audited_roles if name == "main" else [name, "personalized"]
-        for thresholds in settled.thresholds_of(roles[0]) if roles else ():
-            columns += [settled.predicted(cells, role, thresholds) for role in roles]
+        if resolved.classes.names:
+            columns.append(resolved.labels(cells))
+        roles = resolved.shape.audited_roles if name == "main" else [name, "personalized"]
+        for thresholds in resolved.thresholds_of(roles[0]) if roles else ():
+            columns += [resolved.predicted(cells, role, thresholds) for role in roles]
         cell, at = distinct(columns)
         feed([*(column[at] for column in columns), count_by(cell, cells.count, len(at))])
     if scores:

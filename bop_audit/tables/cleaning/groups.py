@@ -1,4 +1,4 @@
-"""Settle a tally's groups: merge spellings, add the expected, and take out the excluded."""
+"""Resolve a tally's groups: merge spellings, add the expected, and take out the excluded."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from bop_audit.arrays import Counts, Flags, count_by, distinct
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import GroupValues, Spec
-from bop_audit.tables.cleaning.spellings import Levels, bin_names, settle_levels
+from bop_audit.tables.cleaning.spellings import Levels, bin_names, resolve_levels
 from bop_audit.tables.faults import quote, rows_phrase
 from bop_audit.tally.cleaned import Group, Notice
 from bop_audit.tally.coded import Coded, in_order, recode
@@ -43,11 +43,11 @@ class Groups:
         return np.append(self.fallback, False)[self.index]
 
 
-def settle_groups(tally: Tally, spec: Spec) -> Groups:
+def resolve_groups(tally: Tally, spec: Spec) -> Groups:
     main, spelled = tally.sections["main"], len(tally.groups[0].codes)
     rows = count_by(main.group, main.count, spelled)
     levels = [
-        settle_levels(
+        resolve_levels(
             item,
             role,
             raw.values,

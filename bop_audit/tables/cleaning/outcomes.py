@@ -8,7 +8,7 @@ from bop_audit.arrays import Floats, count_by, distinct, sum_by
 from bop_audit.errors import spec_error
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import as_bits, class_key
-from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes, settle_classes
+from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes, resolve_classes
 from bop_audit.tables.faults import FaultInTally, listing, quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import Coded
@@ -16,7 +16,7 @@ from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import ONE_OF_MANY_NUMBERS, OUTSIDE_UNIT_RANGE, TEXT, Shape
 
 
-def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tuple[Classes, bool]:
+def resolve_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tuple[Classes, bool]:
     """The classes, and whether losses are taken against the label as a number."""
     main = sections["main"]
     if shape.label is None:
@@ -34,7 +34,7 @@ def settle_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tup
     values = {"label": main.keys["label"].present()}
     if not shape.scored:
         values |= {role: key.present() for role, key in _predictions(sections, shape).items()}
-    classes = settle_classes(values, shape.columns, spec)
+    classes = resolve_classes(values, shape.columns, spec)
     if need or shape.labels_may_be_amounts:
         _require_positive(classes, main, shape, need or (spec.metric, "/metric"))
     if (shape.threshold or shape.guard_thresholds) and len(classes.names) == 1:

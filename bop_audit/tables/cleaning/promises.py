@@ -8,7 +8,7 @@ from bop_audit.errors import spec_error
 from bop_audit.metrics.definition import Condition, Inputs
 from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import FaultInTally, quote
 from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import OUTSIDE_UNIT_RANGE, LabelReading
@@ -19,25 +19,25 @@ _CELLS_LOOKED_UP = 20
 _NOT_FROM_THE_ROWS = "One read off these rows guarantees nothing."
 
 
-def check_promises(settled: Settled, spec: Spec) -> None:
+def check_promises(resolved: Resolved, spec: Spec) -> None:
     if spec.max_weight is not None:
-        _check_weights(settled, spec.max_weight)
+        _check_weights(resolved, spec.max_weight)
     for condition in spec.conditions:
         if condition.value_range is not None:
-            _check_range(settled, condition, *condition.value_range)
+            _check_range(resolved, condition, *condition.value_range)
         if condition.metric.cuts_probabilities:
-            _require_probabilities(settled, condition)
+            _require_probabilities(resolved, condition)
         if condition.max_difference is not None and len(spec.models) == 2:
             check = _check_losses if condition.metric.row_loss else _check_classes
-            check(settled, condition, condition.max_difference * (1 + _ROUNDING))
+            check(resolved, condition, condition.max_difference * (1 + _ROUNDING))
 
 
-def _check_weights(settled: Settled, most: float) -> None:
-    allowed, main = most * (1 + _SINGLE_PRECISION), settled.sections["main"]
+def _check_weights(resolved: Resolved, most: float) -> None:
+    allowed, main = most * (1 + _SINGLE_PRECISION), resolved.sections["main"]
     heaviest = main.sums["weight.highest"].max()
     if heaviest > allowed:
         raise _on_rows(
-            settled,
+            resolved,
             "beyond_max_weight",
             f"Some row has a weight of {heaviest:.9g}, but `max_weight` promises at most "
             f"{most:.9g}. Remove it, or give the largest weight in the population. "
@@ -47,15 +47,15 @@ def _check_weights(settled: Settled, most: float) -> None:
         )
 
 
-def _check_range(settled: Settled, condition: Condition, low: float, high: float) -> None:
-    shape, slack = settled.shape, _SINGLE_PRECISION * min(max(-low, high), 10 * (high - low))
+def _check_range(resolved: Resolved, condition: Condition, low: float, high: float) -> None:
+    shape, slack = resolved.shape, _SINGLE_PRECISION * min(max(-low, high), 10 * (high - low))
     roles = [*shape.audited_roles, *shape.further_roles]
     for role in roles + ["outcome"] * (condition.metric.inputs is Inputs.AMOUNTS):
-        lowest, highest = _range_of(settled, role)
+        lowest, highest = _range_of(resolved, role)
         if lowest < low - slack or highest > high + slack:
             named = "label" if role == "outcome" else role
             raise _on_rows(
-                settled,
+                resolved,
                 "beyond_value_range",
                 f"The column {quote(shape.columns[named])} runs from {lowest:.9g} to "
                 f"{highest:.9g}, but `value_range` promises {low:.9g} to {high:.9g} for "
@@ -66,10 +66,10 @@ def _check_range(settled: Settled, condition: Condition, low: float, high: float
             )
 
 
-def _range_of(settled: Settled, role: str) -> tuple[float, float]:
-    cells = settled.sections["main"] if role == "outcome" else settled.cells_with(role)
-    if role == "outcome" and not settled.labels_are_numbers:
-        lowest = highest = settled.is_positive(cells).astype(float)
+def _range_of(resolved: Resolved, role: str) -> tuple[float, float]:
+    cells = resolved.sections["main"] if role == "outcome" else resolved.cells_with(role)
+    if role == "outcome" and not resolved.labels_are_numbers:
+        lowest = highest = resolved.is_positive(cells).astype(float)
     else:
         lowest, highest = cells.sums[f"{role}.lowest"], cells.sums[f"{role}.highest"]
     if np.isnan(lowest).any():
@@ -81,11 +81,11 @@ def _range_of(settled: Settled, role: str) -> tuple[float, float]:
     return float(lowest.min(initial=np.inf)), float(highest.max(initial=-np.inf))
 
 
-def _require_probabilities(settled: Settled, condition: Condition) -> None:
+def _require_probabilities(resolved: Resolved, condition: Condition) -> None:
     outside = str(OUTSIDE_UNIT_RANGE)
-    for role, column in settled.shape.models.items():
-        part = settled.shape.part_of(role)
-        if part in settled.sections and outside in settled.sections[part].keys[role].present():
+    for role, column in resolved.shape.models.items():
+        part = resolved.shape.part_of(role)
+        if part in resolved.sections and outside in resolved.sections[part].keys[role].present():
             raise FaultInTally(
                 "not_a_probability",
                 f"Under `{condition.metric.name}` the column {quote(column)} must hold "
@@ -97,8 +97,8 @@ def _require_probabilities(settled: Settled, condition: Condition) -> None:
             )
 
 
-def _check_losses(settled: Settled, condition: Condition, most: float) -> None:
-    cells = settled.true_losses("generic", condition.metric.name)
+def _check_losses(resolved: Resolved, condition: Condition, most: float) -> None:
+    cells = resolved.true_losses("generic", condition.metric.name)
     extreme = np.maximum(cells.sums["highest"], -cells.sums["lowest"])
     if extreme.max(initial=0) <= most:
         return
@@ -109,30 +109,32 @@ def _check_losses(settled: Settled, condition: Condition, most: float) -> None:
         )
         return (before - after).abs() > most
 
-    if settled.labels_are_numbers:
+    if resolved.labels_are_numbers:
         rows = beyond("number")
     else:
-        positive = cells.keys["label"].take(settled.labels(cells) == settled.classes.positive)
+        positive = cells.keys["label"].take(resolved.labels(cells) == resolved.classes.positive)
         is_positive = pl.col("key label").is_in(
             pl.Series(positive.present(), dtype=pl.String).implode()
         )
         rows = pl.when(is_positive).then(beyond("positive")).otherwise(beyond("negative"))
     raise _refusal(
-        settled, condition, extreme.max(), rows & _in_cells(settled, cells, extreme > most)
+        resolved, condition, extreme.max(), rows & _in_cells(resolved, cells, extreme > most)
     )
 
 
-def _check_classes(settled: Settled, condition: Condition, most: float) -> None:
-    main = settled.sections["main"]
-    used, before, after = settled.priced(main, "generic", condition)
+def _check_classes(resolved: Resolved, condition: Condition, most: float) -> None:
+    main = resolved.sections["main"]
+    used, before, after = resolved.priced(main, "generic", condition)
     extreme = used * np.abs(before - after)
     if extreme.max(initial=0) > most:
-        raise _refusal(settled, condition, extreme.max(), _in_cells(settled, main, extreme > most))
+        raise _refusal(
+            resolved, condition, extreme.max(), _in_cells(resolved, main, extreme > most)
+        )
 
 
-def _in_cells(settled: Settled, cells: Cells, chosen: Flags) -> pl.Expr:
+def _in_cells(resolved: Resolved, cells: Cells, chosen: Flags) -> pl.Expr:
     """The rows whose label and predictions are those of some chosen cell."""
-    names = settled.shape.sections["main"].keys
+    names = resolved.shape.sections["main"].keys
     keys = [cells.keys[name].take(chosen) for name in names]
     columns = ([key.values[code] for code in key.codes.tolist()] for key in keys)
     found = list(dict.fromkeys(zip(*columns, strict=True)))[:_CELLS_LOOKED_UP]
@@ -145,17 +147,17 @@ def _in_cells(settled: Settled, cells: Cells, chosen: Flags) -> pl.Expr:
     )
 
 
-def _refusal(settled: Settled, condition: Condition, found: float, rows: pl.Expr) -> FaultInTally:
+def _refusal(resolved: Resolved, condition: Condition, found: float, rows: pl.Expr) -> FaultInTally:
     detail = (
         f"On some row the two models differ by {found:.6g} in `{condition.metric.name}`, but "
         f"`max_difference` promises at most {condition.max_difference:g}. Remove it, or give a "
         f"limit that the models cannot exceed on anyone. {_NOT_FROM_THE_ROWS}"
     )
-    return _on_rows(settled, "beyond_max_difference", detail, "personalized", rows)
+    return _on_rows(resolved, "beyond_max_difference", detail, "personalized", rows)
 
 
-def _on_rows(settled: Settled, code: str, detail: str, role: str, rows: pl.Expr) -> FaultInTally:
+def _on_rows(resolved: Resolved, code: str, detail: str, role: str, rows: pl.Expr) -> FaultInTally:
     """A fault in the column with this role, on the audited rows that `rows` picks."""
-    audited = settled.sections["main"].keys["personalized"].present()
-    column = settled.shape.columns[role]
+    audited = resolved.sections["main"].keys["personalized"].present()
+    column = resolved.shape.columns[role]
     return FaultInTally(code, detail, column, "personalized", audited, condition=rows)

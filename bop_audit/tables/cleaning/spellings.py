@@ -22,14 +22,14 @@ from bop_audit.tally.shape import Attribute
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
-_SLIPS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
+_TYPOS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
 _MARKUP = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+ ?/?>|&nbsp;|\*\*")
 _LONG_WORD = re.compile(r"[^\W\d_]{4}")
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The settled values of one attribute."""
+    """The resolved values of one attribute."""
 
     attribute: Attribute
     mode: str
@@ -63,7 +63,7 @@ def bin_names(bins: Sequence[float]) -> list[str]:
     return [f"<{edges[0]}", *(f"[{a}, {b})" for a, b in pairwise(edges)), f">={edges[-1]}"]
 
 
-def settle_levels(
+def resolve_levels(
     attribute: Attribute,
     role: str,
     values: Sequence[str | None],
@@ -119,11 +119,11 @@ def _standard_for(texts: Collection[str], mode: str) -> Callable[[str], str]:
 
 
 def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
-    """A slip of typing splits a group, and its parts may then be too small to show a harm."""
+    """A typo splits a group, and its parts may then be too small to show a harm."""
     by_letters = defaultdict(list)
     for name in names:
         plain = _MARKUP.sub("", name)
-        letters = _SLIPS.sub("", unicodedata.normalize("NFKC", _unmangled(plain))).lower()
+        letters = _TYPOS.sub("", unicodedata.normalize("NFKC", _unmangled(plain))).lower()
         if _LONG_WORD.search(letters) or not letters.isascii():
             by_letters[letters].append(name)
     found = [listing(alike) for alike in by_letters.values() if len(alike) > 1]
@@ -143,7 +143,7 @@ def _unmangled(name: str) -> str:
 
 
 def _drop_trailing_zeros(alike: dict[str, dict[str, str]]) -> None:
-    """pandas writes whole numbers as 1.0 once a column has a gap; typed formats give 1."""
+    """pandas writes whole numbers as 1.0 beside a missing value; typed formats give 1."""
     if all(_NUMBER.fullmatch(key) and len(set(s.values())) == 1 for key, s in alike.items()):
         for spellings in alike.values():
             spellings.update({text: name.removesuffix(".0") for text, name in spellings.items()})

@@ -17,8 +17,8 @@ from tests.support import eventually, post
 
 
 def test_batches_that_race_are_each_counted_once(serve, database_url, monkeypatch):
-    # Separate processes share no turns, and have only the database to keep them in order.
-    monkeypatch.setattr(batches, "_turn", lambda _: nullcontext())
+    # Separate processes share no locks, and have only the database to keep them in order.
+    monkeypatch.setattr(batches, "_locked", lambda _: nullcontext())
     client = serve(database_url=database_url, worker=False)
     with ThreadPoolExecutor(8) as pool:
         opened = pool.map(lambda _: open_monitor(client).status_code, range(4))

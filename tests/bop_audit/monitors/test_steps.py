@@ -1,4 +1,4 @@
-"""A monitor's figures, verdicts and alarms, from tables."""
+"""A monitor's estimates, verdicts and alarms, from tables."""
 
 import json
 
@@ -90,7 +90,9 @@ def test_groups_share_the_level_by_when_they_came():
     assert watch.add(counts({"b": GOOD})).verdict == "certified"
     totals = sequential.Totals(*np.array([[500.0] * 4, [60.0] * 4, [80.0] * 4]))
     levels = 0.05 * np.array([0.45, 0.45, 0.1 / 2, 0.1 / 6]) / 2
-    upper = sequential.bounds(totals, required=0, reach=1, level=0.05, upper_level=levels).upper
+    upper = sequential.bounds(
+        totals, required=0, loss_bound=1, level=0.05, upper_level=levels
+    ).upper
     assert [watch.groups[name].upper for name in "aezb"] == pytest.approx(upper)
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from bop_audit.monitors import history, state, steps
-from bop_audit.monitors.figures import Figures
+from bop_audit.monitors.estimates import Estimates
 from bop_audit.monitors.standing import standing
 from bop_audit.monitors.terms import check_terms
 from bop_audit.report.monitor_html import render_monitor
@@ -28,12 +28,12 @@ class Watch:
         self.points, self.batches = {}, []
 
     @property
-    def figures(self):
-        return Figures.of(self.spec, state.decode(self.stored))
+    def estimates(self):
+        return Estimates.of(self.spec, state.decode(self.stored))
 
     @property
     def standing(self):
-        return standing(self.figures, self.terms.horizon)
+        return standing(self.estimates, self.terms.horizon)
 
     @property
     def groups(self):
@@ -48,7 +48,7 @@ class Watch:
         if step.refusal:
             raise step.refusal
         found = self.standing
-        self.points[number] = history.pack(self.figures)
+        self.points[number] = history.pack(self.estimates)
         facts = {"rows": step.rows, "verdict": found.verdict, "alarms": step.alarms}
         facts |= {"doubts": [], "warnings": [], "record_hash": "0" * 64, "submitted_by": None}
         self.batches.append(
@@ -65,7 +65,7 @@ class Watch:
         numbers = history.numbers_to_plot(monitor.batches, monitor.group_count, alarm)
         points = {number: self.points[number] for number in numbers}
         latest = self.batches[::-1][:10]
-        return render_monitor(monitor, self.figures.records(), points, latest, **options)
+        return render_monitor(monitor, self.estimates.records(), points, latest, **options)
 
 
 def counts(groups, rows=500):

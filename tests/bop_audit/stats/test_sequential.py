@@ -9,7 +9,7 @@ from benchmarks import calibration_monitors as study
 from bop_audit.stats import sequential
 from bop_audit.stats.sequential import Totals
 
-USUAL = {"required": 0.0, "reach": 1.0}
+USUAL = {"required": 0.0, "loss_bound": 1.0}
 
 
 def totals(*groups):
@@ -66,8 +66,8 @@ def test_the_evidence_at_each_bound_is_one_over_its_level(level):
 
 
 def test_too_few_rows_give_the_widest_bounds_and_no_finding():
-    state = last([[(0, 0, 0), (1, 3, 9)]], reach=3.0)
-    asked = {"required": 0.0, "reach": 3.0, "level": 0.05, "upper_level": 0.02}
+    state = last([[(0, 0, 0), (1, 3, 9)]], loss_bound=3.0)
+    asked = {"required": 0.0, "loss_bound": 3.0, "level": 0.05, "upper_level": 0.02}
     found, flags = sequential.bounds(state.totals, **asked), sequential.findings(state, **asked)
 
     assert (found.lower.tolist(), found.upper.tolist()) == ([-3, -3], [3, 3])
@@ -92,7 +92,7 @@ def test_the_alarm_is_the_sum_of_bets_that_start_at_each_batch(required):
 def test_findings_bounds_and_p_values_agree(required):
     groups = [(2000, gains, 400) for gains in range(-300, 301)]
     state = last([groups], required=required, alarm_level=1e-300)
-    asked = {"required": required, "reach": 1.0, "level": 0.05, "upper_level": 0.005}
+    asked = {"required": required, "loss_bound": 1.0, "level": 0.05, "upper_level": 0.005}
     found, flags = sequential.bounds(state.totals, **asked), sequential.findings(state, **asked)
 
     assert flags.certified.any()
@@ -102,15 +102,15 @@ def test_findings_bounds_and_p_values_agree(required):
     assert (flags.violated == (found.upper < required)).all()
 
 
-@pytest.mark.parametrize("reach", [1e-60, 7.0, 1e120])
-def test_the_unit_of_the_gains_does_not_matter(reach):
+@pytest.mark.parametrize("loss_bound", [1e-60, 7.0, 1e120])
+def test_the_unit_of_the_gains_does_not_matter(loss_bound):
     def figures(unit):
-        asked = {"required": 0.01 * unit, "reach": unit}
+        asked = {"required": 0.01 * unit, "loss_bound": unit}
         state = last([[(500, gains * unit, 50 * unit**2)] for gains in (12, -20)], **asked)
         found = sequential.bounds(state.totals, **asked, level=0.05, upper_level=0.01)
         return [*found.lower / unit, *found.upper / unit, *sequential.log_alarm_evidence(state)]
 
-    assert figures(reach) == pytest.approx(figures(1.0))
+    assert figures(loss_bound) == pytest.approx(figures(1.0))
 
 
 def test_an_alarm_overrules_a_good_record_and_stays_on():
@@ -160,7 +160,7 @@ def test_bounds_cover_a_drifting_mean_at_all_looks_despite_rare_heavy_losses():
         gains = np.where(rng.random((trials, rows)) < 0.01, -2.0, usual)
         truth += 0.99 * usual - 0.02
         batch = Totals(np.full(trials, float(rows)), gains.sum(axis=1), (gains**2).sum(axis=1))
-        asked = {"required": 0.0, "reach": 2.0}
+        asked = {"required": 0.0, "loss_bound": 2.0}
         state = sequential.update(state, batch, **asked, horizon=40, alarm_level=level)
         found = sequential.bounds(state.totals, **asked, level=level, upper_level=level)
         missed |= [found.lower > truth / look, found.upper < truth / look]

@@ -8,7 +8,7 @@ from typing import cast
 from bop_audit.arrays import Counts, Flags
 from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.spec import DoubtCode, Spec
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.sections import Cells
@@ -64,7 +64,7 @@ class Numbers:
 class Evidence:
     """The cells of one part of a tally: `main`, a further model's, or the trade-off's `score`."""
 
-    resolved: Settled
+    resolved: Resolved
     spec: Spec
     cells: Cells
     part: str

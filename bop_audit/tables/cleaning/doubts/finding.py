@@ -10,9 +10,9 @@ from bop_audit.arrays import Flags, count_by
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.doubts import codes, direction, losses, rows, scales
 from bop_audit.tables.cleaning.doubts.evidence import Evidence
-from bop_audit.tables.cleaning.gaps import Kept
 from bop_audit.tables.cleaning.groups import Groups
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.missing import Kept
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells
@@ -22,7 +22,7 @@ _ENOUGH_OF_ITS_GROUP = 30  # rows, to judge an envy column on those alone
 
 
 def find_doubts(
-    tally: Tally, groups: Groups, kept: Kept, resolved: Settled, spec: Spec
+    tally: Tally, groups: Groups, kept: Kept, resolved: Resolved, spec: Spec
 ) -> tuple[list[Notice], list[Notice]]:
     """The doubts about one table, and warnings about what falls short of a doubt."""
     judged, main = ~groups.fallback, resolved.sections["main"]
@@ -39,7 +39,7 @@ def find_doubts(
     return doubts, list(_warnings(evidence, {each.code for each in doubts}))
 
 
-def column_doubts(resolved: Settled, spec: Spec, judged: Flags) -> Iterator[Notice]:
+def column_doubts(resolved: Resolved, spec: Spec, judged: Flags) -> Iterator[Notice]:
     """What the labels and the audited models show. It may be asked of several tables pooled."""
     evidence = _evidence(resolved, spec, "main", judged)
     if evidence.rows and evidence.roles:
@@ -50,7 +50,7 @@ def column_doubts(resolved: Settled, spec: Spec, judged: Flags) -> Iterator[Noti
         yield from rows.same_predictions(evidence)
 
 
-def _further_columns(resolved: Settled, spec: Spec, groups: Groups) -> Iterator[Notice]:
+def _further_columns(resolved: Resolved, spec: Spec, groups: Groups) -> Iterator[Notice]:
     shape, judged = resolved.shape, ~groups.fallback
     for role in shape.without_roles.values():
         if (evidence := _evidence(resolved, spec, role, judged)).rows:
@@ -86,7 +86,7 @@ def _wrong_direction(evidence: Evidence) -> Iterator[Notice]:
     yield from direction.confidences(evidence.as_people)
 
 
-def _evidence(resolved: Settled, spec: Spec, part: str, groups: Flags) -> Evidence:
+def _evidence(resolved: Resolved, spec: Spec, part: str, groups: Flags) -> Evidence:
     # A fallback group has the generic model's predictions twice, which would mask the other's.
     cells = resolved.sections[part]
     roles = resolved.shape.audited_roles if part == "main" else [part]

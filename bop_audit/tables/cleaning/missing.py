@@ -28,7 +28,7 @@ class Kept:
     notices: list[Notice]
 
 
-def drop_gaps(tally: Tally, spec: Spec, groups: Groups) -> Kept:
+def drop_missing(tally: Tally, spec: Spec, groups: Groups) -> Kept:
     shape, size = tally.shape, len(groups.names)
     _require_weights(tally, groups)
     # A trade-off without models is the audit itself. Beside models it is an extra, like envy, and
@@ -45,7 +45,7 @@ def drop_gaps(tally: Tally, spec: Spec, groups: Groups) -> Kept:
         group = groups.index[cells.group]
         keep = group != EXCLUDED
         for roles in checked_roles(shape, plan.part):
-            absent = gaps_in(cells, roles, spec)
+            absent = missing_in(cells, roles, spec)
             lost = keep & np.logical_or.reduce([np.zeros_like(keep), *absent.values()])
             keep &= ~lost
             # Several sections count the same rows, and only one of them reports each.
@@ -72,7 +72,7 @@ def checked_roles(shape: Shape, part: str) -> list[list[str]]:
     return [["weighs"], ["label"], shape.audited_roles, [part]]
 
 
-def gaps_in(cells: Cells, roles: Sequence[str], spec: Spec) -> dict[str, Flags]:
+def missing_in(cells: Cells, roles: Sequence[str], spec: Spec) -> dict[str, Flags]:
     words = MISSING - {class_key(value_text(value)) for value in spec.classes or ()}
     return {
         role: key.integers() <= 0

@@ -1,4 +1,4 @@
-"""A tally whose groups, gaps and classes are settled."""
+"""A tally whose groups, missing values and classes are resolved."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +11,9 @@ from bop_audit.metrics.definition import Condition, Rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes
 from bop_audit.tables.cleaning.fallback import mixed_release
-from bop_audit.tables.cleaning.gaps import Kept, drop_gaps, spelled_groups
-from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, settle_groups
-from bop_audit.tables.cleaning.outcomes import settle_outcomes
+from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, resolve_groups
+from bop_audit.tables.cleaning.missing import Kept, drop_missing, spelled_groups
+from bop_audit.tables.cleaning.outcomes import resolve_outcomes
 from bop_audit.tables.faults import FaultInTally
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells, stack
@@ -21,7 +21,7 @@ from bop_audit.tally.shape import KeptLoss, LabelReading, Shape, Thresholds, by_
 
 
 @dataclass(frozen=True)
-class Settled:
+class Resolved:
     """A tally's sections, with what their labels and predictions mean."""
 
     shape: Shape
@@ -30,7 +30,7 @@ class Settled:
     classes: Classes
     labels_are_numbers: bool  # losses are taken against the label's own value, not 0 or 1
 
-    def renumbered(self, index: Counts, groups: int) -> "Settled":
+    def renumbered(self, index: Counts, groups: int) -> "Resolved":
         """Groups whose new number is `EXCLUDED` are left out."""
         sections = {name: replace(c, group=index[c.group]) for name, c in self.sections.items()}
         if (index == EXCLUDED).any():
@@ -97,15 +97,19 @@ class Settled:
         )
 
 
-def settle(tally: Tally, spec: Spec) -> tuple[Groups, Kept, Settled]:
+def resolve(tally: Tally, spec: Spec) -> tuple[Groups, Kept, Resolved]:
     """The sections that it returns are still numbered by the groups as spelled."""
-    groups = settle_groups(tally, spec)
-    kept = drop_gaps(mixed_release(tally, groups.spelled_fallback), spec, groups)
+    groups = resolve_groups(tally, spec)
+    kept = drop_missing(mixed_release(tally, groups.spelled_fallback), spec, groups)
     classes, as_numbers = NO_CLASSES, True
     if len(kept.sections["main"].count):  # one part of a table may have no row to audit
         with sparing_excluded(tally, groups):
-            classes, as_numbers = settle_outcomes(kept.sections, tally.shape, spec)
-    return groups, kept, Settled(tally.shape, kept.sections, len(groups.index), classes, as_numbers)
+            classes, as_numbers = resolve_outcomes(kept.sections, tally.shape, spec)
+    return (
+        groups,
+        kept,
+        Resolved(tally.shape, kept.sections, len(groups.index), classes, as_numbers),
+    )
 
 
 @contextmanager

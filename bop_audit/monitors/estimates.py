@@ -15,14 +15,14 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.stats import sequential
 from bop_audit.stats.bounds import error_level
 
-# A finding's code is its place here, so the lowest code of several is the one that counts.
+# A finding's code is its index here, so the lowest code of several is the one that counts.
 FINDINGS: tuple[Verdict | None, ...] = ("violated", "inconclusive", "certified", None)
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Gains:
-    """One condition, by group. A figure that does not exist is NaN."""
+    """One condition, by group. A statistic that does not exist is NaN."""
 
     condition: Condition
     rows: Floats
@@ -45,13 +45,13 @@ class Gains:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Estimates:
     spec: Spec
     state: State
     gains: list[Gains]  # on the metric, and then on each guard
 
     @classmethod
-    def of(cls, spec: Spec, state: State) -> "Figures":
+    def of(cls, spec: Spec, state: State) -> "Estimates":
         level = error_level(spec.confidence)
         share = shares(state.first_numbers, state.judged, len(state.tracks))
         pairs = zip(spec.conditions, state.tracks, strict=True)
@@ -94,7 +94,7 @@ def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level:
     state, judged = track.arrays(), ~np.isnan(upper_level)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
-        "reach": condition.loss_bound,
+        "loss_bound": condition.loss_bound,
         "level": lower_level,
         "upper_level": np.where(judged, upper_level, lower_level),
     }
