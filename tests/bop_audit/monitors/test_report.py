@@ -11,7 +11,7 @@ from bop_audit.monitors.history import numbers_to_plot
 from bop_audit.report.figures import Measure
 from bop_audit.report.monitor_plots import Look, apart, timeline
 from tests.bop_audit.monitors.watching import COUNTED, Watch, counts, drawn, scored
-from tests.bop_audit.report.test_browser import A4_TEXT_WIDTH, LAYOUT_FAULTS
+from tests.app.api.test_browser import A4_TEXT_WIDTH, LAYOUT_FAULTS
 
 HOSTILE = "<script>alert(1)</script>\u202e"
 
