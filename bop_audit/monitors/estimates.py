@@ -86,7 +86,7 @@ def _lower_shares(spec: Spec, state: State) -> Floats:
         left_out += int(np.dot(state.people, np.logical_not(state.judged)))
     if "exclude_groups" not in spec.chosen_in_advance:
         left_out += state.rows_excluded
-    return people / (people + left_out)
+    return np.asarray(people / (people + left_out))
 
 
 def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level: Floats) -> Gains:
