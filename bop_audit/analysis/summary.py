@@ -66,7 +66,7 @@ def summarise(
     elif not assessments:
         sentences = _without_verdict(spec, result, seen)
     else:
-        # The first condition with the audit's own verdict is the one that resolved it.
+        # The first condition with the audit's own verdict is the one that settled it.
         decisive = next(item for item in assessments if item.verdict == result.verdict)
         tell = {"certified": _certified, "violated": _violated, "inconclusive": _inconclusive}
         found, whom, action = tell[decisive.verdict](tally, spec, decisive, assessments)

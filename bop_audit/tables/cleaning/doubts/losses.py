@@ -76,10 +76,8 @@ def one_model_a_row(evidence: Evidence) -> Iterator[Notice]:
     if "both.nonzero" not in cells.sums or cells.sums["both.nonzero"].any():
         return
     groups = evidence.resolved.groups
-    rows, first, second = (
-        sum_by(cells.group, each, groups)
-        for each in (cells.count, *(cells.sums[name] for name in NONZERO_SUMS[:2]))
-    )
+    rows = sum_by(cells.group, cells.count, groups)
+    first, second = (sum_by(cells.group, cells.sums[name], groups) for name in NONZERO_SUMS[:2])
     # The hypergeometric chance of no overlap, were the columns independent within each group.
     chance = np.exp((_log_choose(rows - first, second) - _log_choose(rows, second)).sum())
     if chance < _DISJOINT_BY_CHANCE:
