@@ -10,9 +10,9 @@ from bop_audit.arrays import Flags, count_by
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.doubts import codes, direction, losses, rows, scales
 from bop_audit.tables.cleaning.doubts.evidence import Evidence
-from bop_audit.tables.cleaning.gaps import Kept
 from bop_audit.tables.cleaning.groups import Groups
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.missing import Kept
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells
@@ -22,7 +22,7 @@ _ENOUGH_OF_ITS_GROUP = 30  # rows, to judge an envy column on those alone
 
 
 def find_doubts(
-    tally: Tally, groups: Groups, kept: Kept, resolved: Settled, spec: Spec
+    tally: Tally, groups: Groups, kept: Kept, resolved: Resolved, spec: Spec
 ) -> tuple[list[Notice], list[Notice]]:
     """The doubts about one table, and warnings about what falls short of a doubt."""
     judged, main = ~groups.fallback, resolved.sections["main"]
@@ -39,35 +39,38 @@ def find_doubts(
     return doubts, list(_warnings(evidence, {each.code for each in doubts}))
 
 
-def column_doubts(resolved: Settled, spec: Spec, judged: Flags) -> Iterator[Notice]:
+def column_doubts(resolved: Resolved, spec: Spec, judged: Flags) -> Iterator[Notice]:
     """What the labels and the audited models show. It may be asked of several tables pooled."""
     evidence = _evidence(resolved, spec, "main", judged)
     if evidence.rows and evidence.roles:
         yield from codes.label_codes(evidence)
         yield from codes.placeholder_classes(evidence)
-        yield from _wrong_scale(evidence)
-        yield from _wrong_direction(evidence)
+        yield from _wrong_column(evidence)
         yield from losses.one_model_a_row(evidence)
         yield from rows.same_predictions(evidence)
 
 
-def _further_columns(resolved: Settled, spec: Spec, groups: Groups) -> Iterator[Notice]:
+def _further_columns(resolved: Resolved, spec: Spec, groups: Groups) -> Iterator[Notice]:
     shape, judged = resolved.shape, ~groups.fallback
     for role in shape.without_roles.values():
         if (evidence := _evidence(resolved, spec, role, judged)).rows:
-            yield from _wrong_scale(evidence)
-            yield from _wrong_direction(evidence)
+            yield from _wrong_column(evidence)
     for role, reported in groups.reported.items():
         # For people who misreport their group, an honest model may well be worse than chance.
         is_own = np.array([name == reported for name in groups.names])
         if (own := _evidence(resolved, spec, role, judged & is_own)).rows >= _ENOUGH_OF_ITS_GROUP:
-            yield from _wrong_scale(own)
-            yield from _wrong_direction(own)
+            # What the personalized model shows there too is harm to the group, and no mistake.
+            shared = {each.code for each in _wrong_column(replace(own, roles=["personalized"]))}
+            yield from (each for each in _wrong_column(own) if each.code not in shared)
         elif (everyone := _evidence(resolved, spec, role, judged)).rows:
             yield from _wrong_scale(everyone)
     if shape.score is not None and shape.score not in shape.models.values():
         cells = _with_score_moments(resolved.sections["score"])
-        yield from _wrong_direction(Evidence(resolved, spec, cells, "score"))
+        yield from _wrong_direction(Evidence(resolved, spec, cells, "score", ["score"]))
+
+
+def _wrong_column(evidence: Evidence) -> list[Notice]:
+    return [*_wrong_scale(evidence), *_wrong_direction(evidence)]
 
 
 def _wrong_scale(evidence: Evidence) -> Iterator[Notice]:
@@ -83,10 +86,11 @@ def _wrong_direction(evidence: Evidence) -> Iterator[Notice]:
     yield from direction.confidences(evidence.as_people)
 
 
-def _evidence(resolved: Settled, spec: Spec, part: str, groups: Flags) -> Evidence:
+def _evidence(resolved: Resolved, spec: Spec, part: str, groups: Flags) -> Evidence:
     # A fallback group has the generic model's predictions twice, which would mask the other's.
     cells = resolved.sections[part]
-    return Evidence(resolved, spec, cells.take(groups[cells.group]), part)
+    roles = resolved.shape.audited_roles if part == "main" else [part]
+    return Evidence(resolved, spec, cells.take(groups[cells.group]), part, roles)
 
 
 def _with_score_moments(cells: Cells) -> Cells:
