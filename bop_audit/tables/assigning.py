@@ -9,7 +9,7 @@ from bop_audit.arrays import Counts, distinct
 from bop_audit.errors import data_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.rollout import Rollout, RolloutAttribute
-from bop_audit.tables.cleaning.spellings import bin_names, settle_levels
+from bop_audit.tables.cleaning.spellings import bin_names, resolve_levels
 from bop_audit.tables.counting.keys import coded_key, key_column
 from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.faults import no_rows
@@ -61,5 +61,5 @@ def _named(column: Coded, attribute: RolloutAttribute, spellings: str) -> Coded:
         ranges = bin_names(attribute.bins)
         return column.mapped(lambda number: number and ranges[int(number)])
     known = attribute.values
-    levels = settle_levels(Attribute(attribute.column), "", known, [1] * len(known), spellings)
+    levels = resolve_levels(Attribute(attribute.column), "", known, [1] * len(known), spellings)
     return column.mapped(lambda value: levels.name_of(value, ""))

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from bop_audit.arrays import Flags
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.fallback import with_generic_keys
-from bop_audit.tables.cleaning.gaps import checked_roles, gaps_in
 from bop_audit.tables.cleaning.groups import Groups
-from bop_audit.tables.cleaning.settled import Settled, settle
+from bop_audit.tables.cleaning.missing import checked_roles, missing_in
+from bop_audit.tables.cleaning.resolved import Resolved, resolve
 from bop_audit.tables.counting.keys import coded_key, key_column
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import Tally, number_groups
@@ -31,12 +31,12 @@ class Rules:
     spec: Spec
     spelled: tuple[Coded, ...]
     groups: Groups
-    meaning: Settled  # of labels and predictions; it has no sections
+    meaning: Resolved  # of labels and predictions; it has no sections
 
     @staticmethod
     def of(first_pass: Tally, shape: Shape, spec: Spec) -> "Rules":
-        groups, _, settled = settle(first_pass, spec)
-        return Rules(spec, first_pass.groups, groups, replace(settled, shape=shape, sections={}))
+        groups, _, resolved = resolve(first_pass, spec)
+        return Rules(spec, first_pass.groups, groups, replace(resolved, shape=shape, sections={}))
 
     @property
     def shape(self) -> Shape:
@@ -45,7 +45,7 @@ class Rules:
     def complete(self, cells: Cells, part: str) -> Flags:
         """The cells that lack nothing which this part of the audit needs."""
         roles = [role for some in checked_roles(self.shape, part) for role in some]
-        return ~np.asarray(np.any([*gaps_in(cells, roles, self.spec).values()], axis=0))
+        return ~np.asarray(np.any([*missing_in(cells, roles, self.spec).values()], axis=0))
 
 
 @dataclass(frozen=True)

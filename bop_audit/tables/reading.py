@@ -22,7 +22,6 @@ from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import decode
 from bop_audit.tally.raw import Tally, combine, narrowed
-from bop_audit.version import METHOD_VERSION
 
 
 @dataclass(frozen=True)
@@ -122,11 +121,11 @@ def _naming_the_file(path: Path) -> Iterator[None]:
 
 def load_tally(data: bytes, spec: Spec) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
-    return clean(narrowed(decode(data), shape_of(spec)), spec, METHOD_VERSION)
+    return clean(narrowed(decode(data), shape_of(spec)), spec)
 
 
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:
-    cleaned = clean(tally, spec, METHOD_VERSION)
+    cleaned = clean(tally, spec)
     if len(cleaned.groups) > limits.max_groups:
         raise too_many_groups(widest_attribute(tally), limits)
     if len(cleaned.classes) > limits.max_classes:

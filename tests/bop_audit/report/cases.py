@@ -5,7 +5,9 @@ import math
 import random
 from html.parser import HTMLParser
 
-from tests.support import post
+from bop_audit.library import run_audit
+from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.spec_checks import parse_spec
 
 LONG_NAMES = [
     "Northern Metropolitan Teaching Hospitals and Community Outreach Trust, east campus",
@@ -70,7 +72,7 @@ def regression(scale=1.0):
             "generic": normal(0, 3) * scale,
             "personalized": normal(0, spread) * scale,
         }
-        for site, rows, spread in (("north", 300, 2), ("south", 80, 2.8), ("west", 12, 2))
+        for site, rows, spread in (("north", 920, 2), ("south", 80, 2.8), ("west", 12, 2))
         for _ in range(rows)
     ]
     return {"groups": ["site"], "metric": "squared_error", "data": data}
@@ -135,15 +137,13 @@ CASES = {
 }
 
 
-def submit(client, request):
-    """The finished audit."""
-    reply = post(client, request)
-    assert reply.status_code == 201, reply.text
-    return reply.json()
+def audit_of(request):
+    spec = parse_spec({name: value for name, value in request.items() if name != "data"})
+    return run_audit(request["data"], spec, InputLimits())
 
 
-def report(client, audit, **query):
-    return client.get(f"/v1/audits/{audit['id']}/report", params=query).raise_for_status().text
+def report(audit, **options):
+    return audit.result.report(**options)
 
 
 class Page(HTMLParser):

@@ -8,7 +8,7 @@ from typing import cast
 from bop_audit.arrays import Counts, Flags
 from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.spec import DoubtCode, Spec
-from bop_audit.tables.cleaning.settled import Settled
+from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.sections import Cells
@@ -64,15 +64,11 @@ class Numbers:
 class Evidence:
     """The cells of one part of a tally: `main`, a further model's, or the trade-off's `score`."""
 
-    resolved: Settled
+    resolved: Resolved
     spec: Spec
     cells: Cells
     part: str
-
-    @property
-    def roles(self) -> list[str]:
-        """The columns that are under suspicion."""
-        return self.resolved.shape.audited_roles if self.part == "main" else [self.part]
+    roles: list[str]  # the columns that are under suspicion
 
     @property
     def conditions(self) -> list[Condition]:

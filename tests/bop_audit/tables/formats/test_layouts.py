@@ -229,6 +229,8 @@ def test_the_zero_of_a_sas_transport_file_is_zero_in_any_column(tmp_path, form):
 )
 def test_a_rollout_of_one_attribute_assigns_each_row_of_a_csv(tmp_path, lines):
     rows = [*in_groups("F") * 200, *[["M", 1, 1, 0]] * 20, *[["F", 0, 0, 0]] * 200]
-    rollout = bop_audit.audit(as_columns(rows), groups=["g"], fallback_groups=[{"g": "M"}]).rollout
+    rollout = bop_audit.audit(
+        as_columns(rows), groups=["g"], fallback_groups=[{"g": "M"}]
+    ).rollout()
     (tmp_path / "people.csv").write_bytes(lines.encode())
     assert rollout.assign(tmp_path / "people.csv").to_list() == ["personalized", *["generic"] * 2]
