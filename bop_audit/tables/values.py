@@ -92,7 +92,8 @@ def as_text(series: pl.Series, column: str) -> pl.Series:
         return _extension_text(series.ext.storage(), dtype, column)
     if dtype == pl.Binary:
         found = series.unique().drop_nulls()
-        return series.replace_strict(found, list(map(_bytes_text, found)), return_dtype=pl.String)
+        names = series.replace_strict(found, list(map(_bytes_text, found)), return_dtype=pl.String)
+        return names.cast(pl.String)  # with nothing but nulls, nothing was replaced
     if dtype == pl.Float16:  # Polars would print the digits of a wider float
         found = series.unique().drop_nulls()
         shortest = found.to_numpy().astype(str).astype(float)

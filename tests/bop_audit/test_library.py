@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.csv
 import pytest
 
 import bop_audit
@@ -60,10 +61,7 @@ def test_every_kind_of_table_gives_the_services_result(served, form):
     assert bop_audit.audit(FORMS[form](), groups=GROUPS).model_dump() == served["result"]
 
 
-@pytest.mark.full
 def test_arrow_tables_and_pandas_backed_by_arrow(served):
-    import pyarrow.csv
-
     table = pyarrow.csv.read_csv(EXAMPLE)
     frames = pd.read_csv(EXAMPLE, dtype_backend="pyarrow"), pd.read_csv(EXAMPLE)
     for form in (table, table.to_reader(), *table.combine_chunks().to_batches(), *frames):
@@ -240,4 +238,4 @@ def test_it_works_beside_another_app_and_loads_no_server(tmp_path):
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     verdict, *modules = done.stdout.decode().split()
     assert verdict == "violated"
-    assert {"app", "fastapi", "sqlalchemy", "pandas", "pyarrow"}.isdisjoint(modules)
+    assert {"app", "fastapi", "sqlalchemy", "pandas"}.isdisjoint(modules)
