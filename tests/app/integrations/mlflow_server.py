@@ -118,12 +118,12 @@ class Registry:
     def run(self):
         return self.mlflow.start_run(experiment_id=self.experiments[self.current])
 
-    def service(self, rules=None, worker=True, database="audits", **changes):
+    def service(self, rules=None, worker=True, database=None, **changes):
         main = {"url": self.url, "webhook_secret": SECRET, "policy": "gate", "alias": "passed"}
         main |= {"username": "manager", "password": PASSWORD}
         return running_service(
             worker,
-            database_url=f"sqlite:///{self.folder}/{database}.db",
+            database_url=database or f"sqlite:///{self.folder}/audits.db",
             port=self.port,
             policies={"gate": {**ANY_TABLE, "required_gain": -0.01, **(rules or {})}},
             mlflow={"main": {**main, "sweep_seconds": 0, **changes}},
@@ -167,3 +167,20 @@ class Registry:
 
     def alias(self, name):
         return self.client.get_registered_model(name).aliases.get("passed")
+
+
+def checks(service, model):
+    return service.get(f"{BASE}/audits", params={"model": model}).json()["items"]
+
+
+def ask(service, model, version, **more):
+    """Request a check, and return it once it has ended."""
+    body = {"model": model, "model_version": version, **more}
+    location = service.post(f"{BASE}/audits", json=body).raise_for_status().headers["location"]
+
+    def ended():
+        time.sleep(0.1)
+        check = service.get(location).json()
+        return check["status"] not in ("queued", "waiting", "auditing") and check
+
+    return eventually(ended)

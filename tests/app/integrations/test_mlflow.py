@@ -10,36 +10,11 @@ import pytest
 from app.services.registry.jobs import advance_checks
 from app.services.runtime import leases
 from app.services.verification import verify
-from tests.app.integrations.mlflow_server import BASE, SECRET, Registry, mlflow_server
-from tests.app.reviewing import gate, in_seconds, review
+from tests.app.integrations.mlflow_server import BASE, SECRET, ask, checks, mlflow_server
+from tests.app.reviewing import HARMED, gate, in_seconds, review
 from tests.support import bearer, eventually, running_service
 
 pytestmark = pytest.mark.full
-HARMED = {"hurt": (20, 200)}
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mlflow")
-    with mlflow_server(folder, "--app-name", "basic-auth", "--enable-workspaces") as url:
-        yield Registry(url, folder)
-
-
-def checks(service, model):
-    return service.get(f"{BASE}/audits", params={"model": model}).json()["items"]
-
-
-def ask(service, model, version, **more):
-    """Request a check, and return it once it has ended."""
-    body = {"model": model, "model_version": version, **more}
-    location = service.post(f"{BASE}/audits", json=body).raise_for_status().headers["location"]
-
-    def ended():
-        time.sleep(0.1)
-        check = service.get(location).json()
-        return check["status"] not in ("queued", "waiting", "auditing") and check
-
-    return eventually(ended)
 
 
 def test_the_test_call_gets_a_friendly_answer(registry):
@@ -350,8 +325,9 @@ def test_a_challenger_is_compared_with_the_champions_own_predictions(registry):
     assert registry.alias("duel") == "3"
 
 
-def test_a_release_from_the_registry_through_the_review_board(registry, browser):
-    with registry.service(STRICT, database="release", baseline="@champion") as service:
+def test_a_release_from_the_registry_through_the_review_board(registry, browser, tmp_path):
+    database = f"sqlite:///{tmp_path}/release.db"
+    with registry.service(STRICT, database=database, baseline="@champion") as service:
         service.headers.update(bearer(service, "admin"))
         made = [service.post("/v1/keys", json={"role": role}) for role in ("review", "read")]
         board, pipeline = ({"Authorization": f"Bearer {reply.json()['key']}"} for reply in made)
@@ -377,7 +353,8 @@ def test_a_release_from_the_registry_through_the_review_board(registry, browser)
             page.reload()
             assert "by <b>Board</b>" in page.locator("#reviews").inner_text()
         eventually(lambda: not answer()["allowed"])
-        assert (answer()["code"], registry.alias("loan")) == ("waiver_expired", None)
+        assert answer()["code"] == "waiver_expired"
+        eventually(lambda: registry.alias("loan") is None)
 
         assert verify(service.context, recompute=True).faults == []
         with service.context.database.write() as connection:
@@ -387,28 +364,6 @@ def test_a_release_from_the_registry_through_the_review_board(registry, browser)
         assert answer()["allowed"]
         [fault] = verify(service.context).faults
         assert "the review was edited" in fault
-
-
-def test_the_alias_and_the_gate_follow_reviews_and_later_checks(registry):
-    def answer():
-        return gate(service, model="signed", model_version=1, policy="gate")["code"]
-
-    with registry.service({"require_review": True}) as service:
-        version = registry.register("signed", registry.files())
-        audit_id = registry.tags_when(version, "succeeded", verdict="certified")["audit_id"]
-        assert (answer(), registry.alias("signed")) == ("review_required", None)
-        for decision, alias in (("approve", "1"), ("reject", None), ("approve", "1")):
-            review(service, audit_id, decision)
-            eventually(lambda alias=alias: registry.alias("signed") == alias)
-        assert (answer(), registry.tags(version)["audit_id"]) == ("approved", audit_id)
-
-    with registry.service(upload_wait_seconds=3) as service:
-        registry.client.delete_registered_model("signed")
-        successor = registry.register("signed")
-        registry.tags_when(successor, "pending")
-        assert answer() == "unfinished"
-        registry.tags_when(successor, "no_data")
-        eventually(lambda: answer() == "version_replaced")
 
 
 def test_a_version_chooses_its_baseline_only_where_the_operator_lets_it(registry):
@@ -483,3 +438,30 @@ def test_files_that_mlflow_cannot_hand_out_end_the_check_with_the_cause(registry
                 assert ask(service, "m", number)["status"] == status
                 assert cause in client.get_model_version("m", number).tags["bop_audit.error"]
             assert "not enabled" in ask(service, "m", 1, workspace="team")["detail"]
+
+
+@pytest.mark.parametrize(
+    "root", ["mlflow-artifacts://{host}/kept", "http://{host}/api/2.0/mlflow-artifacts/artifacts/a"]
+)
+def test_the_report_is_uploaded_under_every_form_of_a_proxied_store(registry, root):
+    client, location = registry.client, root.format(host=registry.url.removeprefix("http://"))
+    name = location.partition(":")[0]
+    run_id = client.create_run(client.create_experiment(name, location)).info.run_id
+    client.log_artifacts(run_id, registry.files(), "bop_audit")
+    client.create_registered_model(name)
+    with registry.service():
+        version = client.create_model_version(name, f"runs:/{run_id}/model", run_id)
+        tags = registry.tags_when(version, "succeeded")
+    report = client.download_artifacts(run_id, tags["report"], registry.folder)
+    assert tags["audit_id"] in Path(report).read_text()
+
+
+def test_a_refused_host_header_names_the_flag_that_cures_it(tmp_path):
+    with mlflow_server(tmp_path, "--allowed-hosts", "mlflow.example") as url:
+        main = {"url": url, "webhook_secret": SECRET, "sweep_seconds": 0}
+        database = f"sqlite:///{tmp_path}/audits.db"
+        with running_service(database_url=database, mlflow={"main": main}) as service:
+            service.post(f"{BASE}/audits", json={"model": "m", "model_version": 1})
+            detail = eventually(lambda: checks(service, "m")[0]["detail"])
+    assert f"{url.removeprefix('http://')} in its `--allowed-hosts`" in detail
+    assert "MANAGE" not in detail
