@@ -50,7 +50,7 @@ def stream_of_long_values(path: Path) -> None:
 
 
 def stream_of_many_rows(path: Path) -> None:
-    _write_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 150), path)
+    _write_stream(_repeated(_with_outcomes(_texts(1, 10**6)), 160), path)
 
 
 def empty_records(path: Path) -> None:
