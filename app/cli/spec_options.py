@@ -51,7 +51,7 @@ JoinOn = Annotated[
 
 
 def read_spec(settings: Settings, spec_file: Path | None) -> dict[str, Any]:
-    from bop_audit.tables.formats.json_text import parse_json
+    from bop_audit.tables.json_text import parse_json
 
     written = parse_json(spec_file.read_bytes(), settings) if spec_file else {}
     if not isinstance(written, dict):
@@ -67,7 +67,7 @@ def spec_document(
     **flags: Any,
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
-    from bop_audit.tables.reading import tally_in
+    from bop_audit.tables.sources import tally_in
 
     for member, names in (("groups", groups), ("explore", flags.get("explore"))):
         if names is not None:

@@ -15,18 +15,19 @@ from typing import Any
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.averaging.means import Rules, averaged
-from bop_audit.tables.averaging.spill import ROWS_AT_ONCE
 from bop_audit.tables.columns import match_columns, unused_counts
+from bop_audit.tables.counting.batches import empty_tally
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
-from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
+from bop_audit.tables.formats.text import codec_of
+from bop_audit.tables.meanings import Rules
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions, people
 from bop_audit.tables.spark.listing import checked_files, exists, refuse_overlap
 from bop_audit.tables.spark.partitions import Source
+from bop_audit.tables.spill import partitions_for
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.shape import Shape
@@ -61,13 +62,13 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
         tally = _added(over_partitions(partitions.tally_partition, "part binary"), limits)
         notices = [*tally.notices, *(notice for _, source in opened for notice in source.notices)]
         if shape.averaging and tally.rows:
-            rules, count = Rules.of(tally, spec), tally.rows // ROWS_AT_ONCE + 1
+            rules, count = Rules.of(tally, shape, spec), partitions_for(tally.rows)
             shares = over_partitions(partial(people.set_aside, count), "share long, rows binary")
             together = shares.repartition(count, "share").sortWithinPartitions("share")
             average = partial(people.average, rules, limits)
             tally = _added(together.mapInArrow(average, "part binary"), limits)
         elif shape.averaging:
-            tally = averaged(tally, (), spec, limits)
+            tally = empty_tally(shape)
         elif shape.subject is not None:
             ids = over_partitions(partitions.list_subjects, "subject string")
             notices += _check_subjects(ids, shape.subject)
@@ -140,10 +141,11 @@ def _open(spark: Any, name: str, shape: Shape, seen: set[str]) -> tuple[Any, Sou
         return _typed(spark.read.options(**options).parquet(name), shape)
     if head.startswith(b"ORC") and any(byte < 9 for byte in head):
         return _typed(spark.read.option("mergeSchema", True).orc(name), shape)
-    if looks_like_json(head):
+    if looks_like_json(head.decode("utf-8-sig", "replace")):
         return text, Source("jsonl")
     lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
-    decoded = [decode_leniently(line) + "\n" for line in lines]
+    codec = codec_of(b"\n".join(lines))
+    decoded = [line.decode(codec, "replace") + "\n" for line in lines]
     header = find_header(decoded, shape)
     below = [split_fields([line], header.separator)[0] for line in decoded[header.end_line :]]
     refuse_headless([header.names, *below], shape)
@@ -157,7 +159,7 @@ def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
     plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
     chosen = plain.selectExpr(*(f"c{at} as `{role}`" for role, at in positions.items()))
     notices = unused_counts(names, (names[at] for at in positions.values()))
-    return chosen, Source("arrow", notices=notices, positions=positions)
+    return chosen, Source("arrow", notices=notices)
 
 
 def _is_table(spark: Any, name: str) -> bool:

@@ -15,14 +15,14 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.stats import sequential
 from bop_audit.stats.bounds import error_level
 
-# A finding's code is its place here, so the lowest code of several is the one that counts.
+# A finding's code is its index here, so the lowest code of several is the one that counts.
 FINDINGS: tuple[Verdict | None, ...] = ("violated", "inconclusive", "certified", None)
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Gains:
-    """One condition, by group. A figure that does not exist is NaN."""
+    """One condition, by group. A statistic that does not exist is NaN."""
 
     condition: Condition
     rows: Floats
@@ -45,17 +45,18 @@ class Gains:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Estimates:
     spec: Spec
     state: State
     gains: list[Gains]  # on the metric, and then on each guard
 
     @classmethod
-    def of(cls, spec: Spec, state: State) -> "Figures":
+    def of(cls, spec: Spec, state: State) -> "Estimates":
         level = error_level(spec.confidence)
         share = shares(state.first_numbers, state.judged, len(state.tracks))
         pairs = zip(spec.conditions, state.tracks, strict=True)
-        return cls(spec, state, [_gains(*pair, level, share) for pair in pairs])
+        levels = level * _lower_shares(spec, state), level * share
+        return cls(spec, state, [_gains(*pair, *levels) for pair in pairs])
 
     def order(self) -> Indices:
         """By the worst finding on any condition, and then by gain from the lowest."""
@@ -76,14 +77,26 @@ class Figures:
             }
 
 
-def _gains(condition: Condition, track: Track, level: float, share: Floats) -> Gains:
+def _lower_shares(spec: Spec, state: State) -> Floats:
+    """As in an audit, allow for the worst groups having been left out after a look at the rows."""
+    if not state.people:
+        return np.ones(len(state.groups))
+    people, left_out = np.maximum(state.people, 1), 0
+    if "fallback_groups" not in spec.chosen_in_advance:
+        left_out += int(np.dot(state.people, np.logical_not(state.judged)))
+    if "exclude_groups" not in spec.chosen_in_advance:
+        left_out += state.rows_excluded
+    return np.asarray(people / (people + left_out))
+
+
+def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level: Floats) -> Gains:
     assert condition.loss_bound is not None
-    state, judged = track.arrays(), ~np.isnan(share)
+    state, judged = track.arrays(), ~np.isnan(upper_level)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
-        "reach": condition.loss_bound,
-        "level": level,
-        "upper_level": level * np.where(judged, share, 1),
+        "loss_bound": condition.loss_bound,
+        "level": lower_level,
+        "upper_level": np.where(judged, upper_level, lower_level),
     }
     found, bounds = sequential.findings(state, **terms), sequential.bounds(state.totals, **terms)
     bounded = judged & (state.totals.rows > 0)
