@@ -50,15 +50,11 @@ class Gate:
         return [pid for pid in self.came() if psutil.pid_exists(pid)]
 
 
-def compute_as_version(version, spec, tally, **_):
-    outcome = execution.compute(spec, tally)
-    return replace(
-        outcome, result=json.dumps(json.loads(outcome.result) | {"method_version": version})
-    )
-
-
-def compute_with_spec_edited(old, new, spec, tally, **_):
-    return execution.compute(spec.replace(old, new), tally)
+def compute_as_version(version, edit, spec, tally, **_):
+    """As if that method had read the spec with `edit` applied."""
+    outcome = execution.compute(json.dumps(json.loads(spec) | edit), tally)
+    result = json.loads(outcome.result) | {"method_version": version}
+    return replace(outcome, result=json.dumps(result))
 
 
 def swell(*_, **__):

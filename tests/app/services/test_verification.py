@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from app.cli.main import cli
 from app.services.audits import execution, verification
 from app.services.verification import verify
+from bop_audit.version import METHOD_VERSION
 from tests.app import tasks
 from tests.support import opened, post
 
@@ -96,14 +97,37 @@ def test_erasure_leaves_the_chain_whole(three):
 
 def test_recomputing_catches_a_result_that_its_tally_does_not_give(serve, monkeypatch):
     client = serve()
-    monkeypatch.setattr(
-        execution, "compute", partial(tasks.compute_with_spec_edited, "0.95", "0.9")
-    )
+    miscomputed = partial(tasks.compute_as_version, METHOD_VERSION, {"confidence": 0.9})
+    monkeypatch.setattr(execution, "compute", miscomputed)
     post(client)
 
     assert verify(client.context).faults == []
     [fault] = verify(client.context, recompute=True).faults
     assert "another result" in fault
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "words"),
+    [
+        ({"confidence": 0.94}, 0, None),
+        (
+            {"required_gain": 0.5},
+            0,
+            "it is `violated`, and by today's method it would be `certified`",
+        ),
+        ({"metric": "fnr"}, 1, "other estimates"),
+    ],
+)
+def test_an_older_audit_is_held_to_its_estimates_and_listed_if_its_verdict_would_differ(
+    serve, monkeypatch, edit, status, words
+):
+    client = serve()
+    monkeypatch.setattr(execution, "compute", partial(tasks.compute_as_version, 2, edit))
+    audit = post(client).json()
+    address = {"BOP_DATABASE_URL": client.context.settings.database_url.get_secret_value()}
+    run = CliRunner().invoke(cli, ["verify", "--recompute"], env=address)
+    assert (run.exit_code, audit["id"] in run.stderr) == (status, words is not None)
+    assert (words or "") in run.stderr
 
 
 def test_an_empty_database_does_not_pass_for_a_whole_one(tmp_path):
@@ -144,7 +168,7 @@ def test_an_audit_that_cannot_be_recomputed_is_named_and_the_rest_are_checked(th
 
 def test_a_result_of_a_newer_method_is_not_judged_by_an_older_one(serve, monkeypatch):
     client = serve()
-    monkeypatch.setattr(execution, "compute", partial(tasks.compute_as_version, 99))
+    monkeypatch.setattr(execution, "compute", partial(tasks.compute_as_version, 99, {}))
     assert post(client).json()["result"]["method_version"] == 99
 
     [fault] = verify(client.context, recompute=True).faults

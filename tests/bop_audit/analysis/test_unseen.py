@@ -43,7 +43,7 @@ def refusal(table, **spec):
         (600, WEIGHTED, "and `max_weight`", {"value_range": [0, 20], "max_weight": 3}),
         (
             1000,
-            WEIGHTED | {"max_difference": 25, "required_gain": 15.2},
+            WEIGHTED | {"max_difference": 25, "required_gain": 14.8},
             "`max_weight`",
             {"max_weight": 3},
         ),
