@@ -49,7 +49,7 @@ def numbered(table: Table, progress: Progress | None = None) -> Iterator[pl.Data
     """The table's batches, with the column `row`."""
     first = 1
     for batch in table.batches():
-        frame = batch.frame.lazy().collect()
+        frame = batch.frame
         yield frame.hstack([pl.int_range(first, first + frame.height, eager=True).alias("row")])
         first += frame.height
         if progress:

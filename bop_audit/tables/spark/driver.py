@@ -19,9 +19,9 @@ from bop_audit.tables.columns import match_columns, unused_counts
 from bop_audit.tables.counting.batches import empty_tally
 from bop_audit.tables.counting.subjects import repeated_subjects, unnamed_subjects
 from bop_audit.tables.faults import no_rows
-from bop_audit.tables.formats.delimited import decode_leniently
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
+from bop_audit.tables.formats.text import codec_of
 from bop_audit.tables.meanings import Rules
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions, people
@@ -141,10 +141,11 @@ def _open(spark: Any, name: str, shape: Shape, seen: set[str]) -> tuple[Any, Sou
         return _typed(spark.read.options(**options).parquet(name), shape)
     if head.startswith(b"ORC") and any(byte < 9 for byte in head):
         return _typed(spark.read.option("mergeSchema", True).orc(name), shape)
-    if looks_like_json(head):
+    if looks_like_json(head.decode("utf-8-sig", "replace")):
         return text, Source("jsonl")
     lines = [bytes(row.line) for row in text.take(2 * TITLE_LINES)]
-    decoded = [decode_leniently(line) + "\n" for line in lines]
+    codec = codec_of(b"\n".join(lines))
+    decoded = [line.decode(codec, "replace") + "\n" for line in lines]
     header = find_header(decoded, shape)
     below = [split_fields([line], header.separator)[0] for line in decoded[header.end_line :]]
     refuse_headless([header.names, *below], shape)
@@ -158,7 +159,7 @@ def _typed(frame: Any, shape: Shape) -> tuple[Any, Source]:
     plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
     chosen = plain.selectExpr(*(f"c{at} as `{role}`" for role, at in positions.items()))
     notices = unused_counts(names, (names[at] for at in positions.values()))
-    return chosen, Source("arrow", notices=notices, positions=positions)
+    return chosen, Source("arrow", notices=notices)
 
 
 def _is_table(spark: Any, name: str) -> bool:
