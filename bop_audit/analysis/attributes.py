@@ -23,12 +23,11 @@ def attributes_section(
         return None
     # `max_difference` is a promise about the generic model, not about these columns.
     condition = replace(main.condition, required_gain=worthwhile or 0.0, max_difference=None)
-    by_value = {
-        attribute: (cuts, cuts.observe(condition, comparison))
-        for attribute, comparison in slicing.without.items()
-        if attribute in slicing.values and not slicing.people_span
-        if (cuts := cut(slicing, [(attribute,)]))
-    }
+    by_value = {}
+    for attribute, comparison in slicing.without.items():
+        if attribute in slicing.values and not slicing.people_span:
+            cuts = cut(slicing, [(attribute,)])
+            by_value[attribute] = cuts, cuts.observe(condition, comparison)
     attributes = len(slicing.without)
     tests = attributes + sum(int(np.count_nonzero(seen.rows)) for _, seen in by_value.values())
 

@@ -103,8 +103,8 @@ def _about_the_method(assessment: gains.Assessment) -> Iterator[Notice]:
             yield Notice(
                 "crowded_scores",
                 f"Many scores lie too close together for the tally to keep their order, so bounds "
-                f"on {words} were widened by up to {number(widest, 2, UP)}. Give `score_range` the "
-                "narrow range that the scores really have.",
+                f"on {words} were widened by up to {number(widest, 2, UP)}. Audit the rows "
+                "themselves, which is exact, or tally them with a narrower `score_range`.",
             )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from bop_audit.analysis.slices import MAX_SLICES
 from bop_audit.analysis.wording import (
     DOWN,
     UP,
@@ -20,6 +19,7 @@ from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_decision import Decision, Slice
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import Notice
+from bop_audit.tally.comparison import MAX_SLICES
 
 
 def lead(spec: Spec, result: Result, hoped_gain: float | None) -> str:

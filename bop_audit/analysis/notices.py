@@ -139,11 +139,8 @@ def _identical(tally: CleanTally, spec: Spec, assessment: gains.Assessment) -> b
         return not (np.nan_to_num(seen.gain).any() or seen.sample.squares.any())
     if not spec.condition.metric.reads_classes:
         assert tally.models.ranks is not None
-        ranks = tally.models.ranks
-        same_scores = np.array_equal(
-            ranks.baseline.sums["lowest"], ranks.personalized.sums["lowest"]
-        )
-        return same_scores and np.array_equal(*ranks.joint.steps[:2])
+        changes = tally.models.ranks.cells.steps[0]  # only no change at all has the bin 0
+        return bool(np.isfinite(assessment.observed.gain).any()) and not changes.any()
     mistakes = tally.models.predicted[spec.condition.threshold].mistakes
     return not (mistakes[:, 0, 1].any() or mistakes[:, 1, 0].any())
 

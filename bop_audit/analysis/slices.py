@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,9 +17,8 @@ from bop_audit.metrics.observations import Observed
 from bop_audit.schemas.result_decision import Level, Slice, Slices
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally, Slicing
-from bop_audit.tally.comparison import Comparison, Regrouping
+from bop_audit.tally.comparison import Comparison, Regrouping, slice_columns
 
-MAX_SLICES = 20_000
 SLICES_SHOWN = 100
 PEOPLE_SPAN = (
     "Rows were averaged by person, and some person's rows lie in two groups or differ in a column "
@@ -49,18 +48,17 @@ class Cuts:
         return {column: key.values[key.codes[self.examples[at]]] for column, key in values.items()}
 
 
-def cut(slicing: Slicing, sets: Sequence[tuple[str, ...]], most: float = np.inf) -> Cuts | None:
-    """None if there would be more than `most` slices."""
+def cut(slicing: Slicing, sets: Sequence[tuple[str, ...]]) -> Cuts:
     indices: list[Codes] = []
     examples, starts = [], [0]
     for columns in sets:
         numbers, found = distinct([slicing.values[column].codes for column in columns])
         starts.append(starts[-1] + len(found))
-        if starts[-1] > most:
-            return None
         indices.append((numbers + starts[-2]).astype(np.min_scalar_type(starts[-1])))
         examples.append(found)
-    return Cuts(slicing, [*sets], Regrouping(indices, starts[-1]), starts, np.concatenate(examples))
+    return Cuts(
+        slicing, [*sets], Regrouping(indices, starts[-1], sets), starts, np.concatenate(examples)
+    )
 
 
 @dataclass(frozen=True)
@@ -94,19 +92,15 @@ def slices_section(
     slicing, condition = tally.slicing, main.condition
     if slicing is None or slicing.people_span:
         return None, None
-    alone, pairs = (
-        [each for each in combinations(slicing.values, size) if [*each] != spec.attributes]
-        for size in (1, 2)
-    )
+    sets, pairs_dropped = slice_columns(slicing.values, spec.attributes)
     cells = (
         main.observed if slicing.models is tally.models else condition.observe(slicing.models)
     ).rows
     smallest = int(cells[cells > 0].min()) if cells.any() else None
-    if not (alone and len(cells)):
+    if not (sets and len(cells)):
         nothing = {"count": 0, "violated": 0, "pairs_dropped": False, "levels": [], "items": []}
         return Slices.model_validate({**nothing, "smallest_part": smallest}), None
-    cuts = cut(slicing, [*alone, *pairs], MAX_SLICES) or cut(slicing, alone)
-    assert cuts is not None
+    cuts = cut(slicing, sets)
     count = cuts.regrouping.size
     method = methods_for(cuts.observe(condition, slicing.models), condition, main.judged_rows)[0]
     found = gains.assess(condition, method, level=main.level / (2 * count), family=1)
@@ -116,7 +110,7 @@ def slices_section(
     section = Slices(
         count=count,
         violated=int(found.violated.sum()),
-        pairs_dropped=len(cuts.columns) < len(alone) + len(pairs),
+        pairs_dropped=pairs_dropped,
         smallest_part=smallest,
         levels=[
             Level(

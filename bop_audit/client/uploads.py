@@ -37,7 +37,7 @@ def files_to_send(
     """The file for each part of the form. Without `cleaning`, only the service judges the rows."""
     if send not in ("tally", "rows"):
         raise Invalid("invalid_parameter", '`send` must be "tally" or "rows".')
-    if send == "tally" and not isinstance(parts.file, Tally):
+    if send == "tally" or isinstance(parts.file, Tally):
         # The service would clean the tally too, but only here can a refusal name the rows.
         if cleaning:
             parts = Parts(read_table(parts, get_spec(), limits, progress=progress).tally)

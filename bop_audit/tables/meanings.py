@@ -31,12 +31,12 @@ class Rules:
     spec: Spec
     spelled: tuple[Coded, ...]
     groups: Groups
-    meaning: Resolved  # of labels and predictions; it has no sections
+    meaning: Resolved  # of labels and predictions, with the sections of the first pass
 
     @staticmethod
     def of(first_pass: Tally, shape: Shape, spec: Spec) -> "Rules":
         groups, _, resolved = resolve(first_pass, spec)
-        return Rules(spec, first_pass.groups, groups, replace(resolved, shape=shape, sections={}))
+        return Rules(spec, first_pass.groups, groups, replace(resolved, shape=shape))
 
     @property
     def shape(self) -> Shape:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bop_audit.errors import AuditError
@@ -12,13 +12,14 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import without_row_numbers
+from bop_audit.tables.masking import masked
 from bop_audit.tables.preparing import prepared
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import too_many_classes, too_many_groups, widest_attribute
 from bop_audit.tables.sources import open_source
 from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Progress
-from bop_audit.tables.tallying import first_pass, second_pass, tally_rows
+from bop_audit.tables.tallying import first_pass, reduced, second_pass, tally_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import decode
 from bop_audit.tally.raw import Tally, combine, narrowed
@@ -58,9 +59,11 @@ def read_table(
     shape = checked_shape(spec, limits)
     with open_source(source, shape, limits, spec.join_on) as (tables, compression):
         if isinstance(tables, Tally):
-            return Reading(tables, _clean(tables, spec, limits), "tally", compression=compression)
+            tally = reduced(masked(tables, spec), spec)
+            return Reading(tally, _clean(tally, spec, limits), "tally", compression=compression)
+        shape = replace(shape, has_placements=bool(shape.ranked))  # all rows are here to be ranked
         with prepared(tables, shape, limits, spec.join_on, progress) as rows:
-            tally = tally_rows(rows, shape, spec, limits)
+            tally = reduced(tally_rows(rows, shape, spec, limits), spec)
             cleaned = _clean(tally, spec, limits)
     table, mark = rows.table, rows.marks.settle()
     decimal = mark if table.separator or mark == "," else None
@@ -76,7 +79,7 @@ def count_table(
     shape = checked_shape(spec, limits)
     with open_source(source, shape, limits, spec.join_on) as (tables, _):
         if isinstance(tables, Tally):
-            return tables
+            return masked(tables, spec)
         with prepared(tables, shape, limits, spec.join_on, progress) as rows:
             return tally_rows(rows, shape, spec, limits)
 
@@ -99,11 +102,13 @@ def count_files(
         for path in paths:
             with _naming_the_file(path), open_source(path, shape, limits) as (tables, _):
                 if isinstance(tables, Tally):
-                    tallies.append(tables)
+                    tallies.append(masked(tables, spec))
                     continue
                 with prepared(tables, shape, limits, progress=show) as rows:
-                    counted = first_pass(rows, shape, limits, spill)
-                    (first_passes if shape.averaging else tallies).append(counted)
+                    if shape.averaging:
+                        first_passes.append(first_pass(rows, shape, limits, spill))
+                    else:
+                        tallies.append(tally_rows(rows, shape, spec, limits))
         if first_passes:
             with without_row_numbers():  # among several files, they would mislead
                 tallies.append(second_pass(combine(first_passes), spill, shape, spec, limits))
@@ -121,7 +126,7 @@ def _naming_the_file(path: Path) -> Iterator[None]:
 
 def load_tally(data: bytes, spec: Spec) -> CleanTally:
     """Open a tally that this service stored. It met the limits of its day, so none apply."""
-    return clean(narrowed(decode(data), shape_of(spec)), spec)
+    return clean(reduced(narrowed(decode(data), shape_of(spec)), spec), spec)
 
 
 def _clean(tally: Tally, spec: Spec, limits: InputLimits) -> CleanTally:

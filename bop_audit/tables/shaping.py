@@ -11,16 +11,9 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.values import value_text
 from bop_audit.tally.shape import Attribute, Averaging, KeptLoss, LabelReading, Shape
 
-_AVERAGED_UNDER = {
-    "repeats",
-    "metric",
-    "costs",
-    "positive_label",
-    "classes",
-    "spellings",
-    "exclude_groups",
-    "fallback_groups",
-}
+# The spec's fields on which placements depend, and those on which people's means do.
+_RANKED_UNDER = {"positive_label", "classes", "spellings", "exclude_groups", "fallback_groups"}
+_AVERAGED_UNDER = {"repeats", "metric", "costs", *_RANKED_UNDER}
 
 
 def shape_of(spec: Spec) -> Shape:
@@ -34,6 +27,7 @@ def shape_of(spec: Spec) -> Shape:
     comparisons = [(own.metric, baseline) for baseline in [*spec.models[:1], *further]]
     comparisons += [(guard.metric, "generic") for guard in guards]
     thresholds = {guard.threshold for guard in guards if guard.threshold} - {own.threshold}
+    ranked = tuple(baseline for metric, baseline in comparisons if metric.inputs is Inputs.RANKS)
     return Shape(
         attributes=tuple(
             Attribute(item) if isinstance(item, str) else Attribute(item.column, tuple(item.bins))
@@ -57,7 +51,8 @@ def shape_of(spec: Spec) -> Shape:
             for reading in _readings(metric, amounts)
         ),
         labels_may_be_amounts=amounts,
-        ranked=tuple(baseline for metric, baseline in comparisons if metric.inputs is Inputs.RANKS),
+        ranked=ranked,
+        ranked_under=_as_json(spec, _RANKED_UNDER if ranked else set()),
         score_ranges=spec.score_ranges,
         calibration=spec.calibration,
         envy={
@@ -80,13 +75,18 @@ def conditions_on(spec: Spec, baseline: str) -> dict[str, Condition]:
 
 
 def _averaging(spec: Spec, further: list[str]) -> Averaging:
-    members = spec.model_dump(mode="json", include=_AVERAGED_UNDER, exclude_defaults=True)
     questions = (
         f"{baseline}:{question}"
         for baseline in [*spec.models[:1], *further]
         for question in conditions_on(spec, baseline)
     )
-    return Averaging(orjson.dumps(members).decode(), tuple(sorted(questions)))
+    return Averaging(_as_json(spec, _AVERAGED_UNDER), tuple(sorted(questions)))
+
+
+def _as_json(spec: Spec, fields: set[str]) -> str:
+    return orjson.dumps(
+        spec.model_dump(mode="json", include=fields, exclude_defaults=True)
+    ).decode()
 
 
 def _readings(metric: Metric, labels_may_be_amounts: bool) -> list[LabelReading]:

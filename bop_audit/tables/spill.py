@@ -4,6 +4,7 @@ Joining, finding repeated ids, averaging and ranking all need certain rows to me
 joins and sorts hold their whole input, so its partitioned sink first deals the rows into files.
 """
 
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -74,6 +75,7 @@ class Spill:
             yield rows.collect()
             return
         folder = self._path("partitions")
+        shutil.rmtree(folder, ignore_errors=True)  # of an earlier call
         target = pl.PartitionBy(folder, key={"part": number}, include_key=False)
         rows.sink_ipc(target, mkdir=True, record_batch_size=2**14)
         for part in range(count):

@@ -1,15 +1,40 @@
 """The personalized model against one baseline column, by resolved group. Groups can be merged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, combinations
 from math import prod
 
 import numpy as np
+import orjson
 
-from bop_audit.arrays import Amounts, Codes, Counts, Flags, sum_by
+from bop_audit.arrays import Amounts, Codes, Counts, Flags, distinct, sum_by
+from bop_audit.tally.coded import Coded
 from bop_audit.tally.sections import Grid
 from bop_audit.tally.shape import Thresholds
+
+MAX_SLICES = 20_000
+EACH_GROUP = "groups"  # the scope in which each group is ranked by itself
+
+
+def scope_name(columns: tuple[str, ...]) -> str:
+    """The scope in which people are ranked against those with their values in these columns."""
+    return orjson.dumps(columns).decode()
+
+
+def slice_columns(
+    values: Mapping[str, Coded], attributes: list[str]
+) -> tuple[list[tuple[str, ...]], bool]:
+    """Each column alone and each pair; and whether the pairs were too many, and are left out."""
+    alone, pairs = (
+        [each for each in combinations(values, size) if [*each] != attributes] for size in (1, 2)
+    )
+    sizes = (
+        len(distinct([values[column].codes for column in each]).examples) for each in alone + pairs
+    )
+    too_many = bool(pairs) and any(total > MAX_SLICES for total in accumulate(sizes))
+    return alone if too_many else alone + pairs, too_many
 
 
 @dataclass(frozen=True)
@@ -18,6 +43,7 @@ class Regrouping:
 
     indices: Sequence[Codes]  # for each way, the new number of every group
     size: int
+    columns: Sequence[tuple[str, ...]]  # for each way, the attributes that still differ
 
     def table(self, by_group: Amounts) -> Amounts:
         """Add up an array whose first axis runs over the groups."""
@@ -69,7 +95,7 @@ class Losses:
 
 
 class ScoreCells(Grid):
-    """Scores in steps. The first key is the label, and the others are steps, bins or clusters."""
+    """Cells by class. The first key is the label, and the others are steps, bins or clusters."""
 
     @cached_property
     def positive(self) -> Flags:
@@ -82,19 +108,31 @@ class ScoreCells(Grid):
 
 @dataclass(frozen=True)
 class Ranks:
-    """Two models' scores on the same rows, on grids in log-odds."""
+    """Two models' placements of the same people.
 
-    baseline: ScoreCells  # in fine steps, with the `lowest` and `highest` score in each
-    personalized: ScoreCells
-    joint: ScoreCells  # both together in coarse steps, and then by the weight's bin
-    by_cluster: tuple[ScoreCells, ...] = ()  # each model's fine steps, and then the cluster
+    Those of merged groups do not follow from their parts', so each scope has sums of its own.
+    """
+
+    rows: Counts
+    scopes: Sequence[str | None]  # the last key of the cells is an index into these
+    cells: ScoreCells  # a histogram of the changes in placement, with the sums of losses
+    by_cluster: ScoreCells | None
+
+    def within(self, scope: str, cells: ScoreCells) -> ScoreCells:
+        number = self.scopes.index(scope) if scope in self.scopes else -1
+        return cells.take(cells.keys[-1] == number)
 
     def regrouped(self, by: Regrouping) -> "Ranks":
-        baseline, personalized, joint, *by_cluster = (
-            cells.regrouped(by.indices)
-            for cells in (self.baseline, self.personalized, self.joint, *self.by_cluster)
-        )
-        return Ranks(baseline, personalized, joint, tuple(by_cluster))
+        def chosen(cells: ScoreCells) -> ScoreCells:
+            ways = zip(by.columns, by.indices, strict=True)
+            found = ScoreCells.stacked(
+                [self.within(scope_name(columns), cells).regrouped([to]) for columns, to in ways]
+            )
+            found.keys[-1] = 0
+            return found
+
+        by_cluster = self.by_cluster and chosen(self.by_cluster)
+        return Ranks(by.table(self.rows), [EACH_GROUP], chosen(self.cells), by_cluster)
 
 
 @dataclass(frozen=True)
@@ -123,7 +161,7 @@ class Comparison:
     @cached_property
     def everyone(self) -> "Comparison":
         """All rows as one group."""
-        one = Regrouping([np.zeros(self.groups, dtype=np.int64)], 1)
+        one = Regrouping([np.zeros(self.groups, dtype=np.int64)], 1, [()])
         return self.whole_people or self.regrouped(one)
 
     def only(

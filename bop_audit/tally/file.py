@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 import zstandard
 
-from bop_audit.arrays import count_by, distinct
+from bop_audit.arrays import Counts, count_by, distinct
 from bop_audit.errors import TooLarge, data_error
-from bop_audit.tally import version_1, version_2
+from bop_audit.tally import version_1, version_3
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import concatenate
 from bop_audit.tally.packing import damaged, length_of, require, unpack_column
@@ -20,15 +20,15 @@ from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import Shape
 
 MAGIC = b"\x89BOPTALLY\n"
-VERSION = 2
-_READERS = {1: version_1, 2: version_2}
+VERSION = 3
+_READERS = {1: version_1, 2: version_3, 3: version_3}
 # For one row: above any loss that counting lets through, and safe to square.
 _LARGEST_SUM = 1e125
 _LARGEST_WEIGHT = 1e31
 
 
 def encode(tally: Tally) -> bytes:
-    body = msgspec.msgpack.encode(version_2.write(tally))
+    body = msgspec.msgpack.encode(version_3.write(tally))
     frame = zstandard.ZstdCompressor(write_checksum=True).compress(body)
     return MAGIC + VERSION.to_bytes(2, "little") + frame
 
@@ -62,6 +62,7 @@ def decode(data: bytes, *, max_bytes: int = sys.maxsize, max_cells: int = sys.ma
         and {*shape.ranked, *(loss.baseline for loss in shape.losses)} <= shape.models.keys()
         and {*shape.without_roles.values()} <= shape.models.keys()
         and 0 <= shape.explored < len(shape.attributes)
+        and _is_an_object(shape.ranked_under)
         and (shape.averaging is None or _is_an_object(shape.averaging.members)),
         "its columns are not those that it names",
     )
@@ -104,8 +105,11 @@ def _check(tally: Tally, groups: int) -> None:
     main, plans = tally.sections["main"], tally.shape.sections
     require(bool(count_by(main.group, main.count, groups).all()), "it has groups without rows")
     for name, cells in tally.sections.items():
-        if name != "main" and plans[name].part != "people":
-            require(_counts_the_same_rows(cells, main), "its sections disagree")
+        if name != "main" and plans[name].counts_rows:
+            surplus = _surplus_rows(cells, main)
+            # Once the labels are resolved, their other readings are left out.
+            agrees = surplus <= 0 if plans[name].loss else surplus == 0
+            require(bool(agrees.all()), "its sections disagree")
         is_part = name == "main" or name in tally.shape.models
         require(_bins_every_score(cells), "a bin or a score is out of range")
         require(_sums_in_range(cells, may_be_unknown=is_part), "a loss is out of range")
@@ -117,11 +121,11 @@ def _check(tally: Tally, groups: int) -> None:
     )
 
 
-def _counts_the_same_rows(cells: Cells, main: Cells) -> bool:
-    """Whether the two agree on each group's rows, for every value of the keys that they share."""
+def _surplus_rows(cells: Cells, main: Cells) -> Counts:
+    """The rows beyond those of `main`, for each group and value of the keys that both have."""
     keys = [concatenate([cells.keys[k], main.keys[k]]).codes for k in main.keys if k in cells.keys]
     cell, examples = distinct([np.concatenate([cells.group, main.group]), *keys])
-    return not count_by(cell, np.concatenate([cells.count, -main.count]), len(examples)).any()
+    return count_by(cell, np.concatenate([cells.count, -main.count]), len(examples))
 
 
 def _bins_every_score(cells: Cells) -> bool:
@@ -179,5 +183,5 @@ def content_hash(tally: Tally) -> bytes:
         return replace(cells, sums=sums)
 
     sections = {name: rounded(cells) for name, cells in tally.sections.items()}
-    document = version_2.write(replace(tally, sections=sections, parts=()))
+    document = version_3.write(replace(tally, sections=sections, parts=()))
     return hashlib.sha256(msgspec.msgpack.encode(document)).digest()

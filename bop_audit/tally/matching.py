@@ -25,6 +25,8 @@ def spec_members(shape: Shape) -> dict[str, Any]:
         members["explore"] = attributes[shape.grouping :]
     if shape.averaging:
         members |= orjson.loads(shape.averaging.members)
+    if shape.has_placements:
+        members |= orjson.loads(shape.ranked_under)
     if shape.without:
         members["without"] = {a: shape.models[role] for a, role in shape.without_roles.items()}
     if shape.threshold is not None:
@@ -54,21 +56,25 @@ def require_enough(made: Shape, asked: Shape) -> None:
 
     It may leave out guards, `calibration` and `without`, and some attributes or bin edges.
     """
-    before, now = spec_members(replace(made, fit=asked.fit)), spec_members(asked)
+    needed = replace(made, fit=asked.fit, has_placements=asked.has_placements)
+    before, now = spec_members(needed), spec_members(asked)
     for members, shape in ((before, made), (now, asked)):
         members.pop("score_range", None)
-        if asked.ranked and made.ranked:
+        if asked.has_grids and made.has_grids:
             members["score_range"] = _for_each_model(shape.score_ranges)
-    for name in ("calibration", "without", "explore"):
+    unneeded = ["calibration", "without", *["explore"] * (not asked.has_placements)]
+    for name in unneeded:
         if name not in now:
             before.pop(name, None)
-    if all(made.finer(attribute) is not None for attribute in asked.attributes):
+    if not asked.has_placements and all(
+        made.finer(attribute) is not None for attribute in asked.attributes
+    ):
         before |= {name: now[name] for name in ("groups", "explore") if name in now}
     for name in before | now:
         if before.get(name) != now.get(name):
             first, second = (orjson.dumps(m.get(name)).decode()[:500] for m in (before, now))
             fix = "Keep that member as it was"
-            if name in ("groups", "explore"):
+            if name in ("groups", "explore") and not asked.has_placements:
                 fix = "Use only its attributes and its bin edges"
             raise mismatch(
                 f"The tally was made with `{name}` as {first}, and cannot be used with {second}. "

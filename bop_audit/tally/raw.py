@@ -43,6 +43,12 @@ def add(tallies: Sequence[Tally]) -> Tally:
     """The tally of several tables' rows together."""
     if not tallies:
         raise data_error("no_rows", "There is nothing to add: give at least one table or tally.")
+    if len(tallies) > 1 and any(tally.shape.has_placements for tally in tallies):
+        raise mismatch(
+            "An audit's tally has its AUC already worked out, so no rows can be added to it. Add "
+            "files from `bop-audit tally` or `make_tally`",
+            "metric",
+        )
     for tally in tallies[1:]:
         require_enough(tally.shape, tallies[0].shape)
         require_enough(tallies[0].shape, tally.shape)
@@ -60,9 +66,10 @@ def add(tallies: Sequence[Tally]) -> Tally:
 
 def narrowed(tally: Tally, asked: Shape) -> Tally:
     """The tally that the same rows would have given for a spec that needs no more than it has."""
-    if asked == tally.shape:
-        return tally
     made = tally.shape
+    asked = replace(asked, has_placements=made.has_placements and bool(asked.ranked))
+    if asked == made:
+        return tally
     require_enough(made, asked)
     if (made.attributes, made.explored) == (asked.attributes, asked.explored):
         return replace(

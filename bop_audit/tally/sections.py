@@ -1,7 +1,7 @@
 """One section of a tally: a table of keys, and of sums that add up across parts of the rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -92,16 +92,26 @@ class Grid:
     def mass(self) -> Amounts:
         return self.sums.get("weight", self.people)
 
+    def take(self, cells: Flags) -> Self:
+        sums = {name: values[cells] for name, values in self.sums.items()}
+        return type(self)(self.group[cells], self.keys[:, cells], self.count[cells], sums)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[Self]) -> Self:
+        """The groups of each part must lie above those of the one before."""
+        return cls(
+            np.concatenate([part.group for part in parts]),
+            np.concatenate([part.keys for part in parts], axis=1),
+            np.concatenate([part.count for part in parts]),
+            {name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums},
+        )
+
     def regrouped(self, indices: Sequence[Codes]) -> Self:
         """Each index gives every group a new number. Its numbers lie above the previous one's."""
         number, examples = distinct(list(self.keys))  # once, and not again for each index
         parts = [self.merged(i[self.group], [number], self.count, self.sums) for i in indices]
-        return type(self)(
-            np.concatenate([part.group for part in parts]),
-            self.keys[:, examples[np.concatenate([part.keys[0] for part in parts])]],
-            np.concatenate([part.count for part in parts]),
-            {name: np.concatenate([part.sums[name] for part in parts]) for name in self.sums},
-        )
+        whole = self.stacked(parts)
+        return replace(whole, keys=self.keys[:, examples[whole.keys[0]]])
 
 
 def pool(index: Codes, count: Counts, sums: Mapping[str, Floats], size: int) -> dict[str, Floats]:

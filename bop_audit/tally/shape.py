@@ -96,6 +96,10 @@ def rank_section(baseline: str, role: str | None = None) -> str:
     return f"ranks/{baseline}/{role or 'both'}"
 
 
+def placement_section(baseline: str) -> str:
+    return f"placements/{baseline}"
+
+
 def by_cluster(section: str) -> str:
     return f"clusters/{section}"
 
@@ -118,15 +122,15 @@ class SectionPlan:
     keys: tuple[str, ...]
     sums: tuple[str, ...] = ()
     # The section that counts the same people: `main`, `score`, or a further model column's role.
-    # A gap in a further column costs that column's sections the row, and no others. The part
-    # `people` counts no rows, but each person's means.
+    # A gap in a further column costs that column's sections the row, and no others. The parts
+    # `people` and `placements` are made after cleaning, and have none of the keys of `main`.
     part: str = "main"
     loss: KeptLoss | None = None
     scores_of: str | None = None  # the model whose scores the sums are about
 
     @property
     def counts_rows(self) -> bool:
-        return self.part != "people"
+        return self.part not in ("people", "placements")
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,10 @@ class Shape:
     labels_may_be_amounts: bool = False
     ranked: tuple[str, ...] = ()  # the baseline columns whose ranking is compared
     score_ranges: ScoreRanges = field(default_factory=ScoreRanges)
+    # Scores on grids add up. Sums of placements show no score, but are those of a whole table, and
+    # hold only for the spec's fields in `ranked_under`, which is JSON.
+    has_placements: bool = False
+    ranked_under: str = "{}"
     calibration: bool = False
     # The group that each envy column stands for.
     envy: dict[str, dict[str, str | None]] = field(default_factory=dict)
@@ -186,8 +194,14 @@ class Shape:
 
     @property
     def first_pass(self) -> "Shape":
-        """Just enough to resolve groups, classes and clusters."""
-        return replace(self, averaging=None, losses=(), calibration=False)
+        """What can be counted before groups and classes are resolved."""
+        if self.averaging:
+            return replace(self, averaging=None, losses=(), calibration=False)
+        return replace(self, ranked=(), has_placements=False) if self.has_placements else self
+
+    @property
+    def has_grids(self) -> bool:
+        return bool(self.ranked) and not self.has_placements
 
     @property
     def scored(self) -> bool:
@@ -231,11 +245,17 @@ class Shape:
         if self.score is not None:
             split = ("split",) * (self.split is not None)
             plans["score"] = SectionPlan((*main, "score", *split), mass, part="score")
+        sums = WEIGHTED_LOSS_SUMS if rows_are_weighted else LOSS_SUMS
         for loss in self.losses:
             part = self.part_of(loss.baseline)
-            sums = WEIGHTED_LOSS_SUMS if rows_are_weighted else LOSS_SUMS
             plans[loss.section] = SectionPlan((*parts[part], *binned, "gain_bin"), sums, part, loss)
-        for baseline in self.ranked:
+        for baseline in self.ranked if self.has_placements else ():
+            plans[placement_section(baseline)] = SectionPlan(
+                ("ranked_in", "class", "gain_bin", *binned),
+                (*sums, "rounding.highest"),
+                "placements",
+            )
+        for baseline in self.ranked if self.has_grids else ():
             part, pair = self.part_of(baseline), dict.fromkeys([baseline, "personalized"])
             for role in pair:
                 keys, ends = (*parts[part], f"{role}.fine"), ("lowest", "highest", *mass[:1])
@@ -265,6 +285,8 @@ class Shape:
             names = ["main", "people"]
         else:
             ranks = [rank_section(each, r) for each in self.ranked for r in (each, "personalized")]
+            if self.has_placements:
+                ranks = [placement_section(baseline) for baseline in self.ranked]
             names = ["main", *self.further_roles, *(loss.section for loss in self.losses), *ranks]
         found = {}
         for name in names:
@@ -331,7 +353,9 @@ class Shape:
             sizes["numeric"] = 3
         if self.score is not None:
             sizes["score"] = SCORE_STEPS + 1
-        if self.losses or self.averaging:
+        if self.has_placements:
+            sizes["class"] = 2
+        if self.losses or self.averaging or self.has_placements:
             sizes["gain_bin"] = 2**GAIN_BITS
         if self.averaging:
             sizes["scope"] = 2

@@ -22,7 +22,7 @@ from bop_audit.tally.shape import (
     WHOLE_PERSON,
     Thresholds,
     by_cluster,
-    rank_section,
+    placement_section,
 )
 
 
@@ -139,24 +139,28 @@ def _are_probabilities(resolved: Resolved, baseline: str) -> bool:
     )
 
 
-def score_cells(
-    resolved: Resolved, section: str, *keys: str, last: Codes | None = None
-) -> ScoreCells:
-    """A section by group, class and those of these keys that it has."""
+def score_cells(resolved: Resolved, section: str, step: str) -> ScoreCells:
+    """A section by group, class and step."""
     cells = resolved.sections[section]
-    steps: list[Codes] = [cells.keys[key].integers() for key in keys if key in cells.keys]
-    steps += [] if last is None else [last]
-    positive = resolved.is_positive(cells).view(np.uint8)
-    return ScoreCells.merged(cells.group, [positive, *steps], cells.count, cells.sums)
+    keys = [resolved.is_positive(cells).view(np.uint8), cells.keys[step].integers()]
+    return ScoreCells.merged(cells.group, keys, cells.count, cells.sums)
 
 
 def _ranks(resolved: Resolved, sample: Sample, baseline: str) -> Ranks:
-    names = [(rank_section(baseline, role), f"{role}.fine") for role in (baseline, "personalized")]
-    before, after = (score_cells(resolved, name, key) for name, key in names)
-    keys = f"{baseline}.coarse", "personalized.coarse", "weight_bin"
-    clustered = tuple(
-        score_cells(resolved, section, key, last=sample.cluster_of(resolved.sections[section]))
-        for name, key in names
-        if (section := by_cluster(name)) in resolved.sections
+    name, counted = placement_section(baseline), resolved.cells_with(baseline)
+    binned, clustered = resolved.sections[name], resolved.sections.get(by_cluster(name))
+    scopes = binned.keys["ranked_in"].values
+
+    def by_class(cells: Cells, *keys: Codes) -> ScoreCells:
+        named = cells.keys["ranked_in"]
+        scope = np.array([scopes.index(v) if v in scopes else -2 for v in named.values], dtype=int)
+        every = [cells.keys["class"].integers(), *keys, scope[named.codes]]
+        return ScoreCells.merged(cells.group, every, cells.count, cells.sums)
+
+    bins = (binned.keys[key].integers() for key in ("gain_bin", "weight_bin") if key in binned.keys)
+    return Ranks(
+        count_by(counted.group, counted.count, resolved.groups),
+        scopes,
+        by_class(binned, *bins),
+        clustered and by_class(clustered, sample.cluster_of(clustered)),
     )
-    return Ranks(before, after, score_cells(resolved, rank_section(baseline), *keys), clustered)

@@ -28,7 +28,7 @@ def mixed_release(tally: Tally, fallback: Flags) -> Tally:
             generic = generic.take(fallback[generic.group])
             keys = {key: generic.keys[_generic_key(key, shape)] for key in plan.keys}
             cells = stack([cells.take(~chosen), replace(generic, keys=keys)])
-        elif plan.part != "people":  # their means were taken with `fallback_groups` known
+        elif plan.counts_rows:  # means and placements were taken with `fallback_groups` known
             cells = _with_generic_sums(with_generic_keys(cells, chosen, shape), chosen, plan)
         sections[name] = cells
     return replace(tally, sections=sections)

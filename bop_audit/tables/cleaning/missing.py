@@ -34,12 +34,12 @@ def drop_missing(tally: Tally, spec: Spec, groups: Groups) -> Kept:
     # A trade-off without models is the audit itself. Beside models it is an extra, like envy, and
     # a missing value in an extra's column costs the audit no row.
     audited = "main" if shape.models else "score"
-    parts = {audited, *groups.reported, *shape.without_roles.values(), "score", "people"}
+    parts = {audited, *groups.reported, *shape.without_roles.values(), "score"}
     sections, notices = {}, []
     dropped, missing = np.zeros((2, size), dtype=np.int64)
     mass = np.zeros(size)
     for name, plan in shape.sections.items():
-        if plan.part not in parts:
+        if plan.counts_rows and plan.part not in parts:
             continue
         cells = tally.sections[name]
         group = groups.index[cells.group]

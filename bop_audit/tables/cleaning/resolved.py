@@ -15,6 +15,7 @@ from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, resolve_groups
 from bop_audit.tables.cleaning.missing import Kept, drop_missing, spelled_groups
 from bop_audit.tables.cleaning.outcomes import resolve_outcomes
 from bop_audit.tables.faults import FaultInTally
+from bop_audit.tally.matching import mismatch
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells, stack
 from bop_audit.tally.shape import KeptLoss, LabelReading, Shape, Thresholds, by_cluster
@@ -90,11 +91,22 @@ class Resolved:
             return self.sections[by_cluster(name) if clustered else name]
 
         if self.labels_are_numbers:
-            return read_as("number")
-        negative, positive = read_as("negative"), read_as("positive")
-        return stack(
-            [negative.take(~self.is_positive(negative)), positive.take(self.is_positive(positive))]
-        )
+            cells = read_as("number")
+        else:
+            negative, positive = read_as("negative"), read_as("positive")
+            cells = stack(
+                [
+                    negative.take(~self.is_positive(negative)),
+                    positive.take(self.is_positive(positive)),
+                ]
+            )
+        if cells.count.sum() != self.cells_with(baseline).count.sum():
+            raise mismatch(
+                "An audit's tally keeps the losses only for the labels as that audit read them. "
+                "Keep `positive_label` and `classes` as they were",
+                "positive_label",
+            )
+        return cells
 
 
 def resolve(tally: Tally, spec: Spec) -> tuple[Groups, Kept, Resolved]:

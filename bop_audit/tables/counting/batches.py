@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
+from bop_audit.arrays import Counts
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.keys import coded_key, key_column
 from bop_audit.tables.counting.rows import Rows
@@ -14,7 +15,7 @@ from bop_audit.tables.size_limits import check_counted, check_size
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import Tally, assemble, combine, number_groups
 from bop_audit.tally.sections import Cells, no_cells
-from bop_audit.tally.shape import Shape
+from bop_audit.tally.shape import SectionPlan, Shape
 
 
 def count(batches: Iterable[pl.DataFrame], shape: Shape, limits: InputLimits) -> Tally:
@@ -42,11 +43,15 @@ def count_batch(
     )
     sections = dict(empty_tally(shape).sections)
     for (name, frame), group in zip(frames.items(), numbers, strict=True):
-        plan = shape.sections[name]
-        keys = {key: coded_key(frame, key, shape) for key in plan.keys}
-        sums = {total: frame[total].to_numpy() + 0.0 for total in plan.sums}
-        sections[name] = Cells(group, keys, frame["count"].to_numpy().astype(np.int64), sums)
+        sections[name] = cells_of(frame, group, shape.sections[name], shape)
     return assemble(shape, groups, sections)
+
+
+def cells_of(frame: pl.DataFrame, group: Counts, plan: SectionPlan, shape: Shape) -> Cells:
+    """A section's cells, from the answer to its query."""
+    keys = {key: coded_key(frame, key, shape) for key in plan.keys}
+    sums = {total: frame[total].to_numpy() + 0.0 for total in plan.sums}
+    return Cells(group, keys, frame["count"].to_numpy().astype(np.int64), sums)
 
 
 def added(parts: Iterable[Tally], shape: Shape, limits: InputLimits) -> Tally:

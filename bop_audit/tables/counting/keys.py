@@ -40,7 +40,7 @@ def number_keys(role: str, source: pl.DataType, shape: Shape) -> dict[str, pl.Ex
         keys[thresholds.key(role)] = reaches.cast(pl.UInt8)
     if shape.calibration:
         keys[f"{role}.step"] = _edges_reached(value, _SCORE_EDGES)
-    if shape.ranked:
+    if shape.has_grids:
         keys[f"{role}.fine"] = _fine_step(value, *shape.score_ranges.of(role))
         keys[f"{role}.coarse"] = keys[f"{role}.fine"] // (FINE_STEPS // COARSE_STEPS)
     return keys

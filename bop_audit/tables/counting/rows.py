@@ -108,11 +108,11 @@ def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks)
         source.require_between(numbers, 0, 1, "not_a_probability", rule)
     elif inputs:
         _require_moderate(numbers, source)
-    if shape.ranked and role in shape.models:
+    if shape.has_grids and role in shape.models:
         low, high = shape.score_ranges.of(role)
         rule = (
-            f"must hold scores from {low:g} to {high:g}, unless `score_range` gives the lowest and "
-            "highest that are possible"
+            f"must hold scores from {low:g} to {high:g} for a tally that adds up, unless "
+            "`score_range` gives the lowest and highest that are possible"
         )
         source.require_between(numbers, low, high, "score_out_of_range", rule)
     return numbers

@@ -22,6 +22,7 @@ from bop_audit.tables.faults import no_rows
 from bop_audit.tables.formats.detection import looks_like_json
 from bop_audit.tables.formats.header import TITLE_LINES, find_header, refuse_headless, split_fields
 from bop_audit.tables.formats.text import codec_of
+from bop_audit.tables.masking import masked
 from bop_audit.tables.meanings import Rules
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.spark import partitions, people
@@ -72,7 +73,8 @@ def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tall
         elif shape.subject is not None:
             ids = over_partitions(partitions.list_subjects, "subject string")
             notices += _check_subjects(ids, shape.subject)
-    return replace(tally, shape=shape, notices=tuple(dict.fromkeys([*notices, *tally.notices])))
+    notices += tally.notices
+    return masked(replace(tally, shape=shape, notices=tuple(dict.fromkeys(notices))), spec)
 
 
 def _added(parts: Any, limits: InputLimits) -> Tally:

@@ -67,11 +67,8 @@ def tally_partition(
 
     try:
         with without_row_numbers(), opened(source, shape, limits, batches) as table:
-            rows, counted = (
-                Rows.of(table, shape, limits),
-                shape.first_pass if shape.averaging else shape,
-            )
-            tally = count(map(checked, rows.batches()), counted, limits)
+            rows = Rows.of(table, shape, limits)
+            tally = count(map(checked, rows.batches()), shape.first_pass, limits)
             part: Part = replace(tally, notices=tuple(table.notices)), rows.marks
     except AuditError as error:
         part = Refusal.of(error)

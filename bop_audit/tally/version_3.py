@@ -1,4 +1,7 @@
-"""Version 2 of the tally file. Its types stand apart from the working ones, which may change."""
+"""Version 3 of the tally file, and version 2, which lacks only the fields that have defaults.
+
+These types stand apart from the working ones, which may change.
+"""
 
 from dataclasses import asdict
 
@@ -44,7 +47,7 @@ class _Averaging(Stored):
     questions: tuple[str, ...]
 
 
-class _Shape(Stored):
+class _Shape(Stored, omit_defaults=True):
     attributes: tuple[StoredAttribute, ...]
     explored: int
     label: str | None
@@ -68,6 +71,8 @@ class _Shape(Stored):
     score: str | None
     split: str | None
     fit: str | None
+    has_placements: bool = False
+    ranked_under: str = "{}"
 
 
 class _Section(Stored):
@@ -77,7 +82,7 @@ class _Section(Stored):
     sums: dict[str, bytes]
 
 
-class Document(Stored):
+class Document(Stored, omit_defaults=True):
     shape: _Shape
     groups: list[StoredColumn]
     sections: dict[str, _Section]
