@@ -91,7 +91,7 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     ]
     main = resolved.sections["main"]
     people = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
-    models = compare(resolved, resolve_design(tally), spec, "generic")
+    models = compare(resolved, resolve_design(tally, spec), spec, "generic")
     doubts, cautions = find_doubts(tally, groups, kept, resolved, spec)
     if state.batches:
         # A long record would hide a mistake in one batch, and small batches a lasting one.

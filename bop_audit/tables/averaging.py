@@ -85,7 +85,7 @@ def _facts(kinds: Kinds, rules: Rules) -> Facts:
         "audited": kept & (groups.index[spelled] >= 0),
     }
     if rules.shape.cluster is not None:
-        facts["site"] = kinds.cells.keys["cluster"].codes
+        facts["site"] = kinds.cells.keys["cluster"].mapped(rules.clusters.get).codes
     return facts
 
 

@@ -61,7 +61,9 @@ def with_true_readings(tally: Tally, rules: Rules) -> Tally:
 
 def _rounded_evidence(cells: Cells, part: str, shape: Shape, promised: Ranges) -> dict[str, Floats]:
     """A cell of one or two rows is described by its rounded ends alone."""
-    is_small, sums, means = cells.count < _ENOUGH_ROWS, {}, {}
+    is_small = cells.count < _ENOUGH_ROWS
+    sums: dict[str, Floats] = {}
+    means: dict[str, Floats] = {}
     for role in set(shape.described(part)) - {"count"}:
         lowest, highest = _rounded_ends(cells, f"{role}.", promised)
         sums |= {f"{role}.lowest": lowest, f"{role}.highest": highest}

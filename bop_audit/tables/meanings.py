@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bop_audit.arrays import Flags
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.cleaning.design import merged_spellings
 from bop_audit.tables.cleaning.fallback import with_generic_keys
 from bop_audit.tables.cleaning.groups import Groups
 from bop_audit.tables.cleaning.missing import checked_roles, missing_in
@@ -32,11 +33,13 @@ class Rules:
     spelled: tuple[Coded, ...]
     groups: Groups
     meaning: Resolved  # of labels and predictions, with the sections of the first pass
+    clusters: dict[str | None, str]  # for each cluster's key, that of its merged spellings
 
     @staticmethod
     def of(first_pass: Tally, shape: Shape, spec: Spec) -> "Rules":
         groups, _, resolved = resolve(first_pass, spec)
-        return Rules(spec, first_pass.groups, groups, replace(resolved, shape=shape))
+        clusters = {} if shape.cluster is None else merged_spellings(first_pass, "cluster", spec)
+        return Rules(spec, first_pass.groups, groups, replace(resolved, shape=shape), clusters)
 
     @property
     def shape(self) -> Shape:

@@ -22,6 +22,8 @@ _MOMENT = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?:(?<=:..:..)(\.[0-9]+))?"
     r" ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)?"
 )
+LONG_WORD = re.compile(r"[^\W\d_]{4}")
+_WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
 _WHOLE = re.compile(r"[+-]?[0-9]+\.0")
 _TYPES: dict[type, pl.DataType] = {
     str: pl.String(),
@@ -43,6 +45,13 @@ def tidy(value: str | None) -> str | None:
 def likeness(text: str) -> str:
     """Values with the same likeness differ only in case or a trailing `.0`."""
     return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text.lower()
+
+
+def is_plain_word(text: str) -> bool:
+    """Case can carry meaning in short codes and in mixed forms such as `AaBb`."""
+    long_enough = text.lower() in ("yes", "no") or LONG_WORD.search(text)
+    forms = (text.lower(), text.upper(), text.capitalize(), text.title())
+    return bool(long_enough and _WORDS.fullmatch(text)) and text in forms
 
 
 def with_point(value: str) -> str:

@@ -132,7 +132,8 @@ class Ranks:
             return found
 
         by_cluster = self.by_cluster and chosen(self.by_cluster)
-        return Ranks(by.table(self.rows), [EACH_GROUP], chosen(self.cells), by_cluster)
+        rows = by.table(self.rows).astype(np.int64)
+        return Ranks(rows, [EACH_GROUP], chosen(self.cells), by_cluster)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
     with sparing_excluded(tally, groups):
         check_promises(resolved, spec)
     _require_one_reading(resolved)
-    sample, main = resolve_design(tally), resolved.sections["main"]
+    sample, main = resolve_design(tally, spec), resolved.sections["main"]
     models = compare(resolved, sample, spec, shape.audited_roles[0]) if shape.models else None
 
     rows = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
@@ -72,6 +72,7 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
         notices=(
             *tally.notices,
             *groups.notices,
+            *sample.notices,
             *kept.notices,
             *classes.notices,
             *_group_notices(tally, spec, groups, rows),

@@ -142,7 +142,7 @@ def _are_probabilities(resolved: Resolved, baseline: str) -> bool:
 def score_cells(resolved: Resolved, section: str, step: str) -> ScoreCells:
     """A section by group, class and step."""
     cells = resolved.sections[section]
-    keys = [resolved.is_positive(cells).view(np.uint8), cells.keys[step].integers()]
+    keys: list[Codes] = [resolved.is_positive(cells).view(np.uint8), cells.keys[step].integers()]
     return ScoreCells.merged(cells.group, keys, cells.count, cells.sums)
 
 
@@ -162,5 +162,5 @@ def _ranks(resolved: Resolved, sample: Sample, baseline: str) -> Ranks:
         count_by(counted.group, counted.count, resolved.groups),
         scopes,
         by_class(binned, *bins),
-        clustered and by_class(clustered, sample.cluster_of(clustered)),
+        by_class(clustered, sample.cluster_of(clustered)) if clustered else None,
     )

@@ -10,6 +10,8 @@ from itertools import pairwise
 from bop_audit.errors import spec_error
 from bop_audit.tables.faults import FaultInTally, listing, quote
 from bop_audit.tables.values import (
+    LONG_WORD,
+    is_plain_word,
     likeness,
     standard_boolean,
     standard_moment,
@@ -21,10 +23,8 @@ from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Attribute
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_WORDS = re.compile(r"[^\W\d_]+(?:[ '’/_-][^\W\d_]+)*")
 _TYPOS = re.compile(r"[\s_\x00-\x1f\xad\u200b-\u200f\u2060\ufeff]|[.-](?![0-9])")
 _MARKUP = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+ ?/?>|&nbsp;|\*\*")
-_LONG_WORD = re.compile(r"[^\W\d_]{4}")
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _lookalikes(column: str, names: Sequence[str]) -> list[Notice]:
     for name in names:
         plain = _MARKUP.sub("", name)
         letters = _TYPOS.sub("", unicodedata.normalize("NFKC", _unmangled(plain))).lower()
-        if _LONG_WORD.search(letters) or not letters.isascii():
+        if LONG_WORD.search(letters) or not letters.isascii():
             by_letters[letters].append(name)
     found = [listing(alike) for alike in by_letters.values() if len(alike) > 1]
     detail = (
@@ -150,14 +150,7 @@ def _drop_trailing_zeros(alike: dict[str, dict[str, str]]) -> None:
 
 
 def _merges(spellings: Sequence[str], mode: str) -> bool:
-    return mode == "merge" or (mode == "auto" and all(map(_is_plain_word, spellings)))
-
-
-def _is_plain_word(text: str) -> bool:
-    """Case can carry meaning in short codes and in mixed forms such as `AaBb`."""
-    long_enough = text.lower() in ("yes", "no") or _LONG_WORD.search(text)
-    forms = (text.lower(), text.upper(), text.capitalize(), text.title())
-    return bool(long_enough and _WORDS.fullmatch(text)) and text in forms
+    return mode == "merge" or (mode == "auto" and all(map(is_plain_word, spellings)))
 
 
 def _bin_named(text: str, attribute: Attribute, pointer: str) -> str:

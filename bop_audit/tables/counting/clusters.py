@@ -8,7 +8,7 @@ import polars as pl
 from bop_audit.arrays import distinct
 from bop_audit.tables.counting.ids import ids_of, require_ids
 from bop_audit.tables.faults import too_many_clusters
-from bop_audit.tables.values import coded, standard_boolean, standard_moment
+from bop_audit.tables.values import coded, is_plain_word, standard_boolean, standard_moment
 from bop_audit.tally.shape import MAX_CLUSTERS, Shape
 
 
@@ -31,6 +31,16 @@ def hashed_clusters(frame: pl.DataFrame, shape: Shape) -> dict[str, pl.Series]:
         if len(examples) > MAX_CLUSTERS:
             raise too_many_clusters(column)
         names = ([key.values[key.codes[at]] for key in keys] for at in examples.tolist())
-        hashes = [hashlib.sha256(orjson.dumps(name)).hexdigest()[:16] for name in names]
+        hashes = [_key([value or "" for value in name]) for name in names]
         hashed[role] = pl.Series(hashes, dtype=pl.Enum(hashes)).gather(numbers)
     return hashed
+
+
+def _key(name: list[str]) -> str:
+    """Hashes of the name as spelled and in lower case, and whether its case may carry meaning."""
+    spelled, lowered = (
+        hashlib.sha256(orjson.dumps(each)).hexdigest()[:16]
+        for each in (name, [value.lower() for value in name])
+    )
+    is_word = is_plain_word(name[-1]) or name[-1].lower() == name[-1].upper()
+    return f"{spelled} {lowered} {'word' if is_word else 'code'}"

@@ -27,7 +27,7 @@ _SCOPES_AT_ONCE = 8
 def with_exact_placements(first: Tally, spill: Spill, rules: Rules, limits: InputLimits) -> Tally:
     """`first` counted the rows that are in `spill`."""
     shape, parts = rules.shape, defaultdict(list)
-    clusters = first.sections[by_cluster("main")].keys["cluster"].values if shape.cluster else []
+    clusters = list(rules.clusters)
     for baseline in shape.ranked:
         with Spill(limits.temp_dir) as people:
             mass = np.zeros(2 * len(rules.groups.index))  # by group as spelled, and class
