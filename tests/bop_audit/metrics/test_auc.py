@@ -32,6 +32,11 @@ def audit(table, **spec):
     return bop_audit.audit(table, groups=["g"], metric="auc", **spec)
 
 
+def on_grids(table, confidence=0.95, **spec):
+    tally = bop_audit.make_tally(table, groups=["g"], metric="auc", **spec)
+    return bop_audit.audit(tally, confidence=confidence)
+
+
 def codes(result):
     return [warning.code for warning in result.warnings]
 
@@ -40,7 +45,8 @@ def changes(table):
     return pairs(table["label"], table["personalized"]) - pairs(table["label"], table["generic"])
 
 
-def test_bounds_are_those_of_the_unrounded_placements():
+@pytest.mark.parametrize(("way", "rounding"), [(audit, 1e-12), (on_grids, 0.001)])
+def test_bounds_are_those_of_the_unrounded_placements(way, rounding):
     table = people()
     change = changes(table)
     gain, by_class = change.mean(), (change.mean(axis=0), change.mean(axis=1))
@@ -51,9 +57,9 @@ def test_bounds_are_those_of_the_unrounded_placements():
     ]
     error = sum(x.var(ddof=1) / len(x) for x in by_class) ** 0.5
 
-    [group] = audit(table).groups
-    assert group.gain == pytest.approx(gain, abs=0.001)
-    assert group.standard_error == pytest.approx(error, rel=0.01)
+    [group] = way(table).groups
+    assert group.gain == pytest.approx(gain, abs=rounding)
+    assert group.standard_error == pytest.approx(error, rel=10 * rounding)
     assert gain - group.lower == pytest.approx(
         np.hypot(*(gain - b.lower[0] for b in each)), rel=0.03
     )
@@ -82,12 +88,12 @@ def test_rounding_never_moves_a_bound_past_the_exact_gain(crowded, width):
     copies = {name: np.tile(column, 30) for name, column in table.items()}
     exact = changes(table).mean()
 
-    result = audit(copies, confidence=0.51)
+    result = on_grids(copies, confidence=0.51)
     assert exact < 0
     assert result.bop.lower <= exact <= result.bop.upper
     assert ("crowded_scores" in codes(result)) == (width < 0.1)
     ranges = {"generic": [0, 1], "personalized": [0, 1], crowded: [0.3, 0.3 + width]}
-    mended = audit(table, score_range=ranges)
+    mended = on_grids(table, score_range=ranges)
     assert mended.bop.estimate == pytest.approx(exact, abs=0.001)
     assert "crowded_scores" not in codes(mended)
 
@@ -95,7 +101,7 @@ def test_rounding_never_moves_a_bound_past_the_exact_gain(crowded, width):
 def test_true_ties_count_half_and_cost_no_width():
     table = people()
     table |= {model: table[model].round(1) for model in ("generic", "personalized")}
-    result = audit(table)
+    result = on_grids(table)
     assert result.bop.estimate == pytest.approx(changes(table).mean(), abs=1e-12)
     assert "crowded_scores" not in codes(result)
 
@@ -122,16 +128,16 @@ def test_a_group_that_lacks_a_class_has_no_gain_and_blocks_a_certificate():
     assert "one of the two classes" in result.groups[1].reason
 
 
-def test_a_score_out_of_range_is_refused_with_the_fix():
+def test_a_score_off_the_grid_is_refused_with_the_fix():
     table = people()
     in_points = table | {"generic": 100 * table["generic"]}
     with pytest.raises(bop_audit.AuditError, match=r"`generic`.*`score_range`") as refusal:
-        audit(in_points)
+        on_grids(in_points)
     assert (refusal.value.code, refusal.value.faults[0].rows) == (
         "score_out_of_range",
         [1, 2, 3, 4, 5],
     )
-    ranged = audit(in_points, score_range={"generic": [0, 100], "personalized": [0, 1]})
+    ranged = on_grids(in_points, score_range={"generic": [0, 100], "personalized": [0, 1]})
     assert ranged.bop.estimate == pytest.approx(audit(table).bop.estimate, abs=1e-4)
 
 
@@ -141,12 +147,19 @@ def test_one_model_and_envy_have_an_auc_too():
     alone = audit(table, columns={"generic": None})
     exact = pairs(inside["label"], inside["personalized"]).mean()
     assert (alone.groups[1].generic_auc, alone.verdict) == (None, None)
-    assert alone.groups[1].personalized_auc == pytest.approx(exact, abs=0.001)
+    assert alone.groups[1].personalized_auc == pytest.approx(exact, abs=1e-12)
     assert "lowest first" in alone.report()
 
     envy = audit(table | {"as 0": table["generic"]}, envy={"columns": {"as 0": {"g": 0}}}).envy
-    assert envy.pairs[0].gain == pytest.approx(changes(inside).mean(), abs=0.001)
+    assert envy.pairs[0].gain == pytest.approx(changes(inside).mean(), abs=1e-12)
     assert (envy.method, envy.guaranteed) == ("dirichlet", False)
+
+
+@pytest.mark.parametrize("way", [audit, on_grids])
+def test_models_that_rank_alike_are_called_identical(way):
+    table = people()
+    assert "identical_models" in codes(way(table | {"personalized": table["generic"]}))
+    assert "identical_models" not in codes(way(table))
 
 
 def test_the_rows_needed_give_about_the_promised_power():

@@ -1,5 +1,7 @@
 """Labels and predictions in separate tables give the result of the table that has them all."""
 
+from datetime import datetime, timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -163,3 +165,48 @@ def test_row_numbers_of_another_sample_are_noticed_by_their_labels():
     result = joined(generic=corrected)
     assert result.groups == whole().groups
     assert "1 of 300 rows" in next(w.detail for w in result.warnings if w.code == "labels_differ")
+
+
+def with_ids(main, other):
+    """The arguments for a join in which the ids of the generic part are written another way."""
+    return {
+        "main": WHOLE.drop("generic").with_columns(id=pl.Series(main)),
+        "generic": WHOLE.select("generic", id=pl.Series(other)),
+        "personalized": None,
+    }
+
+
+DAYS = [datetime(2026, 1, 1) + timedelta(hours=12 * n) for n in range(300)]  # noqa: DTZ001
+NUMBERS = [100_000 * n for n in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("main", "other"),
+    [
+        (NUMBERS, [f"{n:.3f}" for n in NUMBERS]),
+        (NUMBERS, [np.format_float_scientific(n, trim="-") for n in NUMBERS]),
+        (DAYS, [str(day).removesuffix(" 00:00:00") for day in DAYS]),
+        (DAYS, [f"{day:%FT%T}.000000Z" for day in DAYS]),
+    ],
+)
+def test_ids_join_in_any_form_of_a_number_or_a_time(main, other):
+    assert joined(**with_ids(main, other)).model_dump() == whole().model_dump()
+
+
+@pytest.mark.parametrize("on_missing", ["error", "drop"])
+def test_ids_that_lost_their_leading_zeros_are_refused_though_most_still_match(on_missing):
+    error = refusal(**with_ids([f"{n:03}" for n in range(300)], range(300)), on_missing=on_missing)
+    assert error.code == "ids_differ_in_form"
+    assert all(words in error.detail for words in ("leading zeros", "`000`", "`0`"))
+    assert "drop" not in error.detail
+
+
+def test_a_failed_join_shows_an_id_from_each_side():
+    error = refusal(**with_ids(range(300), [f"user{n}" for n in range(300)]))
+    assert error.code == "no_partners"
+    assert "has `0`, and the part has `user0`" in error.detail
+
+
+def test_parts_that_spill_to_disk_give_the_same_result(monkeypatch):
+    monkeypatch.setattr("bop_audit.tables.spill.ROWS_AT_ONCE", 70)
+    assert joined().model_dump() == whole().model_dump()

@@ -231,7 +231,7 @@ def test_a_damaged_file_is_refused_on_a_cluster_that_ignores_them(spark, tmp_pat
 
 
 def test_people_are_averaged_across_partitions_as_they_are_locally(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("bop_audit.tables.spark.driver.ROWS_AT_ONCE", 700)
+    monkeypatch.setattr("bop_audit.tables.spill.ROWS_AT_ONCE", 700)
     table = visits(2000)
     table.write_csv(tmp_path / "visits.csv")
     spec = {"groups": ["g"], "metric": "brier", "threshold": 0.5, "explore": ["region"]}
