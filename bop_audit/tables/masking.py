@@ -81,6 +81,7 @@ def _rounded_ends(cells: Cells, prefix: str, promised: Ranges) -> tuple[Floats, 
     """Each cell's lowest and highest value, rounded outwards but never past a `value_range`.
 
     Doubts and ties need two kinds of value exactly: those that many share, and codes like 9999.
+    So does the refusal of a column beyond its range, which says how far the column runs.
     """
     lowest, highest = cells.sums[f"{prefix}lowest"], cells.sums[f"{prefix}highest"]
     shared = lowest[(lowest == highest) & (cells.count >= _ENOUGH_ROWS)]
@@ -88,6 +89,8 @@ def _rounded_ends(cells: Cells, prefix: str, promised: Ranges) -> tuple[Floats, 
     kept = np.concatenate([shared, nines, -nines])
     down, up = -_rounded_up(-lowest), _rounded_up(highest)
     for low, high in promised:
+        if (lowest < low).any() or (highest > high).any():
+            kept = np.append(kept, [lowest.min(), highest.max()])
         down = np.maximum(down, np.minimum(lowest, low))
         up = np.minimum(up, np.maximum(highest, high))
     return (

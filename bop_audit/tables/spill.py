@@ -64,7 +64,8 @@ class Spill:
             sample = pl.concat(self._frames).with_row_index().filter(chosen).select(value.sort())
             edges = sample.collect().to_series()
             edges = edges.gather([len(edges) * at // count for at in range(1, count)])
-        for rows in self._partitions(pl.lit(edges).search_sorted(value, side="right"), count):
+        number = value.map_batches(edges.search_sorted, pl.get_index_type(), is_elementwise=True)
+        for rows in self._partitions(number, count):
             yield rows.sort(column)
 
     def _partitions(self, number: pl.Expr, count: int) -> Iterator[pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""No person's score can be read from a tally, whether it is saved, sent or stored. All synthetic."""
+"""No synthetic person's score can be read from a tally that is saved, sent or stored."""
 
 import numpy as np
 import polars as pl
@@ -84,7 +84,7 @@ def test_the_service_stores_no_score(client):
 
 
 def test_rounded_extremes_break_no_promise_that_the_rows_keep():
-    low, high = TABLE["generic"].min() - 1e-9, 0.99999
+    low, high = TABLE["personalized"].min() - 1e-9, 0.99999
     assert bop_audit.audit(TABLE, groups="g", metric="loss", value_range=[low, high]).guaranteed
     most = TABLE.select(pl.max_horizontal("generic", "personalized").max()).item()
     with pytest.raises(bop_audit.AuditError, match=f"to {most:.9g}, but"):

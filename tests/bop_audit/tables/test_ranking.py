@@ -1,9 +1,8 @@
-"""Every AUC of an audit is scikit-learn's, on synthetic people, whatever the scale of the scores."""
+"""Every AUC of an audit is that of all pairs of its synthetic people, on any scale of scores."""
 
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.metrics import roc_auc_score
 
 import bop_audit
 from bop_audit.schemas.input_limits import InputLimits
@@ -39,13 +38,17 @@ def people(scale="probabilities", size=900):
     )
 
 
+def over_all_pairs(rows, model, weight):
+    positives, negatives = (rows.filter(label=label) for label in (1, 0))
+    order = np.sign(np.subtract.outer(positives[model].to_numpy(), negatives[model].to_numpy()))
+    weights = np.outer(positives[weight], negatives[weight]) if weight else None
+    return np.average((order.astype(float) + 1) / 2, weights=weights)
+
+
 def gain(table, group=None, baseline="generic", weight=None):
     chosen = (pl.col(c).cast(str).str.to_lowercase() == v for c, v in (group or {}).items())
     rows = table.filter(True, *chosen)
-    before, after = (
-        roc_auc_score(rows["label"], rows[model], sample_weight=rows[weight] if weight else None)
-        for model in (baseline, "personalized")
-    )
+    before, after = (over_all_pairs(rows, model, weight) for model in (baseline, "personalized"))
     return pytest.approx(after - before, abs=1e-9)
 
 
@@ -79,6 +82,24 @@ def test_rows_that_spill_to_disk_are_ranked_as_one_table(monkeypatch, scale, wei
     monkeypatch.setattr("bop_audit.tables.ranking.exact._SCOPES_AT_ONCE", 4)
     table = people(scale)
     check_all(bop_audit.audit(table, **SPEC, columns={"weight": weight}), table, weight)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_each_auc_is_that_of_scikit_learn(scale, weight):
+    from sklearn.metrics import roc_auc_score
+
+    table = people(scale, size=50_000)
+    for group in bop_audit.audit(
+        table, groups="h", metric="auc", columns={"weight": weight}
+    ).groups:
+        rows = table.filter(h=int(group.group["h"]))
+        wanted = [
+            roc_auc_score(rows["label"], rows[model], sample_weight=weight and rows[weight])
+            for model in ("generic", "personalized")
+        ]
+        assert [group.generic_auc, group.personalized_auc] == pytest.approx(wanted, abs=1e-12)
 
 
 def test_dropped_excluded_and_fallback_rows_are_ranked_as_they_would_be_served():
@@ -115,7 +136,7 @@ def test_an_increasing_change_of_the_scores_leaves_the_placements_as_they_are():
 
 def test_what_is_sent_does_not_grow_with_the_rows():
     few, many = (len(sent(people(size=size)).to_bytes()) for size in (20_000, 100_000))
-    assert many < 1.1 * few
+    assert many < 1.2 * few  # the rarest bins fill up
 
 
 def test_what_is_sent_gives_the_result_of_the_rows_and_may_change_its_required_gain():

@@ -90,6 +90,6 @@ def test_shares_of_people_round_alike_in_any_order_of_the_rows():
         for model in bop_audit.audit(table.sample(size, shuffle=True, seed=seed), **spec)
         .groups[0]
         .rates
-        for rates in (model.tpr, model.fpr)
+        for rates in (model.true_positive_rate, model.false_positive_rate)
     }
     assert found == {11}
