@@ -67,7 +67,7 @@ def spec_document(
     **flags: Any,
 ) -> dict[str, Any]:
     """Flags override the spec file, which overrides what a tally file was made with."""
-    from bop_audit.tables.reading import tally_in
+    from bop_audit.tables.sources import tally_in
 
     for member, names in (("groups", groups), ("explore", flags.get("explore"))):
         if names is not None:
