@@ -4,6 +4,7 @@ Joining, finding repeated ids, averaging and ranking all need certain rows to me
 joins and sorts hold their whole input, so its partitioned sink first deals the rows into files.
 """
 
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -63,7 +64,8 @@ class Spill:
             sample = pl.concat(self._frames).with_row_index().filter(chosen).select(value.sort())
             edges = sample.collect().to_series()
             edges = edges.gather([len(edges) * at // count for at in range(1, count)])
-        for rows in self._partitions(pl.lit(edges).search_sorted(value, side="right"), count):
+        number = value.map_batches(edges.search_sorted, pl.get_index_type(), is_elementwise=True)
+        for rows in self._partitions(number, count):
             yield rows.sort(column)
 
     def _partitions(self, number: pl.Expr, count: int) -> Iterator[pl.DataFrame]:
@@ -74,6 +76,7 @@ class Spill:
             yield rows.collect()
             return
         folder = self._path("partitions")
+        shutil.rmtree(folder, ignore_errors=True)  # of an earlier call
         target = pl.PartitionBy(folder, key={"part": number}, include_key=False)
         rows.sink_ipc(target, mkdir=True, record_batch_size=2**14)
         for part in range(count):
