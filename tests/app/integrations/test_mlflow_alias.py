@@ -20,7 +20,7 @@ def audit_of(registry, model, **files):
     return registry.tags_when(version, "succeeded")["audit_id"]
 
 
-def settled(registry, service, model):
+def resolved(registry, service, model):
     """The alias's holder, once no check of the model is under way."""
     under_way = ("queued", "waiting", "auditing")
     eventually(lambda: all(check["status"] not in under_way for check in checks(service, model)))
@@ -33,15 +33,15 @@ def test_the_alias_follows_approvals_rejections_and_erasure(registry, database_u
         audit_id = audit_of(registry, model)
         assert (code(service, model), registry.alias(model)) == ("review_required", None)
         review(service, audit_id, "approve")
-        assert settled(registry, service, model) == "1"
+        assert resolved(registry, service, model) == "1"
         rejection = review(service, audit_id, "reject").json()
-        assert settled(registry, service, model) is None
+        assert resolved(registry, service, model) is None
         lift(service, rejection)
-        assert settled(registry, service, model) is None
+        assert resolved(registry, service, model) is None
         review(service, audit_id, "approve")
-        assert settled(registry, service, model) == "1"
+        assert resolved(registry, service, model) == "1"
         service.delete(f"/v1/audits/{audit_id}")
-        assert settled(registry, service, model) is None
+        assert resolved(registry, service, model) is None
 
 
 @pytest.mark.parametrize(("decision", "files"), [("approve", {}), ("waive", HARMED)])
@@ -49,7 +49,7 @@ def test_the_alias_runs_out_with_a_review(registry, decision, files):
     with registry.service({"require_review": True}) as service:
         audit_id = audit_of(registry, decision, **files)
         review(service, audit_id, decision, expires_at=in_seconds(8))
-        assert settled(registry, service, decision) == "1"
+        assert resolved(registry, service, decision) == "1"
         eventually(lambda: registry.alias(decision) is None)
         assert code(service, decision).endswith("_expired")
 
@@ -57,7 +57,10 @@ def test_the_alias_runs_out_with_a_review(registry, decision, files):
 def test_a_partial_release_gets_no_alias(registry):
     with registry.service({"fallback_groups": [{"g": "g1"}]}) as service:
         review(service, audit_of(registry, "part", **MIXED), "approve").raise_for_status()
-        assert (settled(registry, service, "part"), code(service, "part")) == (None, "partial_only")
+        assert (resolved(registry, service, "part"), code(service, "part")) == (
+            None,
+            "partial_only",
+        )
 
 
 def test_a_check_without_an_audit_closes_the_gate_until_a_later_one(registry):
@@ -77,7 +80,7 @@ def test_the_alias_follows_an_audit_that_the_registry_did_not_submit(registry):
     with registry.service() as service:
         audit_of(registry, "direct")
         audited(service, model={"name": "direct", "version": "1"}, policy="gate", **HARMED)
-        assert settled(registry, service, "direct") is None
+        assert resolved(registry, service, "direct") is None
 
 
 def test_a_sweep_takes_the_alias_from_a_version_whose_policy_has_changed(registry, tmp_path):
@@ -96,7 +99,7 @@ def test_a_rejection_follows_a_renamed_model(registry, database_url):
     with registry.service(database=database_url) as service:
         audit_id = audit_of(registry, old)
         rejection = review(service, audit_id, "reject").json()
-        assert settled(registry, service, old) is None
+        assert resolved(registry, service, old) is None
     registry.client.rename_registered_model(old, new)
 
     with registry.service(database=database_url, sweep_seconds=1, sweep_days=1e-4) as service:
@@ -107,7 +110,7 @@ def test_a_rejection_follows_a_renamed_model(registry, database_url):
         assert (found["code"], found["attempt"], registry.alias(new)) == ("rejected", 2, None)
 
         lift(service, rejection)
-        assert (settled(registry, service, new), code(service, new)) == ("1", "certified")
+        assert (resolved(registry, service, new), code(service, new)) == ("1", "certified")
         assert code(service, old) == "version_replaced"
         assert verify(service.context).faults == []
 

@@ -178,7 +178,7 @@ def test_a_row_exactly_at_the_promise_keeps_it(client):
         ({"calibration": True}, "/calibration", "probabilities"),
         ({"guards": [{"metric": "brier"}]}, "/threshold", "give the audit a `threshold`"),
         ({"guards": [{"metric": "fnr", "required_gain": -2}]}, "/guards/0/required_gain", "0.02"),
-        ({"guards": [{"metric": "loss"}]}, "/guards", "cannot be combined"),
+        ({"guards": [{"metric": "loss"}]}, "/guards", "no other metric can share"),
         ({"metric": "brier", "guards": [{"metric": "fnr"}]}, "/guards", "`threshold`"),
         ({"metric": "brier", "guards": [{"metric": "net_benefit"}]}, "/guards/0/threshold", "0.15"),
         (
