@@ -65,7 +65,7 @@ def people(size=400):
 
 def spec_for(metric):
     spec = {"groups": ["g"], "metric": metric.name, "bootstrap": {"resamples": 0}}
-    if metric.inputs is Inputs.LOSSES:
+    if metric.loss_bound is None and not (metric.needs_label and metric.bound_on_probabilities):
         spec["value_range"] = [0, 1]
     if metric.takes_costs:
         spec["costs"] = {"false_positive": 2, "false_negative": 5}
