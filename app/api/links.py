@@ -12,7 +12,7 @@ from app.api.problems import documented
 from app.api.replies import json_reply
 from app.api.reports import ReportQuery, report_reply
 from app.queries import PageQuery
-from app.services.portal import links
+from app.services import links
 from bop_audit.schemas.access import LinkPage, LinkRequest, NewLink
 
 router = APIRouter(
@@ -82,6 +82,6 @@ async def get_shared_report(
     request.state.link_id = link.id
     # Not even a higher size may be asked for: two reports together can give a hidden group away.
     query = ReportQuery(min_group_size=link.min_group_size)
-    reply = await report_reply(request, context, link.project, link.audit_id, query)
+    reply = await report_reply(request, link.project, link.audit_id, query)
     reply.headers["X-Robots-Tag"] = "noindex"
     return reply

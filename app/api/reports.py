@@ -1,5 +1,6 @@
 """Routes that give an audit in other forms: its report, rollout and CSV, or beside another."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Annotated
 
@@ -13,9 +14,13 @@ from app.api.audits import AuditId
 from app.api.auth import Reader, Service
 from app.api.problems import documented
 from app.api.rendering import Renderer
-from app.services import documents
+from app.services import paging
 from app.services.audits import reports, stored
-from bop_audit.report.html import content_security_policy
+from app.services.context import Context
+from bop_audit.analysis.comparison import compare
+from bop_audit.report.html import content_security_policy, render_html
+from bop_audit.report.markdown import render_markdown
+from bop_audit.rollouts import rollout_of
 from bop_audit.schemas.comparison import Comparison
 from bop_audit.schemas.rollout import Rollout
 
@@ -47,25 +52,33 @@ class ReportQuery(ExportQuery):
     },
 )
 async def get_report(
-    request: Request,
-    context: Service,
-    caller: Reader,
-    audit_id: AuditId,
-    query: Annotated[ReportQuery, Query()],
+    request: Request, caller: Reader, audit_id: AuditId, query: Annotated[ReportQuery, Query()]
 ) -> Response:
     """A succeeded audit as one self-contained page, to read, print or pass on."""
-    return await report_reply(request, context, caller.project, audit_id, query)
+    return await report_reply(request, caller.project, audit_id, query)
+
+
+async def rendered(
+    request: Request, project: str, view: reports.View, *audit_ids: str, **options: Hashable
+) -> bytes:
+    """A view of stored audits, from the cache if no review of them has been added since."""
+    context: Context = request.app.state.context
+    # Even a cached page is shown only to its project, and only until the audit is erased.
+    audits = [
+        await to_thread.run_sync(stored.get_succeeded, context, project, each) for each in audit_ids
+    ]
+    key = view, *audit_ids, *options.items(), *(hash(each.version_reviews) for each in audits)
+    render = partial(reports.render, context, project, view, audit_ids, **options)
+    renderer: Renderer = request.app.state.renderer
+    return await renderer.page(request, project, key, render)
 
 
 async def report_reply(
-    request: Request, context: Service, project: str, audit_id: str, query: ReportQuery
+    request: Request, project: str, audit_id: str, query: ReportQuery
 ) -> Response:
-    # Even a page that is kept is shown only to its project, and only until the audit is erased.
-    audit = await to_thread.run_sync(stored.get_succeeded, context, project, audit_id)
-    render = partial(reports.render_report, context, project, audit_id, **query.model_dump())
-    key = audit_id, query.model_dump_json(), hash(audit.version_reviews)
-    renderer: Renderer = request.app.state.renderer
-    return page_reply(await renderer.page(request, project, key, render), query.format)
+    view = render_html if query.format == "html" else render_markdown
+    page = await rendered(request, project, view, audit_id, min_group_size=query.min_group_size)
+    return page_reply(page, query.format)
 
 
 def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
@@ -77,43 +90,26 @@ def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
 
 
 @router.get("/{id}/rollout", response_model=Rollout, responses=documented(413))
-async def get_rollout(
-    request: Request, context: Service, caller: Reader, audit_id: AuditId
-) -> Response:
+async def get_rollout(request: Request, caller: Reader, audit_id: AuditId) -> Response:
     """Who gets which model, by the audit's decision: a small document for the serving side.
 
     While the version is rejected, nobody gets the personalized model.
     """
-    document = await rollout_document(request, context, caller.project, audit_id)
+    document = await rendered(request, caller.project, rollout_of, audit_id)
     return Response(document, media_type="application/json")
-
-
-async def rollout_document(
-    request: Request, context: Service, project: str, audit_id: str
-) -> bytes:
-    audit = await to_thread.run_sync(stored.get_succeeded, context, project, audit_id)
-    render = partial(reports.render_rollout, context, project, audit_id)
-    key = audit_id, "rollout", hash(audit.version_reviews)
-    renderer: Renderer = request.app.state.renderer
-    return await renderer.page(request, project, key, render)
 
 
 @router.get("/{id}/compare/{other}", response_model=Comparison, responses=documented(413))
 async def compare_audits(
     request: Request,
-    context: Service,
     caller: Reader,
     audit_id: AuditId,
     other: Annotated[str, Path(description="The other audit's id.")],
     query: Annotated[queries.PageQuery, Query()],
 ) -> Response:
     """Two succeeded audits side by side, changed findings first. No difference is tested."""
-    for each in (audit_id, other):
-        await to_thread.run_sync(stored.get_succeeded, context, caller.project, each)
-    wanted = audit_id, other, documents.position_in(query.cursor), query.limit
-    render = partial(reports.render_comparison, context, caller.project, *wanted)
-    renderer: Renderer = request.app.state.renderer
-    document = await renderer.page(request, caller.project, wanted, render)
+    page = {"start": paging.position(query), "limit": query.limit}
+    document = await rendered(request, caller.project, compare, audit_id, other, **page)
     return Response(document, media_type="application/json")
 
 

@@ -10,10 +10,11 @@ from app.api.auth import Reader, Reviewer, Service, Writer
 from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
-from app.api.reports import rollout_document
+from app.api.reports import rendered
 from app.queries import GateQuery, PageQuery
 from app.services.audits import refusals, stored
-from app.services.portal import gate, reviews
+from app.services.releases import gate, reviews
+from bop_audit.rollouts import rollout_of
 from bop_audit.schemas.audit import ModelPage, ReviewPage
 from bop_audit.schemas.review import Gate, Refusal, Review, ReviewRequest
 from bop_audit.schemas.rollout import Rollout
@@ -56,7 +57,7 @@ async def get_gate(
     answer = await to_thread.run_sync(gate.for_version, context, caller.project, query)
     if answer.code not in gate.IN_PART or answer.audit_id is None:
         return answer
-    document = await rollout_document(request, context, caller.project, answer.audit_id)
+    document = await rendered(request, caller.project, rollout_of, answer.audit_id)
     return answer.model_copy(update={"rollout": Rollout.model_validate_json(document)})
 
 

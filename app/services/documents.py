@@ -1,15 +1,13 @@
 """Stored records as JSON. Stored text is passed through, so replies match the hashed bytes."""
 
-import re
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
 
-from app.services import signoffs
+from app.services.releases import signoffs
 from app.storage.schema import Row
-from bop_audit.errors import Invalid, spec_error
+from bop_audit.errors import spec_error
 from bop_audit.schemas.monitor import Standing
 from bop_audit.schemas.review import REVIEWS_SHOWN
 
@@ -56,21 +54,13 @@ def expiry(moment: datetime | None, now: int) -> int | None:
 
 def _record(row: Row, spec: dict[str, Any]) -> dict[str, Any]:
     return {
-        "id": row.id,
-        "status": row.status,
-        "project": row.project,
-        "created_at": timestamp(row.created_at),
-        "finished_at": timestamp(row.finished_at),
-        "erased_at": timestamp(row.erased_at),
+        **columns(row, "id", "status", "project", "created_at", "finished_at", "erased_at"),
         "model": spec["model"],
         "metadata": spec["metadata"],
-        "policy": row.policy,
-        "attempt": row.attempt,
-        "submitted_by": row.submitted_by,
+        **columns(row, "policy", "attempt", "submitted_by"),
         "input": _verbatim(row.input),
         "error": _verbatim(row.error),
-        "service_version": row.service_version,
-        "record_hash": row.record_hash,
+        **columns(row, "service_version", "record_hash"),
     }
 
 
@@ -99,7 +89,6 @@ def whole_audit(row: Row) -> bytes:
 
 def monitor(row: Row) -> dict[str, Any]:
     status = "erased" if row.erased_at else "closed" if row.closed_at else "open"
-    moments = ("created_at", "updated_at", "closed_at", "erased_at")
     if row.standing is None:
         summary = "This monitor was erased. Only its terms and its record remain."
         standing = Standing(batches=row.batches, summary=summary).model_dump()
@@ -108,50 +97,16 @@ def monitor(row: Row) -> dict[str, Any]:
     return {
         "name": row.name,
         "status": status,
-        "project": row.project,
-        **{name: timestamp(getattr(row, name)) for name in moments},
+        **columns(row, "project", "created_at", "updated_at", "closed_at", "erased_at"),
         "spec": orjson.loads(row.spec),
-        "horizon": row.horizon,
-        "attempt": row.attempt,
-        "submitted_by": row.submitted_by,
-        "record_hash": row.record_hash,
+        **columns(row, "horizon", "attempt", "submitted_by", "record_hash"),
         **standing,
     }
 
 
 def batch(row: Row) -> dict[str, Any]:
     return {
-        "batch": row.batch,
-        "number": row.number,
-        "created_at": timestamp(row.created_at),
-        "submitted_by": row.submitted_by,
+        **columns(row, "batch", "number", "created_at", "submitted_by"),
         **orjson.loads(row.outcome),
         "record_hash": row.record_hash,
     }
-
-
-def page(items: list[dict[str, Any]], fetched: list[Row], key: str = "id") -> dict[str, Any]:
-    """One page of a list. Callers fetch one row more than they show, to learn if more follow."""
-    return {"items": items, "next_cursor": items[-1][key] if len(fetched) > len(items) else None}
-
-
-def row_at(cursor: str | None, pattern: str, find: Callable[[str], Row | None]) -> Row | None:
-    """For a list whose cursors are ids: the last row of the page before. None on the first."""
-    if cursor is None:
-        return None
-    if row := re.fullmatch(pattern, cursor) and find(cursor):
-        return row
-    raise bad_cursor()
-
-
-def position_in(cursor: str | None) -> int:
-    """For a list whose cursors are numbers. The first page has 0."""
-    if cursor is not None and not re.fullmatch(r"[0-9]{1,9}", cursor):
-        raise bad_cursor()
-    return int(cursor or 0)
-
-
-def bad_cursor() -> Invalid:
-    return Invalid(
-        "invalid_cursor", "`cursor` must be the `next_cursor` of an earlier page of this list."
-    )

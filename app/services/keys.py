@@ -10,9 +10,9 @@ from typing import Any
 
 from app.config.sections import NAME_PATTERN
 from app.queries import PageQuery
-from app.services import documents
+from app.services import documents, paging
 from app.services.context import Context
-from app.services.signoffs import lineage
+from app.services.releases.signoffs import lineage
 from app.storage import api_keys
 from app.storage.database import Lock, hold, now
 from app.storage.schema import Row
@@ -101,9 +101,9 @@ def describe(key: Row) -> dict[str, Any]:
 
 def list_keys(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
-        last = documents.row_at(query.cursor, _ID, partial(api_keys.find, connection, project))
+        last = paging.last_row(query, partial(api_keys.find, connection, project))
         rows = api_keys.newest(connection, project, limit=query.limit + 1, older_than=last)
-    return documents.page([describe(row) for row in rows[: query.limit]], rows)
+    return paging.page(rows, query, describe)
 
 
 def revoke_key(

@@ -10,7 +10,7 @@ from app.services.audits import verification as audits
 from app.services.chained import Checked, parse_entry
 from app.services.context import Context
 from app.services.monitors import verification as monitors
-from app.services.portal import reviews
+from app.services.releases import reviews
 from app.storage import chain
 from app.storage.schema import Row
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from app.integrations.webhooks import Answer, send
 from app.queries import DeliveryQuery
-from app.services import documents
+from app.services import documents, paging
 from app.services.context import Context
 from app.services.runtime.logs import log
 from app.storage import deliveries, jobs
@@ -143,7 +143,7 @@ def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[
 
 def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dict[str, Any]:
     with context.database.snapshot() as connection:
-        last = documents.row_at(query.cursor, _ID, partial(deliveries.find, connection, project))
+        last = paging.last_row(query, partial(deliveries.find, connection, project))
         rows = deliveries.newest(
             connection,
             project,
@@ -153,7 +153,8 @@ def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dic
             older_than=last,
             limit=query.limit + 1,
         )
-        return documents.page(_describe(connection, project, rows[: query.limit]), rows)
+        described = {each["id"]: each for each in _describe(connection, project, rows)}
+    return paging.page(rows, query, lambda row: described[row.id])
 
 
 def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:

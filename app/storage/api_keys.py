@@ -15,9 +15,6 @@ KEY_WORKS = sa.and_(
     api_keys.c.revoked_at.is_(None),
     api_keys.c.expires_at.is_(None) | (api_keys.c.expires_at > Now()),
 )
-# Every request runs one of these, and building a statement costs more than running it.
-_WORKING = api_keys.select().where(api_keys.c.hash == sa.bindparam("digest"), KEY_WORKS)
-_ANY = sa.select(api_keys.c.id).limit(1)
 
 
 def insert(connection: sa.Connection, project: str, **values: Any) -> Row:
@@ -56,11 +53,11 @@ def revoke(connection: sa.Connection, project: str, key_id: str) -> bool:
 
 
 def find_working_in_any_project(connection: sa.Connection, digest: str) -> Row | None:
-    return connection.execute(_WORKING, {"digest": digest}).first()
+    return connection.execute(api_keys.select().where(api_keys.c.hash == digest, KEY_WORKS)).first()
 
 
 def any_made_in_any_project(connection: sa.Connection) -> bool:
-    return connection.execute(_ANY).first() is not None
+    return connection.execute(sa.select(api_keys.c.id).limit(1)).first() is not None
 
 
 def all_in_any_project(connection: sa.Connection) -> list[Row]:

@@ -21,26 +21,13 @@ from app.storage.schema import (
     tallies,
 )
 
-# Every audit runs these statements, and building one costs several times more than running it.
-_HAS_ID = audits.c.id == sa.bindparam("wanted_id", type_=sa.Text)
-_IN_PROJECT = audits.c.project == sa.bindparam("wanted_project", type_=sa.Text)
-_INSERT = audits.insert().values(status="queued", created_at=Now())
-_INSERT_TALLY, _INSERT_RESULT = tallies.insert(), results.insert()
-_UPDATE_IN_ANY_PROJECT = audits.update().where(_HAS_ID)
-_UPDATE = _UPDATE_IN_ANY_PROJECT.where(_IN_PROJECT)
-# An audit can have no review before it has finished.
-_FINISH = _UPDATE.values(finished_at=Now()).returning(audits, sa.null().label("latest_review"))
-_FIND_IN_ANY_PROJECT = audits.select().where(_HAS_ID)
-_FIND = _FIND_IN_ANY_PROJECT.where(_IN_PROJECT)
-_WITH_RESULT_IN_ANY_PROJECT = _FIND_IN_ANY_PROJECT.add_columns(results.c.result).outerjoin(results)
-_WITH_RESULT = _WITH_RESULT_IN_ANY_PROJECT.where(_IN_PROJECT).add_columns(of_each_audits_version())
-_LISTED = sa.select(audits, latest_of_each_audit())
 _CURRENT_NAME = sa.func.coalesce(audits.c.renamed_to, audits.c.model_name, type_=UserText)
-_TALLY = sa.select(tallies.c.file).join(audits).where(_HAS_ID, _IN_PROJECT)
+_LISTED = sa.select(audits, latest_of_each_audit())
+_WITH_RESULT = sa.select(audits, results.c.result, of_each_audits_version()).outerjoin(results)
 
 
-def _wanted(project: str, audit_id: str) -> dict[str, str]:
-    return {"wanted_project": project, "wanted_id": audit_id}
+def _is(project: str, audit_id: str) -> sa.ColumnElement[bool]:
+    return sa.and_(audits.c.project == project, audits.c.id == audit_id)
 
 
 def pair_digests(metadata: Mapping[str, str]) -> list[str]:
@@ -54,9 +41,9 @@ def insert(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Store a queued audit with its tally. The database refuses `values` without a project."""
-    connection.execute(_INSERT, values)
+    connection.execute(audits.insert().values(status="queued", created_at=Now()), values)
     if tally_file is not None:
-        connection.execute(_INSERT_TALLY, {"audit_id": values["id"], "file": tally_file})
+        connection.execute(tallies.insert(), {"audit_id": values["id"], "file": tally_file})
     if metadata:
         pairs = [{"audit_id": values["id"], "digest": each} for each in pair_digests(metadata)]
         connection.execute(metadata_pairs.insert(), pairs)
@@ -66,9 +53,8 @@ def store_reading(
     connection: sa.Connection, project: str, audit_id: str, input: str, tally_file: bytes | None
 ) -> None:
     """Add what was read from its source to an audit that was stored without a tally."""
-    is_found = connection.execute(_UPDATE, _wanted(project, audit_id) | {"input": input}).rowcount
-    if is_found and tally_file is not None:
-        connection.execute(_INSERT_TALLY, {"audit_id": audit_id, "file": tally_file})
+    if update(connection, project, audit_id, input=input) and tally_file is not None:
+        connection.execute(tallies.insert(), {"audit_id": audit_id, "file": tally_file})
 
 
 def lock_attempts(
@@ -98,20 +84,18 @@ def finish(
     connection: sa.Connection, project: str, audit_id: str, result: str | None, **values: str | None
 ) -> Row:
     """Store how the audit ended, and return its row. Raises if the project has no such audit."""
-    row = connection.execute(_FINISH, _wanted(project, audit_id) | values).one()
+    change = audits.update().where(_is(project, audit_id)).values(finished_at=Now(), **values)
+    # An audit can have no review before it has finished.
+    row = connection.execute(change.returning(audits, sa.null().label("latest_review"))).one()
     if result is not None:
-        connection.execute(_INSERT_RESULT, {"audit_id": audit_id, "result": result})
+        connection.execute(results.insert(), {"audit_id": audit_id, "result": result})
     return row
 
 
-def set_record_hash(
-    connection: sa.Connection, project: str, audit_id: str, record_hash: str
-) -> None:
-    connection.execute(_UPDATE, _wanted(project, audit_id) | {"record_hash": record_hash})
-
-
-def update(connection: sa.Connection, project: str, audit_id: str, **values: str) -> None:
-    connection.execute(_UPDATE, _wanted(project, audit_id) | values)
+def update(connection: sa.Connection, project: str, audit_id: str, **values: str) -> bool:
+    """False if the project has no such audit."""
+    change = audits.update().where(_is(project, audit_id)).values(values)
+    return connection.execute(change).rowcount > 0
 
 
 def current_name(audit: Row) -> str | None:
@@ -121,11 +105,11 @@ def current_name(audit: Row) -> str | None:
 
 
 def find(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
-    return connection.execute(_FIND, _wanted(project, audit_id)).first()
+    return connection.execute(audits.select().where(_is(project, audit_id))).first()
 
 
 def find_with_result(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
-    return connection.execute(_WITH_RESULT, _wanted(project, audit_id)).first()
+    return connection.execute(_WITH_RESULT.where(_is(project, audit_id))).first()
 
 
 def newest(
@@ -133,24 +117,17 @@ def newest(
     project: str,
     *,
     limit: int,
-    model_name: str | None = None,
-    model_version: str | None = None,
-    policy: str | None = None,
-    status: str | None = None,
-    verdict: str | None = None,
     created_after: int | None = None,
     created_before: int | None = None,
     metadata: Mapping[str, str] | None = None,
     older_than: Row | None = None,
+    **wanted: str | None,
 ) -> list[Row]:
-    """The project's audits, newest first. `older_than` is the last audit of the page before."""
-    filters = {
-        audits.c.model_name: model_name,
-        audits.c.model_version: model_version,
-        audits.c.policy: policy,
-        audits.c.status: status,
-        audits.c.verdict: verdict,
-    }
+    """The project's audits with the `wanted` columns, newest first.
+
+    `older_than` is the last audit of the page before.
+    """
+    filters = {audits.c[name]: value for name, value in wanted.items()}
     query = _LISTED.where(audits.c.project == project, *optional_filters(filters))
     for digest in pair_digests(metadata or {}):
         having = sa.select(metadata_pairs.c.audit_id).where(metadata_pairs.c.digest == digest)
@@ -225,7 +202,8 @@ def latest_of_models(
 
 
 def tally_file(connection: sa.Connection, project: str, audit_id: str) -> bytes | None:
-    file: bytes | None = connection.scalar(_TALLY, _wanted(project, audit_id))
+    query = sa.select(tallies.c.file).join(audits).where(_is(project, audit_id))
+    file: bytes | None = connection.scalar(query)
     return file
 
 
@@ -234,9 +212,9 @@ def erase(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
 
     Returns None if the audit was erased before, or the project has no such audit.
     """
-    change = _UPDATE.where(audits.c.erased_at.is_(None))
+    change = audits.update().where(_is(project, audit_id), audits.c.erased_at.is_(None))
     change = change.values(erased_at=Now(), verdict=None, headline=None)
-    row = connection.execute(change.returning(audits), _wanted(project, audit_id)).first()
+    row = connection.execute(change.returning(audits)).first()
     for table in (tallies, results, group_pages, slice_pages):
         in_project = owned_by(project, audits, table.c.audit_id)
         connection.execute(table.delete().where(table.c.audit_id == audit_id, in_project))
@@ -245,17 +223,18 @@ def erase(connection: sa.Connection, project: str, audit_id: str) -> Row | None:
 
 def find_in_any_project(connection: sa.Connection, audit_id: str) -> Row | None:
     """For the worker, whose job names only the audit's id."""
-    return connection.execute(_FIND_IN_ANY_PROJECT, {"wanted_id": audit_id}).first()
+    return connection.execute(audits.select().where(audits.c.id == audit_id)).first()
 
 
 def set_status_in_any_project(connection: sa.Connection, audit_id: str, status: str) -> None:
     """For the worker, when it takes the audit's job or hands it back."""
-    connection.execute(_UPDATE_IN_ANY_PROJECT, {"wanted_id": audit_id, "status": status})
+    connection.execute(audits.update().where(audits.c.id == audit_id).values(status=status))
 
 
 def find_with_result_in_any_project(connection: sa.Connection, audit_id: str) -> Row | None:
     """For `verify`, which follows the one chain that all projects share."""
-    return connection.execute(_WITH_RESULT_IN_ANY_PROJECT, {"wanted_id": audit_id}).first()
+    query = sa.select(audits, results.c.result).outerjoin(results).where(audits.c.id == audit_id)
+    return connection.execute(query).first()
 
 
 def pair_digests_in_any_project(connection: sa.Connection, audit_id: str) -> list[str]:

@@ -14,8 +14,8 @@ import httpx
 
 from bop_audit.client.connection import Connection, audit_path, parse, segment
 from bop_audit.client.monitors import MonitorRoutes
-from bop_audit.client.portal import PortalRoutes
 from bop_audit.client.refusals import report_refusal, reporting_refusals
+from bop_audit.client.reviews import ReviewRoutes
 from bop_audit.client.uploads import Send, files_to_send, whole_spec
 from bop_audit.errors import Conflict, TooLarge, Unavailable
 from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
@@ -35,7 +35,7 @@ from bop_audit.tables.table import Progress
 _LONGEST_WAIT_SECONDS = 20
 
 
-class Client(MonitorRoutes, PortalRoutes):
+class Client(MonitorRoutes, ReviewRoutes):
     """A bop-audit service.
 
     `key` is an API key; by default, the variable `BOP_API_KEY`. Each call retries passing failures

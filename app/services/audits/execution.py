@@ -153,7 +153,7 @@ def finish(
     group_pages.insert(connection, audit_id, outcome.slice_pages, "slices")
     entry = records.finished_entry(row, content_hashes)
     record_hash = chain.append(connection, "audit", audit_id, entry)
-    audits.set_record_hash(connection, project, audit_id, record_hash)
+    audits.update(connection, project, audit_id, record_hash=record_hash)
     if outcome.status == "cancelled":
         return 0
     event, data = f"audit.{row.status}", documents.listed_audit(row) | {"record_hash": record_hash}

@@ -159,7 +159,7 @@ def check_guarantee(settings: Settings, spec: Spec, guaranteed: Sequence[bool | 
         cause = "bounds on clusters have none. Audit people who were drawn one by one"
     elif spec.bounds == "asymptotic":
         pointer, cause = "/bounds", "`asymptotic` bounds have none: leave `bounds` out"
-    elif spec.columns.weight is not None and getattr(spec, "max_weight", None) is None:
+    elif spec.columns.weight is not None and spec.max_weight is None:
         pointer = "/columns/weight"
         cause = "bounds on weighted rows have one only with `max_weight`, the population's largest"
     else:

@@ -1,91 +1,47 @@
 """Stored audits in the forms that people and serving code read. Child processes render them."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
 import orjson
+from pydantic import BaseModel
 
 from app.config.settings import Settings
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.runtime import children
-from bop_audit.analysis.comparison import compare
-from bop_audit.report.html import render_html
-from bop_audit.report.markdown import render_markdown
 from bop_audit.report.spreadsheet import csv_chunks
-from bop_audit.rollouts import rollout_of
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.spec import Spec
 
 ReportFormat = Literal["html", "markdown"]
+View = Callable[..., str | BaseModel]
 _GROUPS_IN_A_TASK = 1024  # few enough to count as small work
 _FIX = "Page through the audit's `/groups` instead."
 
 
-def render_report(
-    context: Context,
-    project: str,
-    audit_id: str,
-    *,
-    format: ReportFormat = "html",
-    min_group_size: int = 0,
+def render(
+    context: Context, project: str, view: View, audit_ids: Sequence[str], **options: Any
 ) -> str:
-    render = partial(_render, context.settings, project, audit_id, format, min_group_size)
-    task = children.Task(render, project, "Rendering this report", _FIX)
-    return children.run(context.settings, task)
+    """Call `view` with each of these audits and its groups, and then with the `options`."""
+    call = partial(_render, context.settings, project, partial(view, **options), audit_ids)
+    return children.run(context.settings, children.Task(call, project, "Showing this audit", _FIX))
 
 
-def _render(
-    settings: Settings, project: str, audit_id: str, format: ReportFormat, min_group_size: int
-) -> str:
-    render = render_html if format == "html" else render_markdown
-    with _opened(settings, project, audit_id) as (audit, groups):
-        return render(audit, groups, min_group_size=min_group_size)
-
-
-@contextmanager
-def _opened(
-    settings: Settings, project: str, audit_id: str
-) -> Iterator[tuple[Audit, Iterator[dict[str, Any]]]]:
+def _render(settings: Settings, project: str, view: View, audit_ids: Sequence[str]) -> str:
     # The child reads the groups itself. Each waiting request would otherwise hold all of them.
-    context = Context(settings)
+    context, arguments = Context(settings), list[object]()
     with closing(context.database):
-        row = stored.get_succeeded(context, project, audit_id)
-        audit = Audit.model_validate_json(documents.whole_audit(row))
-        yield audit, map(orjson.loads, stored.all_groups(context, row))
-
-
-def render_rollout(context: Context, project: str, audit_id: str) -> str:
-    write = partial(_rollout, context.settings, project, audit_id)
-    task = children.Task(write, project, "Writing this rollout", _FIX)
-    return children.run(context.settings, task)
-
-
-def _rollout(settings: Settings, project: str, audit_id: str) -> str:
-    with _opened(settings, project, audit_id) as (audit, groups):
-        return rollout_of(audit, groups).model_dump_json()
-
-
-def render_comparison(
-    context: Context, project: str, audit_id: str, other_id: str, start: int, limit: int
-) -> str:
-    write = partial(_comparison, context.settings, project, audit_id, other_id, start, limit)
-    task = children.Task(write, project, "Comparing these audits", _FIX)
-    return children.run(context.settings, task)
-
-
-def _comparison(
-    settings: Settings, project: str, audit_id: str, other_id: str, start: int, limit: int
-) -> str:
-    with (
-        _opened(settings, project, audit_id) as first,
-        _opened(settings, project, other_id) as second,
-    ):
-        return compare(*first, *second, start, limit).model_dump_json()
+        for audit_id in audit_ids:
+            row = stored.get_succeeded(context, project, audit_id)
+            audit = Audit.model_validate_json(documents.whole_audit(row))
+            arguments += [audit, map(orjson.loads, stored.all_groups(context, row))]
+        shown = view(*arguments)
+    return shown if isinstance(shown, str) else shown.model_dump_json()
 
 
 def export_groups(

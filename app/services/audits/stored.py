@@ -11,7 +11,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.queries import AuditQuery, GroupQuery, PageQuery, SliceQuery
-from app.services import documents, webhooks
+from app.services import documents, paging, webhooks
 from app.services.audits import records
 from app.services.audits.execution import Outcome, finish
 from app.services.context import Context
@@ -62,41 +62,32 @@ def list_audits(
 ) -> dict[str, Any]:
     after, before = query.created_after, query.created_before
     with context.database.read() as connection:
-        last = documents.row_at(query.cursor, ID_PATTERN, partial(audits.find, connection, project))
+        last = paging.last_row(query, partial(audits.find, connection, project))
         rows = audits.newest(
             connection,
             project,
             model_name=query.model,
-            model_version=query.model_version,
-            policy=query.policy,
-            status=query.status,
-            verdict=query.verdict,
+            **query.model_dump(include={"model_version", "policy", "status", "verdict"}),
             created_after=math.floor(documents.to_milliseconds(after)) if after else None,
             created_before=math.ceil(documents.to_milliseconds(before)) if before else None,
             metadata=metadata,
             older_than=last,
             limit=query.limit + 1,
         )
-    return documents.page([documents.listed_audit(row) for row in rows[: query.limit]], rows)
+    return paging.page(rows, query, documents.listed_audit)
 
 
 def list_models(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
-        last = documents.row_at(query.cursor, ID_PATTERN, partial(audits.find, connection, project))
+        last = paging.last_row(query, partial(audits.find, connection, project))
         after = last.model_name if last else None
         rows = audits.latest_of_models(connection, project, limit=query.limit + 1, after=after)
-    shown = rows[: query.limit]
-    return {
-        "items": [
-            {
-                "name": row.model_name,
-                "audits": row.audits,
-                "latest_audit": documents.listed_audit(row),
-            }
-            for row in shown
-        ],
-        "next_cursor": shown[-1].id if len(rows) > len(shown) else None,
-    }
+    return paging.page(rows, query, _model)
+
+
+def _model(row: Row) -> dict[str, Any]:
+    latest = documents.listed_audit(row)
+    return {"name": row.model_name, "audits": row.audits, "latest_audit": latest}
 
 
 def _stored_groups(
@@ -125,14 +116,14 @@ def all_groups(context: Context, audit: Row) -> Iterator[bytes]:
 
 def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
     get_succeeded(context, project, audit_id)
-    start = documents.position_in(query.cursor)
+    start = paging.position(query)
     return _page(_stored_groups(context, project, audit_id, query.finding, start), query.limit)
 
 
 def list_slices(context: Context, project: str, audit_id: str, query: SliceQuery) -> dict[str, Any]:
     """The first slices are in the result, and only the rest in pages."""
     section = orjson.loads(get_succeeded(context, project, audit_id).result).get("slices")
-    start = documents.position_in(query.cursor)
+    start = paging.position(query)
     first = [
         (position, orjson.dumps(each))
         for position, each in enumerate(section["items"] if section else [])

@@ -11,7 +11,7 @@ import orjson
 
 from app.config.settings import Settings
 from app.queries import PageQuery
-from app.services import documents
+from app.services import documents, paging
 from app.services.context import Context
 from app.services.monitors import computing, stored
 from app.services.runtime import children
@@ -48,7 +48,7 @@ def _report(settings: Settings, project: str, name: str, min_group_size: int) ->
 
 
 def render_groups(context: Context, project: str, name: str, query: PageQuery) -> str:
-    start = documents.position_in(query.cursor)
+    start = paging.position(query)
     page = partial(_groups, context.settings, project, name, start, query.limit)
     task = children.Task(page, project, "Listing these groups", _FIX)
     return children.run(context.settings, task)

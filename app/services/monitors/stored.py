@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.queries import MonitorQuery, PageQuery
-from app.services import documents, webhooks
+from app.services import documents, paging, webhooks
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.monitors import records
@@ -73,7 +73,7 @@ def get_kept(context: Context, project: str, name: str) -> Row:
 def list_monitors(context: Context, project: str, query: MonitorQuery) -> dict[str, Any]:
     with context.database.read() as connection:
         find = partial(monitors.find, connection, project)
-        last = documents.row_at(query.cursor, _NAME.pattern, find)
+        last = paging.last_row(query, find)
         rows = monitors.newest(
             connection,
             project,
@@ -82,13 +82,13 @@ def list_monitors(context: Context, project: str, query: MonitorQuery) -> dict[s
             older_than=last,
             limit=query.limit + 1,
         )
-    return documents.page([documents.monitor(row) for row in rows[: query.limit]], rows, "name")
+    return paging.page(rows, query, documents.monitor, "name")
 
 
 def list_batches(context: Context, project: str, name: str, query: PageQuery) -> dict[str, Any]:
     with context.database.snapshot() as connection:
         monitor = require_kept(connection, project, name)
-        last = min(documents.position_in(query.cursor) or monitor.batches, monitor.batches)
+        last = min(paging.position(query) or monitor.batches, monitor.batches)
         rows = monitors.batches(connection, project, monitor.id, last=last, limit=query.limit)
     following = last - query.limit
     return {

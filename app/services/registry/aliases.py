@@ -17,7 +17,7 @@ from app.queries import GateQuery
 from app.services import documents
 from app.services.audits import stored
 from app.services.context import Context
-from app.services.portal import gate
+from app.services.releases import gate
 from app.storage import registry_checks
 from app.storage.schema import Row
 from bop_audit.errors import NotFound

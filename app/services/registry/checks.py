@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import sqlalchemy as sa
 from pydantic import ValidationError
 
 from app.config.registry import Registry
 from app.integrations import mlflow_events
 from app.integrations.mlflow_client import Version
 from app.queries import CheckQuery
-from app.services import documents
+from app.services import documents, paging
 from app.services.context import Context
 from app.services.registry import queue
 from app.storage import registry_checks
@@ -24,23 +23,15 @@ from bop_audit.schemas.registry import DEFAULT_WORKSPACE, CheckRequest, Receipt
 from bop_audit.schemas.spec_checks import explain
 
 
-def _no_registry() -> NotFound:
-    return NotFound(
-        "registry_not_found",
-        "There is no registry of this name. The operator adds one under [mlflow.NAME].",
-    )
-
-
-def _registry_in_any_project(context: Context, name: str) -> Registry:
-    """For events, which carry the registry's signature and no project's key."""
-    if name not in context.settings.mlflow:
-        raise _no_registry()
-    return context.settings.mlflow[name]
-
-
-def _require_registry(context: Context, project: str, name: str) -> None:
-    if _registry_in_any_project(context, name).project != project:
-        raise _no_registry()
+def _registry(context: Context, name: str, project: str | None) -> Registry:
+    """`project` is None for an event, which carries the registry's signature and no key."""
+    registry = context.settings.mlflow.get(name)
+    if registry is None or project not in (None, registry.project):
+        raise NotFound(
+            "registry_not_found",
+            "There is no registry of this name. The operator adds one under [mlflow.NAME].",
+        )
+    return registry
 
 
 def parse_request(document: object) -> CheckRequest:
@@ -87,7 +78,7 @@ def covers(checks: list[Row], version: Version) -> bool:
 
 
 def receive_event(context: Context, name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
-    registry = _registry_in_any_project(context, name)
+    registry = _registry(context, name, None)
     secret = registry.webhook_secret.get_secret_value()
     delivery_id = mlflow_events.verify(secret, headers, body, time.time())
     data = mlflow_events.created_version(body)
@@ -108,46 +99,34 @@ def receive_event(context: Context, name: str, headers: Mapping[str, str], body:
 
 
 def request_check(context: Context, project: str, name: str, document: object) -> dict[str, Any]:
-    _require_registry(context, project, name)
+    _registry(context, name, project)
     check = add_check(context, name, parse_request(document), "request")
     assert check is not None  # a random cause id cannot have been seen before
     return _describe(check)
 
 
 def _describe(check: Row) -> dict[str, Any]:
-    return {
-        "id": check.id,
-        "model": check.model,
-        "model_version": check.version,
-        "workspace": check.workspace,
-        "cause": check.cause,
-        "created_at": documents.timestamp(check.created_at),
-        "status": check.status,
-        "detail": check.detail,
-        "audit_id": check.audit_id,
-    }
-
-
-def _find(connection: sa.Connection, project: str, name: str, check_id: str) -> Row | None:
-    if not re.fullmatch(ID_PATTERN, check_id):
-        return None
-    return registry_checks.find(connection, project, name, check_id)
+    named = {"id": check.id, "model": check.model, "model_version": check.version}
+    return named | documents.columns(
+        check, "workspace", "cause", "created_at", "status", "detail", "audit_id"
+    )
 
 
 def get_check(context: Context, project: str, name: str, check_id: str) -> dict[str, Any]:
-    _require_registry(context, project, name)
+    _registry(context, name, project)
     with context.database.read() as connection:
-        check = _find(connection, project, name, check_id)
+        well_formed = re.fullmatch(ID_PATTERN, check_id)
+        check = registry_checks.find(connection, project, name, check_id) if well_formed else None
     if check is None:
         raise NotFound("check_not_found", "This registry has no check with this id: see its list.")
     return _describe(check)
 
 
 def list_checks(context: Context, project: str, name: str, query: CheckQuery) -> dict[str, Any]:
-    _require_registry(context, project, name)
+    _registry(context, name, project)
     with context.database.read() as connection:
         find = partial(registry_checks.find, connection, project, name)
-        last = documents.row_at(query.cursor, ID_PATTERN, find)
+        last = paging.last_row(query, find)
         rows = registry_checks.newest(
             connection,
             project,
@@ -157,4 +136,4 @@ def list_checks(context: Context, project: str, name: str, query: CheckQuery) ->
             older_than=last,
             limit=query.limit + 1,
         )
-    return documents.page([_describe(row) for row in rows[: query.limit]], rows)
+    return paging.page(rows, query, _describe)

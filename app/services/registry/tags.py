@@ -8,11 +8,12 @@ import httpx
 from app.integrations import mlflow_artifacts, mlflow_client
 from app.integrations.mlflow_client import Version
 from app.integrations.mlflow_http import Refused
-from app.services.audits.reports import render_report
+from app.services.audits import reports
 from app.services.context import Context
 from app.services.registry import files
 from app.services.runtime.logs import log
 from bop_audit.errors import AuditError
+from bop_audit.report.html import render_html
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY
 
@@ -100,7 +101,7 @@ def upload_report(
     name = f"{files.REPORTS}/{audit.id}.html"
     try:
         if located := files.locate(client, version):
-            page = render_report(context, audit.project, audit.id).encode()
+            page = reports.render(context, audit.project, render_html, [audit.id]).encode()
             if mlflow_artifacts.upload(client, located[0], name, page):
                 return f"{located[0].path}/{name}"
     except AuditError as error:

@@ -110,7 +110,7 @@ def test_a_row_is_found_only_by_its_own_project(connection):
 
 def test_a_row_is_changed_only_by_its_own_project(connection):
     for change, arguments, values in [
-        (audits.set_record_hash, ["ours-audit", "abc"], {}),
+        (audits.update, ["ours-audit"], {"record_hash": "abc"}),
         (audits.store_reading, ["ours-audit", "[]", None], {}),
         (share_links.revoke, ["ours-audit", "ours-link"], {}),
         (api_keys.revoke, ["ours-key"], {}),

@@ -5,10 +5,10 @@ from typing import Literal
 import sqlalchemy as sa
 
 from app.config.settings import ConfiguredPolicy
-from app.services import signoffs
 from app.services.audits import stored
 from app.services.keys import Caller, Role
-from app.services.portal.certificates import certificate_of
+from app.services.releases import signoffs
+from app.services.releases.certificates import certificate_of
 from app.storage import api_keys, audits
 from app.storage.schema import Row
 from bop_audit.errors import Conflict, Forbidden, spec_error

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from app.queries import PageQuery
-from app.services import documents
+from app.services import documents, paging
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.keys import Caller, secret_digest
@@ -50,11 +50,11 @@ def list_links(context: Context, project: str, audit_id: str, query: PageQuery) 
     with context.database.read() as connection:
         stored.require_audit(connection, project, audit_id)
         find = partial(share_links.find, connection, project, audit_id)
-        last = documents.row_at(query.cursor, ID_PATTERN, find)
+        last = paging.last_row(query, find)
         rows = share_links.newest(
             connection, project, audit_id, limit=query.limit + 1, older_than=last
         )
-    return documents.page([_describe(row) for row in rows[: query.limit]], rows)
+    return paging.page(rows, query, _describe)
 
 
 def revoke_link(context: Context, project: str, audit_id: str, link_id: str) -> None:

@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from app.config.settings import ConfiguredPolicy, Settings
 from app.queries import GateQuery
-from app.services import documents, signoffs
+from app.services import documents
 from app.services.audits.policies import allowed_policies
 from app.services.context import Context
-from app.services.portal.certificates import Certificate, certificate_of
-from app.services.signoffs import Signatures, Signoff
+from app.services.releases import signoffs
+from app.services.releases.certificates import Certificate, certificate_of
+from app.services.releases.signoffs import Signatures, Signoff
 from app.storage import api_keys, audits, registry_checks
 from app.storage.database import now
 from app.storage.schema import Row

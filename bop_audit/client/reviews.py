@@ -14,7 +14,7 @@ from bop_audit.schemas.comparison import Comparison
 from bop_audit.schemas.review import Review, ReviewDecision
 
 
-class PortalRoutes:
+class ReviewRoutes:
     _connection: Connection
 
     def review(

@@ -7,13 +7,13 @@ import orjson
 import sqlalchemy as sa
 
 from app.queries import PageQuery
-from app.services import documents, webhooks
+from app.services import documents, paging, webhooks
 from app.services.audits import stored
 from app.services.chained import Checked, digest, parse_entry
 from app.services.context import Context
 from app.services.keys import Caller
-from app.services.portal.review_rules import check_review
 from app.services.registry import queue
+from app.services.releases.review_rules import check_review
 from app.storage import audits, chain, reviews
 from app.storage.database import Lock, hold, now
 from app.storage.schema import Row
@@ -60,13 +60,9 @@ def add_review(
 def list_reviews(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
         stored.require_audit(connection, project, audit_id)
-        below = documents.position_in(query.cursor)
+        below = paging.position(query)
         rows = reviews.newest(connection, project, audit_id, limit=query.limit + 1, below=below)
-    shown = rows[: query.limit]
-    return {
-        "items": [orjson.Fragment(row.document) for row in shown],
-        "next_cursor": str(shown[-1].number) if len(rows) > len(shown) else None,
-    }
+    return paging.page(rows, query, lambda row: orjson.Fragment(row.document), "number")
 
 
 def _text(review: dict[str, Any]) -> str:

@@ -1,1 +1,0 @@
-"""What a review board needs beside audits: reviews, the gate, and links to reports."""

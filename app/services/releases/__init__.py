@@ -1,0 +1,1 @@
+"""Whether a version may be released: certificates, reviews and the gate."""
