@@ -24,9 +24,10 @@ from bop_audit.schemas.review import Refusal
 from bop_audit.schemas.source import Envelope
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_members
-from bop_audit.tables.formats.json_text import parse_json, split_request
-from bop_audit.tables.joining import Parts
-from bop_audit.tables.reading import Reading, read_table, tally_in
+from bop_audit.tables.json_text import parse_json, split_request
+from bop_audit.tables.parts import Parts
+from bop_audit.tables.reading import Reading, read_table
+from bop_audit.tables.sources import tally_in
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
@@ -102,11 +103,11 @@ def accept(
 
 def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
     """What must be the same in two requests under one idempotency key."""
-    call = partial(_fingerprint, settings, upload)
+    call = partial(upload_fingerprint, settings, upload)
     return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
 
 
-def _fingerprint(settings: Settings, upload: Upload) -> str:
+def upload_fingerprint(settings: Settings, upload: Upload) -> str:
     with upload.file.open("rb") as opened:
         start = opened.read(len(MAGIC) + 2)
     data = _digest(upload.file)

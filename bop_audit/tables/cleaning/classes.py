@@ -1,4 +1,4 @@
-"""Settle the classes, and refuse labels and predictions that do not speak the same language."""
+"""Resolve the classes, and refuse labels and predictions that do not speak the same language."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -36,6 +36,10 @@ class Classes:
     numbers: dict[str, dict[str | None, int]]  # by role and raw value, an index into `names`
     notices: list[Notice]
 
+    @property
+    def positive_name(self) -> str | None:
+        return None if self.positive is None else self.names[self.positive]
+
     def of(self, role: str, key: Coded) -> Counts:
         numbers = self.numbers[role]
         return np.array([numbers.get(v, -1) for v in key.values], dtype=np.int64)[key.codes]
@@ -44,10 +48,10 @@ class Classes:
 NO_CLASSES = Classes((), None, True, False, {}, [])
 
 
-def settle_classes(
+def resolve_classes(
     values: Mapping[str, Collection[str | None]], columns: Mapping[str, str], spec: Spec
 ) -> Classes:
-    """`values` holds what occurs, gaps aside, in the label and in each column of classes."""
+    """`values` holds the values, missing ones aside, of the label and each column of classes."""
     listed = [value_text(value) for value in spec.classes or ()]
     # Listing both `Aa` and `aa` says that case matters.
     keep_case = len({class_key(v, keep_case=True) for v in listed}) > len({*map(class_key, listed)})

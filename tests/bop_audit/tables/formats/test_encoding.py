@@ -5,10 +5,11 @@ from collections import Counter
 
 import pytest
 
+from bop_audit.errors import AuditError
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import as_csv, in_groups, read, result, warnings
 
-WESTERN = ["F", "Zoë", "größe", "€", "Škoda", "“x”", "a\0b", "ÅÄÖ", "±5°", "½", "\x1b[2J"]
+WESTERN = ["F", "Zoë", "größe", "€", "Škoda", "“x”", "ÅÄÖ", "±5°", "½"]
 OTHERS = ["日本語", "Привет", "😀", "≥60", "女"]
 ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
@@ -28,7 +29,7 @@ def test_any_few_values_read_as_they_were_written(tmp_path, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_far_down(tmp_path, monkeypatch, encoding):
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    data = as_csv(in_groups(*["F"] * 5000, "€"), encoding=encoding)
+    data = as_csv(in_groups(*["F"] * 20_000, "€"), encoding=encoding)
     assert read(tmp_path, data).cleaned.groups == [("F",), ("€",)]
 
 
@@ -36,3 +37,15 @@ def test_the_first_accent_may_come_far_down(tmp_path, monkeypatch, encoding):
 def test_a_group_in_two_encodings_is_never_split_in_silence(client, word):
     data = as_csv(in_groups(word), encoding="cp1252") + f"{word},1,0,1\n".encode()
     assert f"`{word}`" in warnings(result(client, data))["similar_spellings"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_stray_control_character_does_not_change_the_encoding(tmp_path, encoding):
+    data = as_csv(in_groups("a\0b", "\x1b[2J", *["Zoë"] * 100), encoding=encoding)
+    assert set(read(tmp_path, data).cleaned.groups) == {("a\0b",), ("\x1b[2J",), ("Zoë",)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_text_so_full_of_zero_bytes_that_it_passes_for_utf_16_is_refused(tmp_path, encoding):
+    with pytest.raises(AuditError, match="no known format"):
+        read(tmp_path, as_csv(in_groups(*["a\0b", "Zoë"] * 1000), encoding=encoding))
