@@ -172,7 +172,7 @@ class PlanQuery(GroupCount):
     """For any other loss, in place of `disagreement`: the standard deviation of a person's gain."""
     max_difference: float | None = None
     """With `sd`: the most that one person can gain or lose. It is 1 for `brier`, and the larger
-    cost for `cost` and `net_benefit`. Without it, the plan is for a reach read off normal gains."""
+    cost for `cost` and `net_benefit`. Without it, the plan assumes normal gains."""
     power: float = 0.8
     """The chance of a certificate that you want."""
     confidence: float = 0.95

@@ -36,9 +36,9 @@ def _answer(kind: type[GroupCount], calculator: str, output: str, **given: Any) 
     if output == "json":
         typer.echo(answer.model_dump_json(indent=2))
         return
-    figures = answer.model_dump()
-    typer.echo(figures.pop("summary") + "\n")
-    for name, value in figures.items():
+    fields = answer.model_dump()
+    typer.echo(fields.pop("summary") + "\n")
+    for name, value in fields.items():
         if isinstance(value, int | float):
             typer.echo(f"{name:<15} {f'{value:.6g}' if isinstance(value, float) else value}")
 

@@ -53,7 +53,7 @@ def queue_event(
 def forget_events(
     connection: sa.Connection, project: str, audit_id: str | None = None, monitor: str | None = None
 ) -> None:
-    """Delete the deliveries about what is erased, because their payloads repeat its figures."""
+    """Delete the deliveries about what is erased, because their payloads repeat its results."""
     for delivery_id in deliveries.ids_about(connection, project, audit_id, monitor):
         jobs.withdraw(connection, project, "webhook", delivery_id)
         deliveries.delete(connection, project, delivery_id)

@@ -2,13 +2,13 @@
 
 A row for each group would take minutes to write for the largest audits. Each page holds groups
 of one finding, so a filtered list reads as few pages as a plain one. The slices that a result
-has no room for are kept the same way, as groups of a coarser kind.
+does not list are kept the same way, as groups of a coarser kind.
 """
 
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -16,7 +16,6 @@ import zstandard
 
 from app.storage.conditions import owned_by
 from app.storage.schema import audits, group_pages, slice_pages
-from bop_audit.threads import in_threads
 
 Listing = Literal["groups", "slices"]
 _TABLES = {"groups": group_pages, "slices": slice_pages}
@@ -33,32 +32,20 @@ class Page(NamedTuple):
 
 def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Page]:
     """Split findings with their JSON into pages, from `start` on. Each line keeps its position."""
-    pages = _plain_pages(groups, start)
-    first = list(islice(pages, 8))
-    if len(first) < 8:  # starting a thread would slow a small audit down
-        return [*map(_compressed, first)]
-    # Compressing takes nearly as long as writing the JSON, and needs no interpreter lock.
-    unmeasured = ((page, 0.0) for page in chain(first, pages))
-    return [packed for _, _, packed in in_threads(unmeasured, _compressed)]
-
-
-def _plain_pages(groups: Iterable[tuple[str | None, bytes]], start: int) -> Iterator[Page]:
     open_pages: dict[str, list[bytes]] = defaultdict(list)
 
     def closed(finding: str) -> Page:
         lines = open_pages.pop(finding)
-        return Page(finding, int(lines[-1].partition(b" ")[0]), b"\n".join(lines))
+        last_position = int(lines[-1].partition(b" ")[0])
+        return Page(finding, last_position, zstandard.compress(b"\n".join(lines), level=1))
 
+    pages = []
     for position, (found, group) in islice(enumerate(groups), start, None):
         finding = found or _NO_FINDING
         open_pages[finding].append(b"%d %b" % (position, group))
         if len(open_pages[finding]) == PAGE_SIZE:
-            yield closed(finding)
-    yield from map(closed, list(open_pages))
-
-
-def _compressed(page: Page) -> Page:
-    return page._replace(lines=zstandard.compress(page.lines, level=1))
+            pages.append(closed(finding))
+    return [*pages, *map(closed, list(open_pages))]
 
 
 def unpack(

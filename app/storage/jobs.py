@@ -83,7 +83,7 @@ def _enqueue_statement(dialect: str) -> sa.Insert:
 
 
 def enqueue(connection: sa.Connection, kind: Kind, subject: str, project: str = "") -> None:
-    """Make the subject's job due now, unless it is running. Projects' jobs take turns.
+    """Make the subject's job due now, unless it is running.
 
     A running job's row stays locked until this commits, so its worker sees what was added.
     """
