@@ -2,7 +2,7 @@
 
 A row for each group would take minutes to write for the largest audits. Each page holds groups
 of one finding, so a filtered list reads as few pages as a plain one. The slices that a result
-has no room for are kept the same way, as groups of a coarser kind.
+does not list are kept the same way, as groups of a coarser kind.
 """
 
 import heapq
@@ -32,7 +32,6 @@ class Page(NamedTuple):
 
 def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Page]:
     """Split findings with their JSON into pages, from `start` on. Each line keeps its position."""
-    pages = []
     open_pages: dict[str, list[bytes]] = defaultdict(list)
 
     def closed(finding: str) -> Page:
@@ -40,6 +39,7 @@ def pack(groups: Iterable[tuple[str | None, bytes]], start: int = 0) -> list[Pag
         last_position = int(lines[-1].partition(b" ")[0])
         return Page(finding, last_position, zstandard.compress(b"\n".join(lines), level=1))
 
+    pages = []
     for position, (found, group) in islice(enumerate(groups), start, None):
         finding = found or _NO_FINDING
         open_pages[finding].append(b"%d %b" % (position, group))
