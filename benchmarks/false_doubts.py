@@ -9,9 +9,8 @@ from benchmarks.study import heading, row
 from bop_audit.keywords import spec_document
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
-from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.duplicates import add_parts
-from bop_audit.tables.reading import count_table
+from bop_audit.tables.reading import count_table, read_table
 
 TABLES = 2500  # of each kind
 
@@ -23,7 +22,9 @@ def false_doubts(kind, count):
         spec, frame = parse_spec(spec_document(keywords)), pl.DataFrame(table)
         parts = frame.partition_by("part") if "part" in table else [frame]
         tally = add_parts([count_table(part, spec, InputLimits()) for part in parts])
-        found.update(doubt.code for doubt in clean(tally, spec).doubts[:1])
+        found.update(
+            doubt.code for doubt in read_table(tally, spec, InputLimits()).cleaned.doubts[:1]
+        )
     return found
 
 

@@ -13,7 +13,6 @@ from bop_audit.errors import AuditError
 from bop_audit.version import __version__
 
 if TYPE_CHECKING:
-    from bop_audit import limits
     from bop_audit.client.routes import Client
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult

@@ -3,9 +3,10 @@
 These use NumPy because it has no fixed cost for each call, which small audits depend on.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ Amounts = Counts | Floats  # numbers of people, or the sums of their weights
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Codes = NDArray[np.integer]
+# A mean such as 0.25 lies on a bin's edge, where the order of a sum must not decide its bin.
+ABOVE_ROUNDING = 1 + 2.0**-36
 
 
 def ratio(top: Counts | Floats, bottom: Counts | Floats) -> Floats:
@@ -169,13 +172,23 @@ def _moments(
     return total, centre, np.sqrt(ratio(squares, total))
 
 
-def binary_size(values: Floats, bits: int = 12) -> Counts:
-    """The first bits of each float. The first 12 are its sign and its power of two."""
-    return (np.ascontiguousarray(values + 0.0).view(np.uint64) >> np.uint64(64 - bits)).astype(
-        np.int64
-    )
+def binary_size(values: Floats) -> Counts:
+    """Each float's first 12 bits, which are its sign and its power of two."""
+    nudged = np.ascontiguousarray(values * ABOVE_ROUNDING + 0.0)
+    return (nudged.view(np.uint64) >> np.uint64(52)).astype(np.int64)
 
 
 def whole_people(shares: Amounts) -> Floats:
     """Shares of people, rounded. A half goes the same way in whichever order they were added."""
     return np.asarray(np.floor(np.round(shares, 4) + 0.5))
+
+
+def or_null(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def with_nulls(values: Floats) -> list[Any]:
+    """Nested lists in the shape of the array."""
+    finite = np.isfinite(values)
+    plain = values if finite.all() else np.where(finite, values, np.array(None))
+    return plain.tolist()  # type: ignore[no-any-return]

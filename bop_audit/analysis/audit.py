@@ -1,7 +1,8 @@
 """A whole audit: a cleaned tally and a spec in, a result and its groups out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -10,22 +11,22 @@ from bop_audit.analysis import benefit, gains
 from bop_audit.analysis.attributes import attributes_section
 from bop_audit.analysis.calibration import calibration_section, totals
 from bop_audit.analysis.decision import decision_section, released_groups
-from bop_audit.analysis.decision_words import decision_notices
+from bop_audit.analysis.diagnosis import diagnose
 from bop_audit.analysis.envy import envy_section
 from bop_audit.analysis.groups import GroupTable
 from bop_audit.analysis.inequality import entropy_section, parity_section
 from bop_audit.analysis.json_lines import Record, lines
-from bop_audit.analysis.notices import notices, unguarded_harms
-from bop_audit.analysis.sampling import sample_fields
 from bop_audit.analysis.slices import PEOPLE_SPAN, SliceTable, slices_section
-from bop_audit.analysis.summary import summarise
 from bop_audit.analysis.tradeoff import tradeoff_section
 from bop_audit.arrays import Indices
+from bop_audit.explain.answer import with_answer
+from bop_audit.explain.warnings import warnings_for
 from bop_audit.metrics.observations import Observed
 from bop_audit.schemas.result import AuditWarning, DataSummary, Doubt, GroupResult, Result
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats.bounds import error_level
 from bop_audit.stats.sample_limits import MAX_COUNT
+from bop_audit.stats.survey import effective_rows
 from bop_audit.tally.cleaned import CleanTally
 from bop_audit.version import METHOD_VERSION
 
@@ -105,15 +106,13 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
         method_version=METHOD_VERSION,
     )
 
-    # The words come last, since they speak of the figures above.
-    harms = unguarded_harms(tally, spec, level)
-    found = [*tally.notices, *notices(tally, spec, result, assessments, harms), *tradeoff_notices]
-    found += decision_notices(result)
-    words = {
-        "summary": summarise(tally, spec, result, seen, assessments, harms, found),
-        "warnings": [AuditWarning(code=notice.code, detail=notice.detail) for notice in found],
-    }
-    return Analysis(result.model_copy(update=words), table, order, slice_table)
+    # The words come last, since they speak of the statistics above.
+    found = warnings_for(spec, result, diagnose(tally, spec, assessments))
+    warnings = [
+        AuditWarning(**asdict(each)) for each in (*tally.notices, *found, *tradeoff_notices)
+    ]
+    result = with_answer(spec, result.model_copy(update={"warnings": warnings}))
+    return Analysis(result, table, order, slice_table)
 
 
 def _compare(
@@ -145,5 +144,16 @@ def _data(tally: CleanTally) -> DataSummary:
         classes=list(tally.classes),
         positive_label=tally.positive_label,
         digest=tally.digest,
-        **sample_fields(tally),
+        **_sample_fields(tally),
     )
+
+
+def _sample_fields(tally: CleanTally) -> dict[str, Any]:
+    """The members of `data` that describe the sample."""
+    sampling = tally.sampling
+    fields: dict[str, Any] = {"stands_for": "rows" if sampling.lines is None else "people"}
+    fields |= {"lines": sampling.lines, "clusters": sampling.clusters, "strata": sampling.strata}
+    if sampling.weight is not None and sampling.weight_squares is not None:
+        size = effective_rows(*np.sum([sampling.weight, sampling.weight_squares], axis=1))
+        fields |= {"stands_for": "population", "effective_rows": float(size)}
+    return fields

@@ -6,15 +6,14 @@ import numpy as np
 
 from bop_audit.analysis import calculators
 from bop_audit.analysis.break_even import break_even_difference
-from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.gains import Assessment, count_findings, reassess
+from bop_audit.analysis.gains import Assessment, count_findings, named, reassess
 from bop_audit.analysis.groups import gain_form
 from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
 from bop_audit.analysis.row_methods import AucDirichlet, Dirichlet, Method
-from bop_audit.analysis.sampling import not_independent
 from bop_audit.analysis.survey_methods import for_independent_rows
-from bop_audit.arrays import Flags
+from bop_audit.arrays import Flags, or_null
+from bop_audit.explain.obstacles import not_independent
 from bop_audit.metrics.observations import Disagreements
 from bop_audit.schemas.result_benefit import (
     Benefit,
@@ -47,8 +46,8 @@ def benefit_section(
         **_smallest_gain(tally, spec, assessment),
         rows=int(seen.rows.sum()),
         effective_rows=seen.weights and float(effective_rows(*np.sum(seen.weights, axis=1))),
-        generic_risk=figure(seen.overall("baseline_risk")),
-        personalized_risk=figure(seen.overall("risk")),
+        generic_risk=or_null(seen.overall("baseline_risk")),
+        personalized_risk=or_null(seen.overall("risk")),
         confirmed_count=int(released.sum()),
         blocking_groups=blocking,
         tests=_decisions(tally, spec, assessment),
@@ -111,7 +110,7 @@ def how_bounded(method: Method) -> dict[str, Any]:
 
 def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dict[str, Any]:
     seen = assessment.observed
-    estimate, lower, upper = map(figure, assessment.smallest())
+    estimate, lower, upper = map(or_null, assessment.smallest())
     judged = assessment.judged
     gains = np.where(judged, seen.gain, np.nan)
     worst = None if estimate is None else named(tally, spec, int(np.nanargmin(gains)))
@@ -121,8 +120,8 @@ def _smallest_gain(tally: CleanTally, spec: Spec, assessment: Assessment) -> dic
         "estimate": estimate,
         "lower": lower,
         "upper": upper,
-        "overall_gain": figure(seen.overall("gain")),
-        **{name: figure(seen.overall(name)) for name in seen.extra},
+        "overall_gain": or_null(seen.overall("gain")),
+        **{name: or_null(seen.overall(name)) for name in seen.extra},
         **how_bounded(assessment.method),
         "break_even_difference": break_even_difference(assessment),
         "covered_cluster_share": assessment.covered_cluster_share,
@@ -143,14 +142,16 @@ def _decisions(tally: CleanTally, spec: Spec, assessment: Assessment) -> Decisio
     tests = {
         each.method.name: PairedTest(
             rejects_null=each.verdict == "certified",
-            p_value=figure(np.minimum(each.p_value[judged] * correction, 1).max())
+            p_value=or_null(np.minimum(each.p_value[judged] * correction, 1).max())
             if len(gains)
             else None,
         )
         for each in [assessment, *(reassess(assessment, method) for method in others)]
     }
     left_out = (
-        not_independent(tally) if assessment.metric.is_rate and "melded" not in tests else None
+        not_independent(tally.sampling)
+        if assessment.metric.is_rate and "melded" not in tests
+        else None
     )
     resampled, reason = (None, left_out) if left_out else _bootstrap(spec, assessment)
     return Decisions(

@@ -7,11 +7,11 @@ import numpy as np
 from bop_audit.analysis import gains
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.methods import methods_for
-from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.analysis.row_methods import Dirichlet
 from bop_audit.analysis.survey_methods import Clustered, for_independent_rows
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.observations import Placements, RealGains
+from bop_audit.metrics.obstacles import Obstacle
 from bop_audit.stats import dirichlet
 
 
@@ -30,18 +30,21 @@ def break_even_difference(found: Assessment) -> float | None:
     return largest if _passes(found, replace(found.condition, max_difference=largest)) else None
 
 
-def passes_with_max_weight(found: Assessment, *, and_max_difference: bool) -> bool:
-    """Whether the tightest promises that these rows allow would give a certificate."""
+def sufficient_promises(found: Assessment) -> tuple[str, ...]:
+    """With weights: the fields whose tightest promises would give the missing certificate."""
     sample, condition = found.observed.sample, found.condition
-    if found.observed.weights is None or not _all_seem_to_pass(found):
-        return False
+    is_open = found.observed.weights and not (condition.max_weight or condition.asymptotic)
+    if not (is_open and found.verdict == "inconclusive" and _all_seem_to_pass(found)):
+        return ()
     assert isinstance(sample, RealGains | Placements)
     parts = [sample.bins] if isinstance(sample, RealGains) else [sample.negatives, sample.positives]
     heaviest = max(float(bins.heaviest.max()) for bins in parts if bins.heaviest is not None)
     condition = replace(condition, max_weight=heaviest)
-    if and_max_difference and isinstance(sample, RealGains):
-        condition = replace(condition, max_difference=_least_bound(found))
-    return _passes(found, condition)
+    if _passes(found, condition):
+        return ("max_weight",)
+    both = replace(condition, max_difference=_least_bound(found))
+    is_enough = isinstance(sample, RealGains) and _passes(found, both)
+    return ("max_weight", "max_difference") if is_enough else ()
 
 
 def _least_bound(found: Assessment) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bop_audit.analysis.figures import named
+from bop_audit.analysis.gains import named
 from bop_audit.analysis.json_lines import Form, records
 from bop_audit.arrays import Floats, Indices, ratio, sum_by, whole_people
 from bop_audit.schemas.result_base import ModelRole

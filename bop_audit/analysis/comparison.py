@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
-from bop_audit.analysis.wording import counted, listed
+from bop_audit.explain.comparison import summarise_comparison
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.comparison import (
     ComparedAudit,
@@ -19,7 +19,6 @@ _Name = frozenset[tuple[str, str | None]]
 _Figures = tuple[Any, ...]
 _FIELDS = tuple(GroupFigures.model_fields)
 _FINDING = _FIELDS.index("finding")
-_LABELS = ("model", "metadata")  # they say whose audit it is, and change no figure
 
 
 def compare(
@@ -41,7 +40,9 @@ def compare(
     return Comparison(
         audit=sides[0],
         other=sides[1],
-        summary=_summary(sides, differences, changed, unmatched, len(ordered) - unmatched),
+        summary=summarise_comparison(
+            sides, differences, changed, unmatched, len(ordered) - unmatched
+        ),
         spec_differences=differences,
         changed_count=changed,
         unmatched_count=unmatched,
@@ -95,31 +96,3 @@ def _differences(
             yield from _differences(first, second, f"{parent}{member}.")
         elif first != second:
             yield SpecDifference(member=parent + member, audit=first, other=second)
-
-
-def _summary(
-    sides: tuple[ComparedAudit, ComparedAudit],
-    differences: list[SpecDifference],
-    changed: int,
-    unmatched: int,
-    shared: int,
-) -> str:
-    first, second = (side.verdict or "none" for side in sides)
-    sentences = [
-        f"Both verdicts are {first}."
-        if first == second
-        else f"The verdict is {first} in this audit, and {second} in the other.",
-        f"The finding differs in {changed:,} of the {counted(shared, 'group')} that both have."
-        if shared
-        else "They have no group in common.",
-    ]
-    if unmatched and shared:
-        sentences.append(f"In only one of them: {counted(unmatched, 'group')}.")
-    members = dict.fromkeys(each.member.partition(".")[0] for each in differences)
-    if terms := [f"`{member}`" for member in members if member not in _LABELS]:
-        sentences.append(f"The specs differ in {listed(terms)}, so the figures may not be alike.")
-    sentences.append(
-        "No difference is tested, since the rows may overlap. To test one version against "
-        "another, audit it with the other's predictions as `generic`."
-    )
-    return " ".join(sentences)

@@ -1,12 +1,11 @@
-"""The `decision` section: who may get the personalized model, and what it buys overall."""
+"""The `decision` section: who may get the personalized model, and what it gains overall."""
 
 import numpy as np
 
 from bop_audit.analysis import gains
-from bop_audit.analysis.figures import figure, named
-from bop_audit.analysis.gains import Assessment
+from bop_audit.analysis.gains import Assessment, named
 from bop_audit.analysis.methods import methods_for
-from bop_audit.arrays import Flags, Indices
+from bop_audit.arrays import Flags, Indices, or_null
 from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas.result_decision import Action, BoundedGain, Decision, Shortfall
 from bop_audit.schemas.spec import Spec
@@ -58,18 +57,21 @@ def decision_section(
     adds_up = condition.metric.inputs is not Inputs.RANKS and seen.rows.any()
     gained = (seen.mass * seen.gain)[released].sum()
     sampled = tally.mass + tally.mass_dropped
-    is_hopeful = action == "keep_generic" and not np.isnan(main.upper).all()
+    # By the lower bound, since a tiny group's upper bound is high only for being wide.
+    hopes = np.where((seen.gain > 0) & (action == "keep_generic"), main.lower, np.nan)
     return Decision(
         action=action,
         overall=bounded_gain(overall, 0),
-        worthwhile_gain=figure(worthwhile),
+        worthwhile_gain=or_null(worthwhile),
         negligible=negligible,
         groups_confirmed=int(released.sum()),
         share_confirmed=float(sampled[released].sum() / sampled.sum()) if released.any() else 0.0,
-        rollout_gain=figure(gained / seen.mass.sum()) if adds_up else None,
+        rollout_gain=or_null(gained / seen.mass.sum()) if adds_up else None,
         fallback_groups=int((~tally.judged).sum()),
         fallback_rows=int(tally.rows[~tally.judged].sum()),
-        most_hopeful=named(tally, spec, int(np.nanargmax(main.upper))) if is_hopeful else None,
+        most_hopeful=None
+        if np.isnan(hopes).all()
+        else named(tally, spec, int(np.nanargmax(hopes))),
         undecided_count=len(undecided),
         undecided_groups=[named(tally, spec, at) for at in undecided[:GROUPS_NAMED].tolist()],
         shortfalls=[] if main.doubted else _shortfalls(tally, spec, assessments),
@@ -86,9 +88,10 @@ def _may_gain(main: Assessment, worthwhile: float) -> Indices:
 
 
 def bounded_gain(assessment: Assessment, at: int) -> BoundedGain:
-    found = assessment.observed.gain[at], assessment.lower[at], assessment.upper[at]
-    gain, lower, upper = map(figure, found)
-    return BoundedGain(gain=gain, lower=lower, upper=upper)
+    seen = assessment.observed
+    found = seen.gain[at], assessment.lower[at], assessment.upper[at], seen.baseline_risk[at]
+    gain, lower, upper, generic_risk = map(or_null, found)
+    return BoundedGain(gain=gain, lower=lower, upper=upper, generic_risk=generic_risk)
 
 
 def _shortfalls(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> list[Shortfall]:

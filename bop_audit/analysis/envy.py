@@ -6,12 +6,13 @@ import numpy as np
 
 from bop_audit.analysis import gains
 from bop_audit.analysis.benefit import how_bounded
-from bop_audit.analysis.figures import figure, named
+from bop_audit.analysis.gains import named
 from bop_audit.analysis.groups import assessed_form
 from bop_audit.analysis.json_lines import records
 from bop_audit.analysis.methods import methods_for
-from bop_audit.analysis.obstacles import Obstacle
+from bop_audit.arrays import or_null
 from bop_audit.metrics.observations import Observed, RealGains
+from bop_audit.metrics.obstacles import Obstacle
 from bop_audit.schemas.result_benefit import Envy, EnvyPair
 from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import CleanTally
@@ -54,7 +55,7 @@ def envy_section(tally: CleanTally, spec: Spec, level: float) -> Envy | None:
         )
         for group, at in np.argwhere(is_pair)[shown].tolist()
     ]
-    estimate, least_lower, least_upper = map(figure, gains.smallest(gain, lower, upper))
+    estimate, least_lower, least_upper = map(or_null, gains.smallest(gain, lower, upper))
     may_pass = not untested and not gains.is_doubted(tally, spec)
     return Envy(
         verdict=gains.verdict_of(certified & may_pass, violated),

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bop_audit.analysis.methods import methods_for
-from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.analysis.row_methods import AucMethod, Method
 from bop_audit.analysis.survey_methods import Clustered
 from bop_audit.arrays import Counts, Flags, Floats, Indices, ratio
 from bop_audit.metrics.definition import Condition, Metric
 from bop_audit.metrics.observations import Disagreements, Observed
-from bop_audit.schemas.result_base import Verdict
+from bop_audit.metrics.obstacles import Obstacle
+from bop_audit.schemas.result_base import GroupName, Verdict
 from bop_audit.schemas.result_benefit import FindingCounts
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import clusters, melded, planner
@@ -238,3 +238,7 @@ def harmed(seen: Observed, rate: Condition, level: float) -> Indices:
         found = assess(rate, method, level=level, family=family, judged=seen.gain < 0)
         at = np.flatnonzero(found.violated)
     return at[np.argsort(seen.gain[at], kind="stable")]
+
+
+def named(tally: CleanTally, spec: Spec, group: int) -> GroupName:
+    return dict(zip(spec.attributes, tally.groups[group], strict=True))

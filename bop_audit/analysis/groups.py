@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from bop_audit.analysis.calibration import totals_form
-from bop_audit.analysis.figures import figures
 from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.json_lines import Form, Where
-from bop_audit.analysis.obstacle_words import CAUSES, reason
-from bop_audit.analysis.obstacles import Obstacle
-from bop_audit.arrays import Flags, Floats, Indices
+from bop_audit.arrays import Flags, Floats, Indices, with_nulls
+from bop_audit.explain.obstacles import CAUSES, reason
 from bop_audit.metrics.observations import Disagreements, Observed
+from bop_audit.metrics.obstacles import Obstacle
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.spec import Spec
@@ -103,7 +102,9 @@ def gain_form(
             form["degrees_of_freedom"] = survey.degrees_of_freedom[at]
             form["effective_clusters"] = survey.clusters and survey.clusters.effective[at]
         form["benefit_confirmed"] = released[at]
-        form["rows_needed"] = [rows and int(rows) for rows in figures(assessment.rows_needed[at])]
+        form["rows_needed"] = [
+            rows and int(rows) for rows in with_nulls(assessment.rows_needed[at])
+        ]
         form["reason"] = _reasons(assessment, at)
     return form
 

@@ -5,9 +5,17 @@ from operator import itemgetter
 
 import numpy as np
 
-from bop_audit.analysis.figures import figure, figures
-from bop_audit.analysis.sampling import not_independent
-from bop_audit.arrays import Amounts, Floats, Indices, ratio, sum_by, whole_people
+from bop_audit.arrays import (
+    Amounts,
+    Floats,
+    Indices,
+    or_null,
+    ratio,
+    sum_by,
+    whole_people,
+    with_nulls,
+)
+from bop_audit.explain.obstacles import not_independent
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_inequality import Entropy, Interval, Parity
 from bop_audit.schemas.spec import Spec
@@ -57,26 +65,26 @@ def entropy_section(
             )
         net = counts[model][2] - counts[model][0]
         value_net = np.concatenate([sum_by(codes, net) for codes in values])
-        by_attribute = figures(entropy.between(index, value_rows, value_net, sizes))
+        by_attribute = with_nulls(entropy.between(index, value_rows, value_net, sizes))
         paired = model == "personalized" and "generic" in parts
         for i, alpha in enumerate(spec.entropy.alphas):
-            total = figure(found.total[i])
+            total = or_null(found.total[i])
             entries.append(
                 Entropy(
                     model=model,
                     alpha=alpha,
                     mean_benefit=found.mean,
                     total=total,
-                    within=figure(found.within[i]),
-                    between=figure(found.between[i]),
-                    between_by_chance=figure(by_chance),
-                    between_p_value=figure(p_value),
+                    within=or_null(found.within[i]),
+                    between=or_null(found.between[i]),
+                    between_by_chance=or_null(by_chance),
+                    between_p_value=or_null(p_value),
                     between_by_attribute=dict(zip(spec.attributes, by_attribute[i], strict=True)),
                     total_interval=_interval(intervals[int(model == "personalized"), i]),
-                    change=figure(found.total[i] - parts["generic"].total[i]) if paired else None,
+                    change=or_null(found.total[i] - parts["generic"].total[i]) if paired else None,
                     change_interval=_interval(intervals[2, i]) if paired else None,
                     reason=None if total is not None else _INFINITE if found.mean else _NO_MEAN,
-                    interval_reason=None if is_plain else not_independent(tally),
+                    interval_reason=None if is_plain else not_independent(tally.sampling),
                 )
             )
     return entries, parts
@@ -102,7 +110,7 @@ def parity_section(
             rows = whole_people(people)
             rates[model] = np.array([ratio(hits, trials), *[trials * np.nan] * 2, rows])
     entries = [
-        Parity(model=model, **{k: figure(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
+        Parity(model=model, **{k: or_null(gap) for k, gap in asdict(parity.gaps(found[0])).items()})
         for model, found in rates.items()
     ]
     return entries, rates
@@ -127,5 +135,5 @@ def _value_codes(tally: CleanTally, attribute: int) -> Indices:
 
 
 def _interval(ends: Floats) -> Interval | None:
-    lower, upper = figures(ends)
+    lower, upper = with_nulls(ends)
     return None if lower is None else Interval(lower=lower, upper=upper)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import assert_never
 
 from bop_audit.analysis import unseen
-from bop_audit.analysis.obstacles import Obstacle
 from bop_audit.analysis.row_methods import AucDirichlet, DeLong, Dirichlet, Melded, Method, Student
 from bop_audit.analysis.survey_methods import Clustered, SurveyT
 from bop_audit.arrays import Amounts
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.observations import Disagreements, Observed, Placements, RealGains
+from bop_audit.metrics.obstacles import LOSS_FACTOR, MIN_AUDIT_ROWS, Obstacle
 
 
 def methods_for(observed: Observed, condition: Condition, audit_rows: int) -> list[Method]:
@@ -48,7 +48,7 @@ def _dirichlet(
         observed,
         gains,
         bins,
-        loss_bound=known or unseen.LOSS_FACTOR * gains.largest,
+        loss_bound=known or LOSS_FACTOR * gains.largest,
         loss_bound_is_known=known is not None,
         weight_is_known=observed.weights is None or condition.max_weight is not None,
         lacking=lacking if gains.is_binned else Obstacle.OLD_TALLY,
@@ -71,7 +71,7 @@ def _lacking(
     observed: Observed, condition: Condition, audit_rows: int, *, has_loss_bound: bool
 ) -> Obstacle:
     """The limit that the spec must give, since the audit is too small to estimate it."""
-    if audit_rows >= unseen.MIN_AUDIT_ROWS:
+    if audit_rows >= MIN_AUDIT_ROWS:
         return Obstacle.NONE
     if observed.weights is None or condition.max_weight is not None:
         return Obstacle.NONE if has_loss_bound else Obstacle.NO_LOSS_BOUND

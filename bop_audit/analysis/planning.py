@@ -5,12 +5,11 @@ import math
 import numpy as np
 from scipy import special
 
-from bop_audit.analysis import unseen
 from bop_audit.analysis.calculators import check_count, require_parameter
-from bop_audit.analysis.wording import amount, number, people, percent
 from bop_audit.arrays import Bins
 from bop_audit.errors import Invalid
-from bop_audit.metrics.rates import ERROR
+from bop_audit.explain.calculators import explain_plan
+from bop_audit.metrics.obstacles import LOSS_FACTOR, MIN_AUDIT_ROWS
 from bop_audit.schemas.result_limits import Plan
 from bop_audit.stats import dirichlet_planner, paired_t, planner, sample_limits
 from bop_audit.stats.bounds import error_level
@@ -34,18 +33,8 @@ def plan(
     level, miss = error_level(confidence), min(-math.expm1(math.log(power) / groups), 1 - 1e-9)
     if disagreement is not None and sd is None and max_difference is None:
         each = _rows_for_a_rate(gain, disagreement, required_gain, level, miss)
-        truth = (
-            f"{amount(gain, ERROR)} and exactly one model is right for {percent(disagreement)} of "
-            "people"
-        )
-        mark = amount(required_gain, ERROR)
     elif disagreement is None and sd is not None:
         each = _rows_for_a_loss(groups, gain, sd, max_difference, required_gain, level, miss)
-        truth = (
-            f"{number(gain)}, and people's gains lie evenly around that with a standard deviation "
-            f"of {number(sd)}"
-        )
-        mark = number(required_gain)
     else:
         raise Invalid(
             "invalid_parameter",
@@ -58,8 +47,7 @@ def plan(
             "No audit could be large enough: over 9e15 rows in a group, or 9e18 in all, would be "
             "needed. Plan for fewer `groups`, or a `gain` further above `required_gain`.",
         )
-    in_all = f" in each of the {groups:,} groups, {int(each) * groups:,} in all" * (groups > 1)
-    return Plan(
+    found = Plan(
         groups=groups,
         gain=gain,
         disagreement=disagreement,
@@ -70,12 +58,9 @@ def plan(
         required_gain=required_gain,
         rows_per_group=int(each),
         rows=int(each) * groups,
-        summary=(
-            f"Audit {people(int(each))}{in_all}. If every group truly gains {truth}, the chance of "
-            f"a certificate against a required gain of {mark} is then about {percent(power, 12)} "
-            "or more."
-        ),
+        summary="",
     )
+    return explain_plan(found)
 
 
 def _rows_for_a_rate(
@@ -125,8 +110,8 @@ def _rows_for_a_loss(
         return needed(loss_bound)
     require_parameter(size >= 1e-30, "sd", "above 0, unless `max_difference` is given", sd)
     # The bound will be a multiple of the largest gain, which for normal gains grows with the rows.
-    rows = least = float(max(paired_t.MIN_ROWS, math.ceil(unseen.MIN_AUDIT_ROWS / groups)))
+    rows = least = float(max(paired_t.MIN_ROWS, math.ceil(MIN_AUDIT_ROWS / groups)))
     for _ in range(3):
         largest = abs(gain) - sd * special.ndtri(0.25 / (min(rows, planner.MAX_ROWS) * groups))
-        rows = max(needed(unseen.LOSS_FACTOR * largest), least)
+        rows = max(needed(LOSS_FACTOR * largest), least)
     return rows

@@ -5,7 +5,6 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from bop_audit.analysis.obstacles import Obstacle, first_obstacle, too_small
 from bop_audit.arrays import Bins, Counts, Floats, Indices, distinct
 from bop_audit.metrics.observations import (
     Disagreements,
@@ -13,6 +12,7 @@ from bop_audit.metrics.observations import (
     Placements,
     RealGains,
 )
+from bop_audit.metrics.obstacles import Obstacle, first_obstacle, too_small
 from bop_audit.schemas.result_benefit import MethodName
 from bop_audit.stats import auc, dirichlet, dirichlet_planner, melded, paired_t, planner
 from bop_audit.stats.bounds import Bounds

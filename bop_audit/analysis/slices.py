@@ -79,6 +79,7 @@ class SliceTable:
                 "gain": found.observed.gain[at],
                 "lower": found.lower[at],
                 "upper": found.upper[at],
+                "generic_risk": found.observed.baseline_risk[at],
                 "group": [self.cuts.name(each) for each in at.tolist()],
                 "rows": found.observed.rows[at],
                 "finding": found.findings(at),

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from bop_audit.analysis.obstacles import Obstacle, first_obstacle, too_small
 from bop_audit.analysis.row_methods import POWER, Method
 from bop_audit.arrays import Amounts, Counts, Flags, Floats, Indices
 from bop_audit.metrics.observations import Observed, Placements, SurveyError
+from bop_audit.metrics.obstacles import Obstacle, first_obstacle, too_small
 from bop_audit.schemas.result_benefit import MethodName
 from bop_audit.stats import clusters, paired_t
 from bop_audit.stats.bounds import Bounds

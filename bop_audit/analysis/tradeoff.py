@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from bop_audit.analysis.figures import figure
-from bop_audit.analysis.wording import counted, number
-from bop_audit.arrays import Flags, Floats, whole_people
+from bop_audit.arrays import Flags, Floats, or_null, whole_people
+from bop_audit.explain.wording import counted, number
 from bop_audit.schemas.result_inequality import (
     BestThreshold,
     MixturePart,
@@ -52,8 +51,8 @@ def tradeoff_section(tally: CleanTally, spec: Spec) -> tuple[Tradeoff | None, li
             ThresholdFigures(
                 threshold=rule / SCORE_STEPS,
                 error=fit.error[rule],
-                total=figure(fit.total[rule]),
-                between=figure(fit.between[rule]),
+                total=or_null(fit.total[rule]),
+                between=or_null(fit.between[rule]),
             )
             for rule in range(SCORE_STEPS + 1)
         ],
@@ -131,7 +130,7 @@ def _mixed(rules: tradeoff.Rules, weights: dict[int, float]) -> RuleFigures:
         sum(weight * values[rule] for rule, weight in weights.items())
         for values in (rules.error, rules.total, rules.between)
     )
-    return RuleFigures(error=error, total=figure(total), between=figure(between))
+    return RuleFigures(error=error, total=or_null(total), between=or_null(between))
 
 
 def _extreme_rules(solutions: list[Solution], favoured: Floats) -> list[Notice]:

@@ -1,22 +1,17 @@
 """The pseudo-observation: the worst person whom a sample may have missed.
 
 No test of a mean is valid for every distribution without a limit on single values (Bahadur and
-Savage, 1956). Where the spec gives none, the limit is a multiple of what was seen. The multiples
-are the smallest that held in simulation.
+Savage, 1956). Where the spec gives none, the limit is a multiple of what was seen.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from bop_audit.analysis.obstacles import too_small
 from bop_audit.arrays import Bins, Counts, Floats, ratio, sum_by
 from bop_audit.metrics.definition import Condition
 from bop_audit.metrics.observations import RealGains
-
-LOSS_FACTOR = 100
-WEIGHT_FACTOR = 3
-MIN_AUDIT_ROWS = 1000  # for either multiple to be trusted
+from bop_audit.metrics.obstacles import LOSS_FACTOR, MIN_AUDIT_ROWS, WEIGHT_FACTOR, too_small
 
 
 def known_loss_bound(

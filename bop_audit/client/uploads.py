@@ -14,7 +14,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.faults import row_error
 from bop_audit.tables.parts import Parts, part_shapes
-from bop_audit.tables.reading import count_table, read_table
+from bop_audit.tables.reading import count_monitor_batch, read_table
 from bop_audit.tables.shaping import checked_shape
 from bop_audit.tables.sources import used_columns
 from bop_audit.tables.table import Progress
@@ -42,7 +42,7 @@ def files_to_send(
         if cleaning:
             parts = Parts(read_table(parts, get_spec(), limits, progress=progress).tally)
         else:
-            parts = Parts(count_table(parts, get_spec(), limits, progress=progress))
+            parts = Parts(count_monitor_batch(parts, get_spec(), limits, progress=progress))
     with ExitStack() as opened:
         files: dict[str, BinaryIO] = {}
         for name, source in {"file": parts.file, **parts.models}.items():

@@ -74,6 +74,7 @@ def _check(condition: Condition) -> Iterator[tuple[str, str]]:
 AUC = Metric(
     name="auc",
     words="AUC",
+    risk_words="ranking error",
     explanation=(
         "AUC is the chance that a positive case scores above a negative one. A group’s AUC ranks "
         "its own people only, so it cannot see scores that are too high or too low for all of them."

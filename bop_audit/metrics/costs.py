@@ -97,6 +97,7 @@ NET_BENEFIT = Metric(
     loss_bound=_larger_implied_cost,
     merit_fields=_NET_BENEFITS[:2],
     extra_fields=_NET_BENEFITS,
+    counts_cases=True,
     cuts_probabilities=True,
     check=_check_threshold,
     prices=_implied_costs,

@@ -35,6 +35,7 @@ def _rate(name: str, words: str, rows: Rows) -> Metric:
         words=words,
         inputs=Inputs.CLASSES,
         is_rate=True,
+        counts_cases=True,
         rows=rows,
         needs_two_classes=rows is not Rows.ALL,
         loss_bound=1.0,

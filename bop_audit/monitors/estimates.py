@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bop_audit.analysis.figures import figure
-from bop_audit.arrays import Counts, Floats, Indices
+from bop_audit.arrays import Counts, Floats, Indices, or_null
 from bop_audit.metrics.definition import Condition
 from bop_audit.monitors.state import State, Track, shares
 from bop_audit.schemas.result_base import Verdict
@@ -36,9 +35,9 @@ class Gains:
         """With the members of `RunningGain`."""
         return {
             "rows": int(self.rows[at]),
-            "gain": figure(self.gain[at]),
-            "lower": figure(self.lower[at]),
-            "upper": figure(self.upper[at]),
+            "gain": or_null(self.gain[at]),
+            "lower": or_null(self.lower[at]),
+            "upper": or_null(self.upper[at]),
             "finding": FINDINGS[self.finding[at]],
             "alarm_number": self.alarm_numbers[at] or None,
         }

@@ -3,14 +3,15 @@
 import numpy as np
 
 from bop_audit.arrays import Counts
+from bop_audit.explain.monitor import Focus, summarise_monitor
 from bop_audit.monitors.estimates import FINDINGS, Estimates
-from bop_audit.monitors.summary import summarise
 from bop_audit.schemas.monitor import (
     Alarm,
     GuardVerdict,
     MonitorDoubt,
     MonitorGroup,
     MonitorWarning,
+    RunningGain,
     Standing,
 )
 from bop_audit.schemas.result_base import Verdict
@@ -57,7 +58,24 @@ def standing(estimates: Estimates, horizon: int, attempt: int = 1) -> Standing:
         ],
         method_version=state.method_version,
     )
-    return found.model_copy(update={"summary": summarise(estimates, found, horizon, attempt)})
+    focus = _focus(estimates, found.alarm) if any(state.judged) else None
+    summary = summarise_monitor(spec, found, focus, horizon, attempt)
+    return found.model_copy(update={"summary": summary})
+
+
+def _focus(estimates: Estimates, alarm: Alarm | None) -> Focus:
+    if alarm:
+        gains = next(each for each in estimates.gains if alarm.number in each.alarm_numbers)
+        at = gains.alarm_numbers.index(alarm.number)
+        alike = np.any([each.alarm_numbers for each in estimates.gains], axis=0)
+    else:
+        gains = min(estimates.gains, key=lambda each: each.finding.min())
+        alike = gains.finding == gains.finding.min()
+        bound = gains.upper if FINDINGS[gains.finding.min()] == "violated" else gains.lower
+        at = int(np.where(alike, bound, np.inf).argmin())  # NumPy stops at one without rows
+    [record], judged = estimates.records([at]), sum(estimates.state.judged)
+    running = RunningGain(**gains.record(at))
+    return Focus(record["group"], gains.condition, running, int(np.sum(alike)), judged)
 
 
 def _verdict(findings: Counts, doubted: bool) -> Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bop_audit.report.figures import Measure
+from bop_audit.explain.measure import Measure
 from bop_audit.report.scales import Scale, cropped, linear, logarithmic
 from bop_audit.report.selection import key_of
 from bop_audit.schemas.result_base import GroupName

@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bop_audit.analysis import wording
-from bop_audit.report import charts, figures
+from bop_audit.explain import wording
+from bop_audit.report import charts
 from bop_audit.report.text import shortened
 from bop_audit.schemas.audit import Audit
-from bop_audit.schemas.result_groups import GroupGain
 from bop_audit.schemas.review import Review
 
 
@@ -27,24 +26,22 @@ def environment(*, autoescape: bool, finalize: Callable[[object], object]) -> En
     )
     templates.filters.update(
         about=wording.about,
-        amount=wording.amount,
         counted=wording.counted,
-        exact=figures.exact,
+        exact=wording.exact,
         listed=wording.listed,
         moment=moment,
         outcome=_outcome,
-        p_value=figures.p_value,
+        p_value=wording.p_value,
         percent=wording.percent,
-        share=figures.share,
+        share=wording.share,
         share_of=wording.share_of,
         shortened=shortened,
         signer=_signer,
-        significant=figures.significant,
+        significant=wording.significant,
         standing=_standing,
         whole=lambda count: f"{round(count):,}",
     )
-    templates.tests["unconfirmed"] = _is_unconfirmed
-    templates.globals.update(charts=charts, Measure=figures.Measure, ABSENT=figures.ABSENT)
+    templates.globals.update(charts=charts, ABSENT=wording.ABSENT)
     return templates
 
 
@@ -81,10 +78,3 @@ def _standing(review: Review, audit: Audit) -> str:
         return ", ended by a rejection"
     needed = review.required_approvals or 1
     return f", as one of {needed} reviewers needed" if needed > 1 else ""
-
-
-def _is_unconfirmed(line: GroupGain) -> bool:
-    """Whether a group passes on its own, but not once the others and any guards are allowed for."""
-    rollout = getattr(line, "rollout", None)  # guards and method version 1 have none
-    is_confirmed = rollout == "personalized" if rollout else line.benefit_confirmed
-    return line.finding == "certified" and not is_confirmed

@@ -1,10 +1,11 @@
-"""Take small groups out of an audit before any template sees it.
+"""Take small groups out of an audit before any words are made from it.
 
-What is not known to be safe is withheld: a group that was not seen to be large, and the text of
-a warning whose code is not listed here.
+What is not known to be safe is withheld, such as a group that was not seen to be large. Slices
+overlap each other and the groups, so one can be subtracted from another. They keep their numbers
+only if every part that they are made of is large.
 """
 
-from bop_audit.report.hiding_decisions import safe_attributes, safe_decision, safe_slices
+from bop_audit.explain.anonymous import anonymous
 from bop_audit.report.selection import Selection
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import AuditWarning, DataSummary, Result
@@ -18,77 +19,13 @@ from bop_audit.schemas.result_benefit import (
     SmallestGain,
 )
 from bop_audit.schemas.result_calibration import Calibration
+from bop_audit.schemas.result_decision import AttributeWorth, BoundedGain, Decision, Slices
 from bop_audit.schemas.result_groups import Merits
 from bop_audit.schemas.result_limits import Limits
 
-_NO_GROUP_IN_THEM = frozenset(
-    {
-        "attributes_may_stand_in",
-        "bootstrap_skipped",
-        "intervals_omitted",
-        "people_in_several_groups",
-        "people_in_several_slices",
-        "slice_pairs_dropped",
-        "count_named_like_a_weight",
-        "entropy_undefined",
-        "envy_no_pairs",
-        "envy_pairs_untested",
-        "first_sheet_only",
-        "identical_models",
-        "label_never_predicted",
-        "large_tolerated_loss",
-        "merged_classes",
-        "more_than_two_classes",
-        "net_benefit_probably_meant",
-        "no_positive_label",
-        "no_predicted_classes",
-        "one_class_predicted",
-        "one_model",
-        "prediction_never_a_label",
-        "read_as_probabilities",
-        "score_scale",
-        "scores_unchecked",
-        "subjects_checked_in_parts",
-        "weight_blocks_certificate",
-        "tradeoff_no_holdout",
-        "tradeoff_rules_left_out",
-        "tradeoff_unavailable",
-        "unobserved_groups",
-        "unused_count_column",
-    }
-)
-_WITHOUT_DETAILS = {
-    "approximate_bounds": "The bounds are not guaranteed, and can mislead if losses are skewed.",
-    "crowded_scores": "Many scores lie close together, so bounds were widened for rounding.",
-    "reach_blocks_certificate": "Only the allowance for one unseen large loss blocks a pass.",
-    "dropped_from_section": "Some rows were left out of the trade-off, or of a further comparison.",
-    "dropped_zero_weights": "Rows with a weight of 0 were dropped.",
-    "unmatched_fallback": "Some entry of `fallback_groups` matches no row.",
-    "dropped_missing_labels": "People with no label were dropped.",
-    "dropped_missing_predictions": "People with no prediction were dropped. A model that skips "
-    "hard cases looks better than it is.",
-    "empty_groups": "Some group has no row that the metric uses, and blocks a certificate.",
-    "groups_without_bounds": "Some group has no bounds, and blocks a certificate.",
-    "groups_left_out": "Lower bounds are wider, since some groups were left out.",
-    "labels_differ": "Some labels differ between the table and a part with predictions.",
-    "merged_spellings": "Some spellings of a group value were merged.",
-    "missing_subjects": "Some rows have no id, and could not be checked for repeats.",
-    "null_group": "Some people have no value for an attribute, and form groups of their own.",
-    "testing_ruled_out": "On the hardest data, no test is reliable with this few people in this "
-    "many groups. The verdict stands.",
-    "tiny_groups": "Most groups are very small. Coarser groups would tell more.",
-    "tradeoff_accepts_nearly_everyone": "At some caps the trade-off accepts nearly everyone.",
-    "tradeoff_rejects_nearly_everyone": "At some caps the trade-off rejects nearly everyone.",
-    "unguarded_rate_harmed": "The personalized model is shown to raise some group's false "
-    "positive or false negative rate. The verdict does not cover this rate.",
-    "unmatched_envy_group": "An envy column stands for a group that no row has.",
-    "unmatched_predictions": "Some predictions have an id that the table of labels lacks.",
-    "unmatched_exclusion": "Some entry of `exclude_groups` matches no row.",
-}
-# A doubt's own words may quote one person's score.
-_DOUBT = "The columns may not mean what the audit took them for. The full report has the details."
 _MERITS = tuple(Merits.model_fields)
 _NO_HEADLINE = dict.fromkeys(("estimate", "lower", "upper"))
+_NO_GAIN = dict.fromkeys(BoundedGain.model_fields)
 
 
 def without_small_groups(audit: Audit, result: Result, selection: Selection) -> Audit:
@@ -97,16 +34,15 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         verdict=result.verdict,
         guaranteed=result.guaranteed,
         summary="",  # it names groups; the report words its own
-        doubts=[doubt.model_copy(update={"detail": _DOUBT}) for doubt in result.doubts],
-        decision=result.decision and safe_decision(result.decision, selection),
-        slices=result.slices and safe_slices(result.slices, selection),
+        doubts=[doubt.model_copy(update={"detail": anonymous(doubt)}) for doubt in result.doubts],
+        decision=result.decision and _decision(result.decision, selection),
+        slices=result.slices and _slices(result.slices, selection),
         slices_reason=result.slices_reason,
-        attributes=result.attributes
-        and safe_attributes(result.attributes, result.slices, selection),
+        attributes=result.attributes and _attributes(result.attributes, result.slices, selection),
         data=_data(result.data, selection),
         bop=result.bop and _benefit(result.bop, selection),
         guards=[_guard(guard, selection) for guard in result.guards],
-        groups=[],
+        groups=selection.shown,
         limits=result.limits if pooled else _limits(result.limits, selection),
         entropy=result.entropy if pooled else None,
         # A gap is two groups' rates, and a small group is the likeliest to be one of them.
@@ -114,7 +50,9 @@ def without_small_groups(audit: Audit, result: Result, selection: Selection) -> 
         envy=result.envy and _envy(result.envy, selection),
         tradeoff=result.tradeoff if pooled else None,
         calibration=_calibration(result.calibration, selection) if pooled else None,
-        warnings=list(dict.fromkeys(map(_warning, result.warnings))),
+        warnings=list(
+            dict.fromkeys(AuditWarning(code=w.code, detail=anonymous(w)) for w in result.warnings)
+        ),
         method_version=result.method_version,
     )
     # The result does not give these groups' sizes, and free text may name anyone.
@@ -138,8 +76,10 @@ def _data(data: DataSummary, selection: Selection) -> DataSummary:
 
 
 def _benefit(bop: Benefit, selection: Selection) -> Benefit:
-    changes: dict[str, object] = {"blocking_groups": [], "least_certain_group": None}
-    changes |= _without_reach(bop)
+    changes: dict[str, object] = {**_without_loss_bound(bop), "least_certain_group": None}
+    changes["blocking_groups"] = [
+        g for g in selection.shown if g.finding not in ("certified", None)
+    ]
     changes["findings"] = FindingCounts(
         **{name: selection.large.findings[name] for name in VERDICTS}
     )
@@ -168,7 +108,7 @@ def _guard(guard: GuardResult, selection: Selection) -> GuardResult:
         if selection.may_name(line.group) and line.rows >= selection.min_group_size
     ]
     gone = dict.fromkeys(("overall_gain", "worst_group", "least_certain_group", *_MERITS))
-    gone |= _without_reach(guard)
+    gone |= _without_loss_bound(guard)
     return guard.model_copy(update={**_NO_HEADLINE, **gone, "blocking_groups": lines})
 
 
@@ -179,11 +119,11 @@ def _envy(envy: Envy, selection: Selection) -> Envy:
         if selection.may_name(pair.group) and selection.may_name(pair.reported_as)
         if pair.rows >= selection.min_group_size
     ]
-    return envy.model_copy(update={**_NO_HEADLINE, **_without_reach(envy), "pairs": pairs})
+    return envy.model_copy(update={**_NO_HEADLINE, **_without_loss_bound(envy), "pairs": pairs})
 
 
-def _without_reach(section: Bounded) -> dict[str, None]:
-    """An estimated reach shows one person's gain, and the others rest on one group."""
+def _without_loss_bound(section: Bounded) -> dict[str, None]:
+    """An estimated loss bound shows one person's gain, and the others rest on one group."""
     gone = ["reach"] * (not section.guaranteed)
     if isinstance(section, SmallestGain):
         gone += ["break_even_difference", "covered_cluster_share"]
@@ -225,8 +165,52 @@ def _limits(limits: Limits | None, selection: Selection) -> Limits | None:
     return limits.model_copy(update=parts)
 
 
-def _warning(warning: AuditWarning) -> AuditWarning:
-    if warning.code in _NO_GROUP_IN_THEM:
-        return warning
-    gist = _WITHOUT_DETAILS.get(warning.code, "This warning may speak of a small group.")
-    return AuditWarning(code=warning.code, detail=f"{gist} The full report has the details.")
+def _decision(decision: Decision, selection: Selection) -> Decision:
+    changes: dict[str, object] = {
+        "shortfalls": [line for line in decision.shortfalls if selection.may_name(line.group)],
+        "most_hopeful": decision.most_hopeful
+        if selection.may_name(decision.most_hopeful)
+        else None,
+        "undecided_groups": list(filter(selection.may_name, decision.undecided_groups)),
+    }
+    if selection.hidden.groups:
+        # Each of these tells how the hidden groups fared, or how large they are.
+        changes |= dict.fromkeys(
+            ("share_confirmed", "rollout_gain", "fallback_rows", "undecided_count")
+        )
+        changes["groups_confirmed"] = selection.gets["personalized"].groups
+    if selection.totals_withheld:
+        changes |= {"overall": BoundedGain(**_NO_GAIN), "worthwhile_gain": None}
+    return decision.model_copy(update=changes)
+
+
+def _slices(slices: Slices, selection: Selection) -> Slices:
+    if _has_only_large_parts(slices, selection):
+        # A slice may still have no row that the metric uses, and its name is a small group's.
+        return slices.model_copy(update={"items": [item for item in slices.items if item.rows]})
+    items = [
+        item.model_copy(update={**_NO_GAIN, "rows": 0})
+        for item in slices.items
+        if item.finding == "violated" and item.rows >= selection.min_group_size
+    ]
+    return slices.model_copy(update={"items": items, "violated": len(items), "smallest_part": None})
+
+
+def _attributes(
+    attributes: list[AttributeWorth], slices: Slices | None, selection: Selection
+) -> list[AttributeWorth]:
+    changes: dict[str, object] = {} if _has_only_large_parts(slices, selection) else {"values": []}
+    if selection.totals_withheld:
+        changes |= _NO_GAIN
+    least = selection.min_group_size
+    # Gaps in a model's column can leave a value with few rows, and the others would reveal it.
+    return [
+        each.model_copy(
+            update=changes | ({"values": []} if any(v.rows < least for v in each.values) else {})
+        )
+        for each in attributes
+    ]
+
+
+def _has_only_large_parts(slices: Slices | None, selection: Selection) -> bool:
+    return slices is not None and (slices.smallest_part or 0) >= selection.min_group_size

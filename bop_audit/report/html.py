@@ -1,9 +1,9 @@
-"""The report as one HTML page, which needs no script, font or picture from anywhere."""
+"""The reports as HTML pages, which need no script, font or picture from anywhere."""
 
 import base64
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -11,21 +11,22 @@ from typing import Any
 from jinja2 import Environment
 from markupsafe import Markup
 
+from bop_audit.monitors.estimates import Record
+from bop_audit.report import monitor_view
 from bop_audit.report.environment import environment
+from bop_audit.report.monitor_view import prepare
 from bop_audit.report.text import prose_parts, visible
 from bop_audit.report.view import prepare
 from bop_audit.schemas.audit import Audit
+from bop_audit.schemas.monitor import Batch, Monitor
 
 GROUPS_SHOWN = 32
 _SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=\.) (?=The |These |With |Note |On )")
 
 
 def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:
     """`groups` yields every group of the audit once, in result order."""
-    report = prepare(audit, groups, GROUPS_SHOWN, min_group_size)
-    page = page_templates().get_template("page.html")
-    return page.render(report=report, style=Markup(page_style()), policy=content_security_policy())
+    return _page("audit.html", prepare(audit, groups, GROUPS_SHOWN, min_group_size))
 
 
 @cache
@@ -47,7 +48,7 @@ def page_style() -> str:
 @cache
 def page_templates() -> Environment:
     templates = environment(autoescape=True, finalize=_printed)
-    templates.filters.update(prose=_prose, sentences=_SENTENCE_END.split)
+    templates.filters.update(prose=_prose)
     templates.tests["saying_little"] = _SAYS_LITTLE.fullmatch
     return templates
 
@@ -61,3 +62,22 @@ def _prose(text: str) -> Markup:
         Markup("<code>{}</code>").format(part) if is_field else visible(part)
         for part, is_field in prose_parts(text)
     )
+
+
+def render_monitor(
+    monitor: Monitor,
+    groups: Iterable[Record],
+    points: Mapping[int, bytes],
+    latest: Sequence[Batch],
+    *,
+    min_group_size: int = 0,
+) -> str:
+    """`points` holds the estimates after some of the batches, by number, the last among them."""
+    report = monitor_view.prepare(monitor, groups, points, latest, min_group_size)
+    return _page("monitor.html", report)
+
+
+def _page(body: str, report: object) -> str:
+    style, policy = Markup(page_style()), content_security_policy()
+    page = page_templates().get_template("page.html")
+    return page.render(body=body, report=report, style=style, policy=policy)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from bop_audit.explain.measure import Measure
 from bop_audit.report.charts import Plot, Point
-from bop_audit.report.figures import Measure
 from bop_audit.report.scales import Scale, linear
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bop_audit.errors import Conflict
+from bop_audit.explain.measure import Measure
 from bop_audit.monitors import history
 from bop_audit.monitors.estimates import Record
-from bop_audit.report.figures import Measure
 from bop_audit.report.monitor_plots import Look, Timeline, apart, timeline
 from bop_audit.schemas.monitor import Batch, Monitor, MonitorGroup, RunningGain
 from bop_audit.schemas.result_base import GroupName, Verdict
@@ -69,7 +69,7 @@ def prepare(
 
     parts = []
     for index, condition in enumerate(conditions):
-        measure, plots = Measure.of(condition), GUARD_PLOTS_SHOWN if index else PLOTS_SHOWN
+        measure, plots = Measure(condition), GUARD_PLOTS_SHOWN if index else PLOTS_SHOWN
         ranked = sorted(
             (_URGENCY.index(own["finding"]), own["gain"] is None, own["gain"] or 0, position)
             for position, record in enumerate(large)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from bop_audit.report.figures import compact, exact
+from bop_audit.explain.wording import compact, exact
 
 
 @dataclass(frozen=True)

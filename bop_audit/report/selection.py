@@ -24,7 +24,6 @@ def key_of(group: GroupName) -> Key:
 class Headcount:
     groups: int = 0
     rows: int = 0
-    rows_dropped: int = 0
     findings: Counter[str | None] = field(default_factory=Counter)
 
     @property
@@ -34,7 +33,6 @@ class Headcount:
     def add(self, record: Record) -> None:
         self.groups += 1
         self.rows += record["rows"]
-        self.rows_dropped += record["rows_dropped"]
         self.findings[record["finding"]] += 1
 
 
@@ -69,10 +67,6 @@ class Selection:
     def left_out(self) -> int:
         """Groups that there was no room for."""
         return self.large.groups - len(self.shown)
-
-    @property
-    def blocking_left_out(self) -> int:
-        return self.large.blocking - sum(g.finding not in ("certified", None) for g in self.shown)
 
     @property
     def totals_withheld(self) -> bool:

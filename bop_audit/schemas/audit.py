@@ -129,8 +129,10 @@ class Headline(Section):
     """The verdict. Null unless two models are compared."""
     guaranteed: bool | None = None
     """Whether the verdict's bounds keep their confidence at any sample size."""
+    headline: str | None = None
+    """What to do and the main reason, in one sentence."""
     summary: str
-    """What was found, for whom, and what to do next."""
+    """What was found, and what must not be missed."""
     action: Action | None = None
     """The decision's action. Null without a decision."""
     data: DataSummary
@@ -209,6 +211,7 @@ def headline(result: Result) -> Headline:
     return Headline(
         verdict=result.verdict,
         guaranteed=result.guaranteed,
+        headline=result.headline,
         summary=result.summary,
         action=result.decision.action if result.decision else None,
         data=result.data,

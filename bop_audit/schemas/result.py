@@ -81,8 +81,10 @@ class Result(Section):
     guaranteed: bool | None = None
     """Whether the bounds of the metric and of every guard keep their confidence at any sample
     size. Null without a verdict, and absent from results of method version 1."""
+    headline: str | None = None
+    """What to do and the main reason, in one sentence. Absent from results before release 0.3.0."""
     summary: str
-    """What was found, for whom, and what to do next, in plain words."""
+    """What was found and what must not be missed, in at most five sentences."""
     doubts: list[Doubt] = Field(default_factory=list)
     """While one is open, nothing is certified and no group is confirmed."""
     decision: Decision | None = None

@@ -22,6 +22,8 @@ class BoundedGain(Section):
     """A lower bound on the true gain."""
     upper: float | None
     """An upper bound on the true gain."""
+    generic_risk: float | None = None
+    """The mean loss of the model that is compared with, of which the gain is a share."""
 
 
 class Shortfall(Section):
@@ -61,7 +63,8 @@ class Decision(Section):
     fallback_rows: int | None
     """Their people."""
     most_hopeful: GroupName | None
-    """Under `keep_generic`: the group with the highest upper bound."""
+    """Under `keep_generic`: of the groups that were seen to gain, the one with the highest lower
+    bound."""
     undecided_count: int | None = 0
     """Under `collect_more` with a negligible overall gain: the groups that may still gain
     `worthwhile_gain`."""

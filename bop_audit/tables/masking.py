@@ -11,7 +11,7 @@ import numpy as np
 from bop_audit.arrays import Codes, Flags, Floats, distinct, ratio, sum_by
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.meanings import Rules
-from bop_audit.tally.raw import Tally
+from bop_audit.tally.raw import Tally, assemble
 from bop_audit.tally.sections import Cells
 from bop_audit.tally.shape import SCORE_STEPS, SectionPlan, Shape
 
@@ -31,7 +31,7 @@ def masked(tally: Tally, spec: Spec) -> Tally:
         sums = {}
         if name == "main" or name in shape.further_roles:
             sums = _rounded_evidence(cells, name, shape, promised)
-        elif plan.loss or name == "people":
+        elif "baseline" in plan.sums and plan.part != "placements":
             sums = _pooled_losses(cells, plan, shape)
         elif "score" in plan.sums:
             sums = {"score": _pooled_scores(cells, plan, shape)}
@@ -57,6 +57,19 @@ def with_true_readings(tally: Tally, rules: Rules) -> Tally:
         else:
             sections[name] = cells.take(meaning.is_positive(cells) == (reading == "positive"))
     return replace(tally, sections=sections)
+
+
+def without_histograms(tally: Tally) -> Tally:
+    """The tally with each cell's gains in one bin, which is all that a monitor needs.
+
+    A monitor keeps every reading of the label, so a bin of one person would give their scores away.
+    """
+    sections = dict(tally.sections)
+    for name, cells in tally.sections.items():
+        if "gain_bin" in cells.keys:
+            unbinned = cells.keys["gain_bin"].mapped(lambda _: None)
+            sections[name] = replace(cells, keys=cells.keys | {"gain_bin": unbinned})
+    return replace(assemble(tally.shape, tally.groups, sections, tally.notices), parts=tally.parts)
 
 
 def _rounded_evidence(cells: Cells, part: str, shape: Shape, promised: Ranges) -> dict[str, Floats]:

@@ -12,7 +12,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.clean import clean
 from bop_audit.tables.duplicates import add_parts
 from bop_audit.tables.faults import without_row_numbers
-from bop_audit.tables.masking import masked
+from bop_audit.tables.masking import masked, without_histograms
 from bop_audit.tables.preparing import prepared
 from bop_audit.tables.shaping import checked_shape, shape_of
 from bop_audit.tables.size_limits import too_many_classes, too_many_groups, widest_attribute
@@ -82,6 +82,12 @@ def count_table(
             return masked(tables, spec)
         with prepared(tables, shape, limits, spec.join_on, progress) as rows:
             return tally_rows(rows, shape, spec, limits)
+
+
+def count_monitor_batch(
+    source: object, spec: Spec, limits: InputLimits, *, progress: Progress | None = None
+) -> Tally:
+    return without_histograms(count_table(source, spec, limits, progress=progress))
 
 
 def count_files(

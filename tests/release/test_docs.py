@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from app.config.receiver import Receiver
 from app.config.registry import Registry
-from app.config.settings import Project, Receiver, Settings
+from app.config.settings import Project, Settings
 from app.config.store import Store
 from app.services.context import Context
 from tests.support import ROOT

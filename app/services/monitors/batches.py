@@ -34,7 +34,7 @@ from bop_audit.schemas.monitor import MonitorTerms
 from bop_audit.tables import duplicates
 from bop_audit.tables.json_text import split_request
 from bop_audit.tables.parts import Parts
-from bop_audit.tables.reading import count_table
+from bop_audit.tables.reading import count_monitor_batch
 from bop_audit.tally.file import decode, encode
 from bop_audit.tally.raw import narrowed
 
@@ -158,7 +158,7 @@ def _count(
     settings: Settings, terms: MonitorTerms, upload: Upload, namesake: bytes | None
 ) -> tuple[bytes, list[str], bool]:
     """The batch's tally and fingerprints, and whether the stored tally of its id has these rows."""
-    tally = count_table(_source(settings, upload), terms.spec, settings)
+    tally = count_monitor_batch(_source(settings, upload), terms.spec, settings)
     content = duplicates.fingerprint(tally)
     # Small batches often have equal counts by chance, so only their bytes can show a repeat.
     fingerprints = [content.hex()] if tally.rows > duplicates.FEW_ROWS else []

@@ -18,7 +18,7 @@ from app.services.runtime import children
 from app.storage import monitors
 from bop_audit.monitors import history, state
 from bop_audit.monitors.estimates import Estimates
-from bop_audit.report.monitor_html import render_monitor
+from bop_audit.report.html import render_monitor
 from bop_audit.schemas.monitor import Batch, Monitor
 
 _BATCHES_LISTED = 10

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from bop_audit.arrays import ABOVE_ROUNDING
 from bop_audit.tables.values import as_text, coded
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.shape import (
@@ -64,7 +65,7 @@ def with_text_keys(rows: pl.DataFrame, shape: Shape) -> pl.DataFrame:
 
 def first_bits(value: pl.Expr, bits: int) -> pl.Expr:
     """The first bits of each float, of which 12 are its sign and power of two. −0 counts as 0."""
-    as_integer = value.reinterpret(dtype=pl.UInt64)
+    as_integer = (value * ABOVE_ROUNDING).reinterpret(dtype=pl.UInt64)
     return ((as_integer // (1 << (64 - bits))).cast(pl.UInt16)) * (value != 0)
 
 

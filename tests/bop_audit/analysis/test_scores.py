@@ -305,9 +305,10 @@ def test_calibration_matches_the_rows_and_sets_no_verdict():
             ends = np.cumsum([point.rows for point in drawn.reliability])
             parts = np.split(np.argsort(score), ends[:-1])
             assert (ends[-1], 8 <= len(parts) <= 10) == (1000, True)
-            assert [(p.predicted, p.observed) for p in drawn.reliability] == [
-                pytest.approx((score[part].mean(), label[part].mean())) for part in parts
-            ]
+            for point, part in zip(drawn.reliability, parts, strict=True):
+                assert point.observed == pytest.approx(label[part].mean())
+                # A score that is alone in its step of 0.005 is kept as the step's middle.
+                assert point.predicted == pytest.approx(score[part].mean(), abs=0.0025)
 
 
 def test_calibration_takes_counted_lines_and_one_model(client):

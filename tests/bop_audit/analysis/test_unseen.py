@@ -165,10 +165,12 @@ def test_an_attribute_that_matters_greatly_to_a_few_is_not_negligible():
     assert (result.decision.negligible, result.decision.action != "keep_generic") == (True, True)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_order_of_rows_moves_no_bound(seed):
-    table = pupils(1200, 80, seed).with_columns(pl.col("label", "generic", "personalized").round(1))
-    spec = [{}, WEIGHTED, CLUSTERED][seed % 3]
+    table = pupils(4500, 80, seed).with_columns(pl.col("label", "generic", "personalized").round(1))
+    table = table.with_columns(id=pl.int_range(4500) % 1500, w=pl.col("w").round(1) + 0.1)
+    averaged = {"columns": {"weight": "w", "subject": "id"}, "repeats": "average"}
+    spec = [{}, WEIGHTED, CLUSTERED, averaged][seed % 4]
     found = [audit(table.sample(fraction=1, shuffle=True, seed=s), **spec) for s in (1, 2)]
     first, second = (
         each.to_frame().sort("g").select("lower", "upper").to_numpy() for each in found

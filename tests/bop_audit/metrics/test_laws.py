@@ -76,6 +76,12 @@ def figures(result):
     return flat(result.model_dump(exclude={"summary"}))
 
 
+def through_a_tally(table, spec):
+    """Rows are ranked exactly, and a tally that adds up has a grid. Nothing else may differ."""
+    is_ranked = spec["metric"] == "auc"
+    return bop_audit.audit(bop_audit.make_tally(table, **spec) if is_ranked else table, **spec)
+
+
 def by_group(result):
     return {group.group["g"]: group for group in result.groups}
 
@@ -100,7 +106,7 @@ def test_any_split_of_the_rows_adds_up_to_the_same_result(metric):
     parts = [table[:1], table[1:1], table[1:3], table[3:250], table[250:]]
     saved = [bop_audit.make_tally(part, **spec).to_bytes() for part in parts]
     added = bop_audit.audit(sum(map(bop_audit.Tally.from_bytes, saved)), **spec)
-    assert figures(added) == close_to(figures(bop_audit.audit(table, **spec)))
+    assert figures(added) == close_to(figures(through_a_tally(table, spec)))
 
 
 def test_swapping_the_models_negates_the_gains_and_mirrors_the_bounds(metric):
@@ -212,7 +218,7 @@ def test_any_split_of_a_survey_adds_up_to_the_same_result(metric):
         bop_audit.make_tally(part, **spec).to_bytes() for part in (table[:0], table[:2], table[2:])
     ]
     added = bop_audit.audit(sum(map(bop_audit.Tally.from_bytes, saved)), **spec)
-    assert figures(added) == close_to(figures(bop_audit.audit(table, **spec)))
+    assert figures(added) == close_to(figures(through_a_tally(table, spec)))
 
 
 def test_copies_of_each_persons_rows_change_nothing_once_averaged(metric):

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from bop_audit.explain.measure import Measure
 from bop_audit.monitors.history import numbers_to_plot
-from bop_audit.report.figures import Measure
 from bop_audit.report.monitor_plots import Look, apart, timeline
 from tests.app.api.test_browser import A4_TEXT_WIDTH, LAYOUT_FAULTS
 from tests.bop_audit.monitors.watching import COUNTED, Watch, counts, drawn, scored

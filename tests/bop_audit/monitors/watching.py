@@ -8,7 +8,7 @@ from bop_audit.monitors import history, state, steps
 from bop_audit.monitors.estimates import Estimates
 from bop_audit.monitors.standing import standing
 from bop_audit.monitors.terms import check_terms
-from bop_audit.report.monitor_html import render_monitor
+from bop_audit.report.html import render_monitor
 from bop_audit.schemas.monitor import Batch, Monitor, MonitorTerms
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.local import local_limits

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bop_audit.report.figures import Measure, share
+from bop_audit.explain.measure import Measure
+from bop_audit.explain.wording import share
 from bop_audit.report.scales import cropped, linear
 
 RATES = st.floats(-1, 1)

@@ -9,7 +9,7 @@ from bop_audit.client.uploads import files_to_send
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.parts import Parts
-from bop_audit.tables.reading import count_table
+from bop_audit.tables.reading import count_monitor_batch, count_table
 from bop_audit.tally.file import decode
 from tests.support import upload
 
@@ -81,6 +81,16 @@ def test_the_client_sends_no_score_no_grid_and_one_reading_of_each_label(name, s
 def test_the_service_stores_no_score(client):
     reply = upload(client, TABLE.write_csv().encode(), groups=["g"], metric="auc")
     assert readable(client.get(f"/v1/audits/{reply.json()['id']}/tally").content) == 0
+
+
+def test_a_monitors_batch_has_no_bin_of_one_person():
+    spec = parse_spec({"groups": ["g"], "metric": "brier"})
+    smallest = [
+        count(TABLE, spec, InputLimits()).sections["brier/generic/positive"].count.min()
+        for count in (count_table, count_monitor_batch)
+    ]
+    assert smallest[0] == 1
+    assert smallest[1] == TABLE.group_by("g", "label").len()["len"].min() > 20
 
 
 def test_rounded_extremes_break_no_promise_that_the_rows_keep():

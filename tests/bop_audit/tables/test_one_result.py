@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from bop_audit.analysis.audit import analyse
+from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables import table
 from bop_audit.tables.formats import json_tables, text
 from tests.bop_audit.tables.tables import (
@@ -38,15 +40,18 @@ def test_a_random_table_has_one_result_in_every_form(client, seed):
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
 def test_every_section_is_the_same_in_any_format_and_batch_size(tmp_path, monkeypatch, spec):
+    def outcome(data):
+        cleaned = read(tmp_path, data, **spec).cleaned
+        return flat(analyse(cleaned, parse_spec(spec)).result.model_dump())
+
     rows = messy_rows(7, 150)
-    expected = flat(read(tmp_path, as_csv(rows, MESSY_HEADER), **spec).cleaned)
+    expected = outcome(as_csv(rows, MESSY_HEADER))
     monkeypatch.setattr(text, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(json_tables, "RECORDS_AT_ONCE", 40)
     monkeypatch.setattr(table, "batch_rows", lambda shape: 49)
     for name, write in WRITERS.items():
         random.Random(name).shuffle(rows)
-        found = flat(read(tmp_path, write(rows, MESSY_HEADER), **spec).cleaned)
-        assert found == close_to(expected), name
+        assert outcome(write(rows, MESSY_HEADER)) == close_to(expected), name
 
 
 def test_the_digest_changes_with_any_count(tmp_path):

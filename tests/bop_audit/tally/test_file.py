@@ -7,6 +7,7 @@ import pytest
 import zstandard
 
 from bop_audit import make_tally
+from bop_audit.analysis.audit import analyse
 from bop_audit.errors import Invalid, TooLarge
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
@@ -55,14 +56,15 @@ def part(folder, data, **spec):
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
 def test_tallies_of_parts_add_up_to_the_whole(tmp_path, spec):
+    def outcome(cuts):
+        parts = [decode(encode(part(tmp_path, as_csv(cut, MESSY_HEADER), **spec))) for cut in cuts]
+        parsed = parse_spec(spec)
+        found = analyse(load_tally(encode(add(parts)), parsed), parsed).result
+        # The scores of a part's smallest cells are blurred, which moves the reliability curve.
+        return flat(found.model_dump(exclude={"calibration": {"curves"}, "warnings": True}))
+
     rows = messy_rows(3, 200)
-    whole = read(tmp_path, as_csv(rows, MESSY_HEADER), **spec).cleaned
-    cuts = [rows[:1], [], rows[1:3], rows[3:90], rows[90:]]
-    parts = [decode(encode(part(tmp_path, as_csv(cut, MESSY_HEADER), **spec))) for cut in cuts]
-    added = load_tally(encode(add(parts)), parse_spec(spec))
-    extra = [notice for notice in added.notices if notice not in whole.notices]
-    assert len(extra) == ("subject" in spec.get("columns", {}))
-    assert flat({**vars(added), "notices": 0}) == close_to(flat({**vars(whole), "notices": 0}))
+    assert outcome([rows[:1], [], rows[1:3], rows[3:90], rows[90:]]) == close_to(outcome([rows]))
 
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
@@ -76,7 +78,7 @@ def test_a_tally_names_the_members_that_open_it(tmp_path, spec):
         data,
         **{**spec, **spec_members(tally_in(tmp_path / "tally", InputLimits()).shape)},
     )
-    assert flat(again.cleaned) == flat(reading.cleaned)
+    assert flat(again.cleaned) == close_to(flat(reading.cleaned))
 
 
 def test_spellings_are_judged_on_the_sum(tmp_path):
@@ -166,7 +168,7 @@ def test_a_damaged_or_newer_tally_is_refused(client, tmp_path):
     data = encode(part(tmp_path, as_csv(outcomes([0], [0]))))
     for damaged in (data[:-1], data + b"x", data[:40] + b"\0" + data[41:], MAGIC):
         refused(send(client, damaged), "corrupt_file")
-    refused(send(client, MAGIC + b"\3\0" + data[START:]), "tally_version", "Upgrade")
+    refused(send(client, MAGIC + b"\4\0" + data[START:]), "tally_version", "Upgrade")
 
 
 def test_an_uploaded_tally_is_held_to_the_limits(tmp_path):

@@ -145,6 +145,7 @@ def test_a_mistake_in_the_score_of_the_trade_off(name, models):
 @pytest.mark.parametrize("name", ["label -9", "per cent", "other class", "threshold in per cent"])
 def test_every_format_and_a_sum_of_tallies_give_the_same_doubts(name, tmp_path):
     _, table, spec = mistaken(name, 40)
+    table = table.with_columns(pl.col(pl.Float64).round(9))  # a workbook keeps only 16 digits
     expected = audit(table, **spec).doubts
     for writer in WRITERS.values():
         (tmp_path / "table").write_bytes(writer(table.rows(), table.columns))

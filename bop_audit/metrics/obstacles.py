@@ -1,4 +1,4 @@
-"""Why a group can have no bounds."""
+"""Why a group can have no bounds, and how much data an estimated limit needs."""
 
 from enum import IntEnum
 
@@ -6,6 +6,12 @@ import numpy as np
 
 from bop_audit.arrays import Amounts, Counts, Flags
 from bop_audit.stats import paired_t
+
+# Where the spec gives no limit on losses or weights, it is a multiple of what was seen. These are
+# the smallest that held in simulation.
+LOSS_FACTOR = 100
+WEIGHT_FACTOR = 3
+MIN_AUDIT_ROWS = 1000  # for either multiple to be trusted
 
 
 class Obstacle(IntEnum):

@@ -1,9 +1,10 @@
 """Why a group has no bounds, and the one thing that would give them."""
 
-from bop_audit.analysis.obstacles import Obstacle
-from bop_audit.analysis.unseen import MIN_AUDIT_ROWS
+from bop_audit.explain.wording import listed
 from bop_audit.metrics.definition import Condition, Inputs
+from bop_audit.metrics.obstacles import MIN_AUDIT_ROWS, Obstacle
 from bop_audit.stats import paired_t
+from bop_audit.tally.cleaned import Sampling
 
 _SMALL_AUDIT = f"the audit has fewer than {MIN_AUDIT_ROWS:,} rows, too few to tell"
 CAUSES = {
@@ -37,7 +38,9 @@ _NEED_A_LOSS_BOUND = (
 )
 
 
-def value_range(condition: Condition) -> str:
+def loss_limit(condition: Condition) -> str:
+    if condition.metric.bound_from_range is None:
+        return "`max_difference`, the most that one person's loss can change"
     values = {Inputs.AMOUNTS: "label or prediction", Inputs.PROBABILITIES: "probability"}
     value = values.get(condition.metric.inputs, "value")
     return f"`value_range`, the lowest and highest {value} that is possible for anybody"
@@ -45,10 +48,10 @@ def value_range(condition: Condition) -> str:
 
 def remedy(obstacle: Obstacle, condition: Condition) -> str:
     if obstacle in _NEED_A_LOSS_BOUND and not condition.asymptotic:
-        return f"add {value_range(condition)}"
+        return f"add {loss_limit(condition)}"
     return {
         Obstacle.NO_MAX_WEIGHT: f"add {MAX_WEIGHT}",
-        Obstacle.NEITHER_LIMIT: f"add {value_range(condition)}, and {MAX_WEIGHT}",
+        Obstacle.NEITHER_LIMIT: f"add {loss_limit(condition)}, and {MAX_WEIGHT}",
         Obstacle.FEW_CLUSTERS: FEW_CLUSTERS_REMEDY,
         Obstacle.NO_FREEDOM: "sample more clusters",
         Obstacle.OLD_TALLY: "tally the rows again",
@@ -65,3 +68,14 @@ def reason(obstacle: Obstacle, condition: Condition) -> str | None:
     if obstacle == Obstacle.FALLBACK:
         return cause
     return f"{cause} To get them, {remedy(obstacle, condition)}."
+
+
+def not_independent(sampling: Sampling) -> str:
+    """Why a test or an interval for independent, equal rows is null."""
+    causes = {
+        "have weights": sampling.weight is not None,
+        "repeat people": sampling.lines is not None,
+        "come in clusters": sampling.clusters is not None,
+    }
+    found = listed([cause for cause, holds in causes.items() if holds])
+    return f"It needs rows that are independent and count alike, but these {found}."

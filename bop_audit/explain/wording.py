@@ -1,12 +1,12 @@
-"""Figures and names as they appear in sentences."""
+"""Numbers and names as they appear in sentences and tables."""
 
 from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
-from bop_audit.metrics.definition import Metric
-
 DOWN, UP = ROUND_FLOOR, ROUND_CEILING
+ABSENT = "–"
 _LONGEST_VALUE = 60
+_WORDS_IN_A_NAME = 8
 
 
 def number(value: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN, shift: int = 0) -> str:
@@ -14,20 +14,6 @@ def number(value: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN, shift
     exact = Decimal(repr(float(value) + 0.0)).scaleb(shift)
     rounded = exact.normalize(Context(prec=digits, rounding=rounding))
     return f"{rounded:f}" if -9 < rounded.adjusted() < 15 else f"{rounded:e}"
-
-
-def amount(value: float, metric: Metric, rounding: str | None = None) -> str:
-    """A gain or loss with its unit. A bound is rounded outwards; a setting is shown as given."""
-    text = bare_amount(value, metric, rounding)
-    if not metric.is_rate:
-        return text
-    return f"{text} percentage point{'' if text in ('1', '-1') else 's'}"
-
-
-def bare_amount(value: float, metric: Metric, rounding: str | None = None) -> str:
-    rate = metric.is_rate
-    digits = 12 if rounding is None else 2 if rate and abs(value) < 0.1 else 3
-    return number(value, digits, rounding or ROUND_HALF_EVEN, shift=2 * rate)
 
 
 def percent(share: float, digits: int = 6, rounding: str = ROUND_HALF_EVEN) -> str:
@@ -62,9 +48,53 @@ def group_name(group: Mapping[str, str | None]) -> str:
     return f"({', '.join(parts)})"
 
 
+def brief_name(group: Mapping[str, str | None]) -> str:
+    """For a headline, which has few words to spare."""
+    words = group_name(group).split()
+    return " ".join(words[:_WORDS_IN_A_NAME]) + "…)" * (len(words) > _WORDS_IN_A_NAME)
+
+
 def listed(items: Sequence[str]) -> str:
     return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else items[0]
 
 
 def short(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+
+
+def typeset(value: Decimal) -> str:
+    plain = not value or -7 < value.adjusted() < 12
+    return (f"{value:,f}" if plain else f"{value.normalize():e}").replace("-", "−")
+
+
+def significant(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return ABSENT
+    return typeset(Decimal(f"{value:.{digits - 1}e}")) if value else "0"
+
+
+def exact(value: float | Decimal) -> str:
+    """A setting or a tick, with no trailing zeros."""
+    return typeset(Decimal(f"{value:.12g}").normalize()) if value else "0"
+
+
+def share(value: float | None, decimals: int = 1) -> str:
+    if value is None:
+        return ABSENT
+    step = 10.0 ** -(decimals + 2)
+    if 0 < value < step / 2:
+        return f"<{step:.{decimals}%}"
+    return f">{1 - step:.{decimals}%}" if 1 - step / 2 < value < 1 else f"{value:.{decimals}%}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return "< 0.001" if value < 0.001 else number(value, 2, UP)
+
+
+def compact(count: float) -> str:
+    for size, suffix in ((1e15, ""), (1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:g}{suffix}" if suffix else exact(count)
+    return f"{count:g}"

@@ -1,0 +1,1 @@
+"""Facts in, sentences out. Nothing here computes a statistic."""
