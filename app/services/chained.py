@@ -12,7 +12,7 @@ from bop_audit.errors import AuditError
 from bop_audit.version import METHOD_VERSION, __version__
 
 # Prose may be reworded by a later version without any figure changing.
-_PROSE_FIELDS = ("summary", "warnings", "detail", "reason", "bootstrap_reason")
+_PROSE_FIELDS = ("headline", "summary", "warnings", "detail", "reason", "bootstrap_reason")
 
 
 @dataclass

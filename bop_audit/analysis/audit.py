@@ -65,11 +65,11 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     parity, rates = parity_section(tally, spec, level)
     tradeoff, tradeoff_notices = tradeoff_section(tally, spec)
 
-    released = np.zeros(len(tally.groups), dtype=bool)
+    released = released_groups(tally, spec, assessments)
+    diagnostics = diagnose(tally, spec, assessments, released)
     decision = slices = slice_table = attributes = None
     if main is not None:
-        released = released_groups(tally, spec, assessments)
-        decision = decision_section(tally, spec, assessments, released)
+        decision = decision_section(tally, spec, assessments, released, diagnostics.harms)
         slices, slice_table = slices_section(tally, spec, main)
         attributes = attributes_section(tally, main, decision.worthwhile_gain)
 
@@ -107,7 +107,7 @@ def analyse(tally: CleanTally, spec: Spec) -> Analysis:
     )
 
     # The words come last, since they speak of the statistics above.
-    found = warnings_for(spec, result, diagnose(tally, spec, assessments))
+    found = warnings_for(spec, result, diagnostics)
     warnings = [
         AuditWarning(**asdict(each)) for each in (*tally.notices, *found, *tradeoff_notices)
     ]

@@ -6,6 +6,7 @@ from bop_audit.analysis import gains
 from bop_audit.analysis.gains import Assessment, named
 from bop_audit.analysis.methods import methods_for
 from bop_audit.arrays import Flags, Indices, or_null
+from bop_audit.explain.diagnostics import Harm
 from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas.result_decision import Action, BoundedGain, Decision, Shortfall
 from bop_audit.schemas.spec import Spec
@@ -17,8 +18,7 @@ GROUPS_NAMED = 10
 
 
 def released_groups(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> Flags:
-    main = assessments[0]
-    if main.doubted:
+    if not assessments or (main := assessments[0]).doubted:
         return np.zeros(len(tally.groups), dtype=bool)
     if gains.joint_verdict(assessments) == "certified":
         return tally.judged
@@ -27,7 +27,7 @@ def released_groups(tally: CleanTally, spec: Spec, assessments: list[Assessment]
 
 
 def decision_section(
-    tally: CleanTally, spec: Spec, assessments: list[Assessment], released: Flags
+    tally: CleanTally, spec: Spec, assessments: list[Assessment], released: Flags, harms: list[Harm]
 ) -> Decision:
     main, verdict = assessments[0], gains.joint_verdict(assessments)
     seen, condition = main.observed, main.condition
@@ -67,6 +67,7 @@ def decision_section(
         groups_confirmed=int(released.sum()),
         share_confirmed=float(sampled[released].sum() / sampled.sum()) if released.any() else 0.0,
         rollout_gain=or_null(gained / seen.mass.sum()) if adds_up else None,
+        unguarded_harm=any(harm.is_released for harm in harms),
         fallback_groups=int((~tally.judged).sum()),
         fallback_rows=int(tally.rows[~tally.judged].sum()),
         most_hopeful=None

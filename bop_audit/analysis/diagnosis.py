@@ -9,7 +9,7 @@ from bop_audit.analysis.gains import Assessment, named
 from bop_audit.analysis.inequality import confusion_of
 from bop_audit.analysis.row_methods import Dirichlet
 from bop_audit.analysis.survey_methods import for_independent_rows
-from bop_audit.arrays import Amounts
+from bop_audit.arrays import Amounts, Flags
 from bop_audit.explain.diagnostics import BoundDiagnostics, Diagnostics, Harm
 from bop_audit.metrics.observations import Placements, RealGains
 from bop_audit.metrics.obstacles import Obstacle
@@ -18,12 +18,14 @@ from bop_audit.stats.bounds import error_level
 from bop_audit.tally.cleaned import CleanTally
 
 
-def diagnose(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> Diagnostics:
+def diagnose(
+    tally: CleanTally, spec: Spec, assessments: list[Assessment], released: Flags
+) -> Diagnostics:
     confusion = confusion_of(tally, spec) if assessments else None
     picked = gains.left_out_mass(tally, spec) if assessments else 0
     return Diagnostics(
         bounds=[_of_bounds(tally, spec, each) for each in assessments],
-        harms=[] if confusion is None else [*_unguarded_harms(tally, spec)],
+        harms=[] if confusion is None else [*_unguarded_harms(tally, spec, released)],
         left_out_share=picked and picked / (picked + tally.mass[tally.judged].sum()),
         only_class=None if confusion is None else _only_class(confusion),
         models_are_identical=bool(assessments) and _are_identical(tally, assessments[0]),
@@ -34,7 +36,7 @@ def diagnose(tally: CleanTally, spec: Spec, assessments: list[Assessment]) -> Di
 def _of_bounds(tally: CleanTally, spec: Spec, found: Assessment) -> BoundDiagnostics:
     method, sample = for_independent_rows(found.method), found.observed.sample
     unbounded = {}
-    for code in np.unique(found.obstacle[found.judged & ~found.bounded]).tolist():
+    for code in dict.fromkeys(found.obstacle[found.judged & ~found.bounded].tolist()):
         at = np.flatnonzero(found.obstacle == code)
         unbounded[Obstacle(code)] = len(at), named(tally, spec, at[0])
     rounding = sample.rounding[found.judged] if isinstance(sample, Placements) else np.zeros(1)
@@ -49,15 +51,16 @@ def _of_bounds(tally: CleanTally, spec: Spec, found: Assessment) -> BoundDiagnos
     )
 
 
-def _unguarded_harms(tally: CleanTally, spec: Spec) -> Iterator[Harm]:
+def _unguarded_harms(tally: CleanTally, spec: Spec, released: Flags) -> Iterator[Harm]:
     assert tally.models is not None
     for rate in spec.side_rates:
         if any(c.metric is rate.metric and c.threshold == rate.threshold for c in spec.conditions):
             continue
         seen = rate.observe(tally.models)
         if len(at := gains.harmed(seen, rate, error_level(spec.confidence))):
-            worst = named(tally, spec, at[0])
-            yield Harm(rate.metric, len(at), worst, seen.baseline_risk[at[0]], seen.risk[at[0]])
+            first = at[released[at].argmax()]
+            worst, risks = named(tally, spec, first), (seen.baseline_risk[first], seen.risk[first])
+            yield Harm(rate.metric, len(at), worst, bool(released[first]), *risks)
 
 
 def _only_class(confusion: Amounts) -> str | None:

@@ -122,7 +122,10 @@ def _headline(spec: Spec, result: Result, decisive: _Decisive) -> str:
         return f"Keep the generic model: personalizing is not worth it anywhere{even}."
     if decision and decision.undecided_groups:
         who = f"the group {brief_name(decision.undecided_groups[0])}"
-        return f"Keep the generic model and collect more data: the overall gain is small, but {who} may gain."
+        return (
+            f"Keep the generic model and collect more data: the overall gain is small, but {who} "
+            "may gain."
+        )
     is_unbounded = decisive.group and decisive.group.lower is None
     step = "for now" if is_unbounded else "and collect more data"
     return f"Keep the generic model {step}: {who} {decisive.outcome}."
@@ -142,7 +145,10 @@ def _about_the_group(spec: Spec, result: Result, decisive: _Decisive) -> Iterato
     elif line.lower < 0:
         yield f"{on}, {who} may lose up to {measure.size(-line.lower, line.generic_risk, UP)}."
     else:
-        yield f"{on}, {who} may gain as little as {measure.size(line.lower, line.generic_risk, DOWN)}."
+        yield (
+            f"{on}, {who} may gain as little as "
+            f"{measure.size(line.lower, line.generic_risk, DOWN)}."
+        )
     if measure.required and line.finding != "violated":
         yield _requirement(measure)
 
@@ -191,7 +197,8 @@ def _way_forward(result: Result, decisive: _Decisive) -> Iterator[str]:
         nearest = decision.shortfalls[0]
         yield (
             f"Nearest to passing is {group_name(nearest.group)}: it has {nearest.rows:,} "
-            f"{measure.counted}, and a new sample of {about(nearest.rows_needed)} would probably do."
+            f"{measure.counted}, and a new sample of {about(nearest.rows_needed)} would probably "
+            "do."
         )
     elif measure.required >= 0:
         yield "If a small loss is tolerable, agree on a negative `required_gain` for a new audit."
@@ -224,9 +231,11 @@ def _without_verdict(spec: Spec, result: Result) -> Answer:
         lines = [each for each in result.groups if each.personalized_risk is not None]
         if worst := max(lines, key=lambda each: each.personalized_risk or 0, default=None):
             value = measure.risk(measure.value(worst, "personalized"))
-            found.append(f"The {measure.name} is {value} in the group {group_name(worst.group)}.")
+            found.insert(
+                0, f"The {measure.name} is {value} in the group {group_name(worst.group)}."
+            )
         if result.parity and (gap := result.parity[0].demographic_parity_difference):
-            found.append(f"Groups' selection rates differ by up to {RATE.size(gap, None)}.")
+            found.insert(-1, f"Groups' selection rates differ by up to {RATE.size(gap, None)}.")
         return Answer("Do not read this as a pass: one model was described, not judged.", found)
     if rated := [
         rule for rule in (tradeoff.thresholds if tradeoff else ()) if rule.total is not None
@@ -234,7 +243,8 @@ def _without_verdict(spec: Spec, result: Result) -> Answer:
         best = min(rated, key=lambda rule: (rule.error, rule.total))
         evenest = min(rated, key=lambda rule: (rule.total, rule.error))
         found[:0] = [
-            f"The least error is {percent(best.error, 3)}, at the threshold {number(best.threshold)}.",
+            f"The least error is {percent(best.error, 3)}, at the threshold "
+            f"{number(best.threshold)}.",
             f"The least inequality comes with {percent(evenest.error, 3)} error, at "
             f"{number(evenest.threshold)}.",
         ]

@@ -1,9 +1,8 @@
 """The calculators' answers in words."""
 
 from bop_audit.explain.measure import RATE
-from bop_audit.explain.wording import DOWN, UP, counted, number, percent
+from bop_audit.explain.wording import DOWN, UP, counted, number, people, percent
 from bop_audit.schemas.result_limits import EstimationLimits, Plan, TestingLimits
-from bop_audit.tables.spark import people
 
 _TOO_MANY_ROWS = "More than 9e18 rows would be needed."
 _ESTIMATION_RANGE = (

@@ -36,6 +36,7 @@ _GRAVE = (
     "count_named_like_a_weight",
     "unguarded_rate_harmed",
     "one_class_predicted",
+    "identical_models",
     "net_benefit_probably_meant",
 )
 
@@ -48,7 +49,7 @@ def finding_and_advice(detail: str) -> list[str]:
 
 def sections(spec: Spec, result: Result) -> list[tuple[Measure, Benefit | GuardResult]]:
     """The audit's own metric and each guard, with what was found on it."""
-    found = [result.bop, *result.guards] if result.bop else []
+    found: list[Benefit | GuardResult] = [result.bop, *result.guards] if result.bop else []
     return list(zip(map(Measure, spec.conditions), found, strict=False))
 
 
@@ -56,19 +57,24 @@ def cautions(spec: Spec, result: Result, attempt: int) -> Iterator[str]:
     if accepted := dict.fromkeys(f"`{doubt.code}`" for doubt in result.doubts if doubt.accepted):
         yield f"The submitter overruled a doubt about the input ({', '.join(accepted)})."
     if attempt > 1:
-        yield f"This is attempt {attempt:,}, and the confidence does not hold for the best of several."
-    for code in _GRAVE:
-        yield from (finding_and_advice(w.detail)[0] for w in result.warnings if w.code == code)
+        yield (
+            f"This is attempt {attempt:,}, and the confidence does not hold for the best of "
+            "several."
+        )
+    grave = {each.code: each.detail for each in reversed(result.warnings)}
+    if result.decision and result.decision.unguarded_harm is False:  # it reaches nobody
+        grave.pop("unguarded_rate_harmed", None)
+    yield from (finding_and_advice(grave[code])[0] for code in _GRAVE if code in grave)
     yield from _harmed_slice(spec, result)
     # A tolerance can let a loss that is beyond doubt pass without a word.
     losses = [measure.name for measure, found in sections(spec, result) if (found.upper or 0) < 0]
     if losses and result.verdict != "violated":
-        yield f"Some group does worse on {listed(losses)}, though not shown to exceed the tolerance."
+        yield (
+            f"Some group does worse on {listed(losses)}, though not shown to exceed the tolerance."
+        )
     if result.envy and result.envy.verdict == "violated":
         yield "Some group would do better by claiming to be another."
-    if result.verdict == "certified" and any(
-        w.code == "no_positive_label" for w in result.warnings
-    ):
+    if result.verdict == "certified" and "no_positive_label" in grave:
         yield "Without `positive_label`, missed cases and false alarms went unchecked."
     if result.bop and result.method_version < METHOD_VERSION and not is_guaranteed(result):
         yield "These bounds come from an earlier, less cautious method, so audit the model again."

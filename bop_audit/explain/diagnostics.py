@@ -13,7 +13,8 @@ class Harm:
 
     metric: Metric
     groups: int
-    worst: GroupName
+    worst: GroupName  # of those that get the personalized model, if any does
+    is_released: bool
     before: float
     after: float
 

@@ -90,8 +90,9 @@ class Measure:
         text, relative = self.amount(value, rounding), self._relative(value, generic_risk)
         if relative is None:
             return text
-        if self.metric.counts_cases:
-            return f"{text} ({number(relative, 2, rounding, shift=3)} in 1,000 {self.counted})"
+        if self.metric.cases:
+            cases = number(relative, 2 + (abs(relative) >= 0.1), rounding, shift=3)
+            return f"{text} ({cases} {self.metric.cases} in 1,000 {self.counted})"
         return f"{text} ({percent(relative, 2, rounding)} of the generic model's {self._loss})"
 
     def plain(self, gain: float | None, generic_risk: float | None) -> str:
@@ -99,13 +100,13 @@ class Measure:
         relative = None if gain is None else self._relative(gain, generic_risk)
         if relative is None:
             return ABSENT
-        text = number(relative, 2, shift=3) if self.metric.counts_cases else percent(relative, 2)
+        text = number(relative, 2, shift=3) if self.metric.cases else percent(relative, 2)
         return "+" * (relative > 0) + text.replace("-", "−")
 
     @property
     def plain_title(self) -> str:
-        if self.metric.counts_cases:
-            return f"Cases in 1,000 {self.counted}"
+        if self.metric.cases:
+            return f"Gain in 1,000 {self.counted}"
         return f"Share of generic {self._loss}"
 
     @property
@@ -113,7 +114,7 @@ class Measure:
         return self.metric.risk_words or self.name
 
     def _relative(self, gain: float, generic_risk: float | None) -> float | None:
-        if self.metric.counts_cases:
+        if self.metric.cases:
             return gain
         is_score = self.metric.higher_is_better and not self.metric.needs_label
         base = (generic_risk or 0) * (-1 if is_score else 1)

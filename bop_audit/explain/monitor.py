@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bop_audit.explain.measure import Measure
-from bop_audit.explain.wording import DOWN, UP, counted, group_name, percent
+from bop_audit.explain.wording import DOWN, UP, counted, group_name, people, percent
 from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.monitor import RunningGain, Standing
 from bop_audit.schemas.result_base import GroupName
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.spark import people
 
 
 class Focus(NamedTuple):
@@ -91,7 +90,9 @@ def _findings(spec: Spec, found: Standing, focus: Focus) -> Iterator[str]:
             f"exceed {required}, and none is shown to fall short."
         )
         state = f"a mean gain between {lower} and {upper}"
-        yield f"The least certain, {who}, has {state if gains.rows else f'no {measure.counted} yet'}."
+        yield (
+            f"The least certain, {who}, has {state if gains.rows else f'no {measure.counted} yet'}."
+        )
         if not found.open_doubts:
             yield "Add more batches, and look as often as you like."
 

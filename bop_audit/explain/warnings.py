@@ -13,6 +13,7 @@ from bop_audit.explain.wording import (
     group_name,
     listed,
     number,
+    people,
     percent,
     share_of,
     short,
@@ -23,7 +24,6 @@ from bop_audit.metrics.rates import ERROR
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import Benefit, GuardResult
 from bop_audit.schemas.spec import BootstrapSpec, EntropySpec, Spec
-from bop_audit.tables.spark import people
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.comparison import MAX_SLICES
 
@@ -31,8 +31,8 @@ _TOLERABLE_ROUNDING = 0.005
 
 
 def warnings_for(spec: Spec, result: Result, found: Diagnostics) -> Iterator[Notice]:
-    for harm in found.harms:
-        among = f"{harm.groups:,} groups, most of all " if harm.groups > 1 else ""
+    for harm in sorted(found.harms, key=lambda each: not each.is_released):
+        among = f"{harm.groups:,} groups, among them " if harm.groups > 1 else ""
         yield Notice(
             "unguarded_rate_harmed",
             f"The {harm.metric.words} rises for {among}{group_name(harm.worst)}, from "
@@ -169,7 +169,8 @@ def _missing_promise(
         yield Notice(
             "reach_blocks_certificate",
             f"{would_pass} lose more than {number(most, 3, DOWN)}, and the largest change seen is "
-            f"{number(bounds.largest_change, 3, UP)}. {in_advance}, add `max_difference`{by_range}.",
+            f"{number(bounds.largest_change, 3, UP)}. {in_advance}, add "
+            f"`max_difference`{by_range}.",
         )
     elif fields := bounds.sufficient_promises:
         yield Notice(

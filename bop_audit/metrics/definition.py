@@ -41,8 +41,8 @@ class Metric:
     inputs: Inputs
     # Whether the risk is a share of rows. Its unit is then the percentage point.
     is_rate: bool = False
-    # Whether a gain of 0.001 is one case in 1,000. Others are given as a share of the risk.
-    counts_cases: bool = False
+    # What a gain of 0.001 is one of, in 1,000. Without it, gains are also a share of the risk.
+    cases: str = ""
     risk_words: str = ""  # what its risk is called, if not by its own words
     rows: Rows = Rows.ALL
     # Whether there must be two classes, of which one is known to be positive.

@@ -29,13 +29,13 @@ def _alike(_: Condition) -> tuple[float, float]:
     return 1, 1
 
 
-def _rate(name: str, words: str, rows: Rows) -> Metric:
+def _rate(name: str, words: str, cases: str, rows: Rows) -> Metric:
     return Metric(
         name=name,
         words=words,
         inputs=Inputs.CLASSES,
         is_rate=True,
-        counts_cases=True,
+        cases=cases,
         rows=rows,
         needs_two_classes=rows is not Rows.ALL,
         loss_bound=1.0,
@@ -44,6 +44,6 @@ def _rate(name: str, words: str, rows: Rows) -> Metric:
     )
 
 
-ERROR = _rate("error", "error rate", Rows.ALL)
-FPR = _rate("fpr", "false positive rate", Rows.NEGATIVES)
-FNR = _rate("fnr", "false negative rate", Rows.POSITIVES)
+ERROR = _rate("error", "error rate", "mistakes", Rows.ALL)
+FPR = _rate("fpr", "false positive rate", "false alarms", Rows.NEGATIVES)
+FNR = _rate("fnr", "false negative rate", "misses", Rows.POSITIVES)

@@ -14,7 +14,6 @@ from markupsafe import Markup
 from bop_audit.monitors.estimates import Record
 from bop_audit.report import monitor_view
 from bop_audit.report.environment import environment
-from bop_audit.report.monitor_view import prepare
 from bop_audit.report.text import prose_parts, visible
 from bop_audit.report.view import prepare
 from bop_audit.schemas.audit import Audit

@@ -1,6 +1,5 @@
 """What both forms of the report show, gathered once."""
 
-import select
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,8 +8,8 @@ from bop_audit.explain import caveats, recommendation
 from bop_audit.explain.answer import Answer, action_of, answer
 from bop_audit.explain.measure import Measure
 from bop_audit.report.hiding import without_small_groups
-from bop_audit.report.selection import Record, Selection
-from bop_audit.schemas.audit import Audit, Status
+from bop_audit.report.selection import Record, Selection, select
+from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.result import GroupResult, Result
 from bop_audit.schemas.result_benefit import Benefit, GuardResult
 
@@ -32,7 +31,7 @@ class Report:
     guards: list[tuple[Measure, Benefit | GuardResult]]
     withheld: list[str]  # sections that the full report has
 
-    def status(self, line: GroupResult) -> Status:
+    def status(self, line: GroupResult) -> recommendation.Status:
         return recommendation.status_of(line, self.audit.spec, self.result)
 
     def total(self, rows: int) -> str:

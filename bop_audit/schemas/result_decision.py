@@ -58,6 +58,8 @@ class Decision(Section):
     rollout_gain: float | None
     """The overall gain that was seen, had only those groups got the personalized model. They were
     chosen on these rows, so it is optimistic. Null for `auc`."""
+    unguarded_harm: bool | None = None
+    """Whether one of those groups is shown to get more false alarms or more missed cases."""
     fallback_groups: int
     """The groups that the spec keeps on the generic model."""
     fallback_rows: int | None

@@ -41,16 +41,3 @@ def next_attempt(
             "new version on new rows.",
         )
     return earlier + 1
-
-
-def sentence_about(spec: Spec, attempt: int) -> str:
-    """What the summary of a second or later attempt ends with."""
-    if spec.model is None:
-        counted = "under this policy that name no model"
-    else:
-        counted = f"of this {'version of the ' if spec.model.version else ''}model"
-        counted += " under this policy" if spec.policy else ""
-    return (
-        f"This is attempt {attempt:,} among the audits {counted}; the confidence holds for one "
-        "attempt, not for the best of several."
-    )

@@ -9,7 +9,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.services import documents, webhooks
-from app.services.audits import attempts, records
+from app.services.audits import records
 from app.services.context import Context
 from app.services.runtime import children
 from app.services.runtime.logs import log
@@ -19,6 +19,7 @@ from app.storage.schema import Row
 from bop_audit.analysis.audit import analyse
 from bop_audit.analysis.slices import SLICES_SHOWN
 from bop_audit.errors import AuditError, TooLarge
+from bop_audit.explain.answer import with_answer
 from bop_audit.schemas.audit import Failure, Status, headline
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
@@ -50,10 +51,7 @@ class Outcome:
 def compute(spec_text: str, tally_file: bytes, *, attempt: int = 1) -> Outcome:
     spec = Spec.model_validate_json(spec_text)
     analysis = analyse(load_tally(tally_file, spec), spec)
-    result = analysis.result
-    if attempt > 1:
-        summary = f"{result.summary} {attempts.sentence_about(spec, attempt)}"
-        result = result.model_copy(update={"summary": summary})
+    result = with_answer(spec, analysis.result, attempt)
     slices = ((each["finding"], orjson.dumps(each)) for each in analysis.slices())
     return Outcome(
         "succeeded",
