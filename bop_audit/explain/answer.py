@@ -74,7 +74,9 @@ def answer(spec: Spec, result: Result, attempt: int = 1) -> Answer:
         return Answer(headline, found + cautions)
     decisive, overall = _decisive(spec, result), [*_overall(spec, result)]
     found = [*_about_the_group(spec, result, decisive)]
-    is_the_reason = result.decision and result.decision.negligible and result.verdict != "violated"
+    is_the_reason = (
+        result.decision and result.decision.negligible and result.verdict == "inconclusive"
+    )
     first, last = (overall + found, []) if is_the_reason else (found, overall)
     ahead = [*_way_forward(result, decisive)]
     # A harm that the verdict leaves out outranks advice, unless nothing is released anyway.
@@ -178,7 +180,8 @@ def _overall(spec: Spec, result: Result) -> Iterator[str]:
         return
     if decision and decision.negligible and decision.overall.upper is not None:
         most = _at_most(measure, decision.overall.upper, bop.generic_risk)
-        yield f"Overall, personalizing {most}, which is too little to be worthwhile."
+        little = ", which is too little to be worthwhile" * (decision.overall.upper > 0)
+        yield f"Over everyone, the personalized model {most}{little}."
     else:
         change = "loss" if bop.overall_gain < 0 else "gain"
         size = measure.size(abs(bop.overall_gain), bop.generic_risk)

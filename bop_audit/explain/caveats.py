@@ -62,8 +62,8 @@ def cautions(spec: Spec, result: Result, attempt: int) -> Iterator[str]:
             "several."
         )
     grave = {each.code: each.detail for each in reversed(result.warnings)}
-    if result.decision and result.decision.unguarded_harm is False:  # it reaches nobody
-        grave.pop("unguarded_rate_harmed", None)
+    if result.verdict == "violated" and result.decision and result.decision.unguarded_harm is False:
+        grave.pop("unguarded_rate_harmed", None)  # it adds nothing to a harm that reaches nobody
     yield from (finding_and_advice(grave[code])[0] for code in _GRAVE if code in grave)
     yield from _harmed_slice(spec, result)
     # A tolerance can let a loss that is beyond doubt pass without a word.

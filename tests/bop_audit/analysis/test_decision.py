@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -40,15 +41,15 @@ CASES = {
 
 
 @pytest.mark.parametrize("action", CASES)
-def test_each_action_leads_the_summary_and_the_reports(action):
+def test_each_action_leads_the_headline_and_the_reports(action):
     result = audit(counted(CASES[action][0]))
     assert result.decision.action == action
-    opening = {"keep_generic": "Keep the generic", "collect_more": "Collect more"}.get(
-        action, "Release"
-    )
-    assert result.summary.startswith(opening)
-    assert f"Decision {opening}" in Page(result.report()).text
-    assert f"**Decision: {opening}" in result.report(format="markdown")
+    opening = "Release" if action.startswith("release") else "Keep the generic model"
+    assert result.headline.startswith(opening)
+    assert ("collect more data" in result.headline) == (action == "collect_more")
+    assert re.search(r"the group \(g: \w\)", result.headline)
+    assert result.headline in Page(result.report()).text
+    assert f"**Recommendation. {result.headline}**" in result.report(format="markdown")
     released = {line.group["g"] for line in result.groups if line.rollout == "personalized"}
     assert released == {"release": {"a", "b"}, "release_in_part": {"a"}}.get(action, set())
 
@@ -73,7 +74,7 @@ def test_a_gain_that_is_shown_to_be_tiny_ends_in_keeping_the_generic_model():
     result = audit(table, worthwhile_gain=0.001)
     assert (result.verdict, result.decision.action) == ("inconclusive", "keep_generic")
     assert result.decision.most_hopeful == {"g": "b"}
-    assert "buy at most" in result.summary
+    assert "too little to be worthwhile" in result.summary
     assert audit(table, worthwhile_gain=0.00001).decision.action == "collect_more"
 
 
@@ -83,8 +84,8 @@ def test_a_tiny_overall_gain_leaves_a_minority_that_may_gain_undecided():
     decision = result.decision
     assert (decision.negligible, decision.action) == (True, "collect_more")
     assert (decision.undecided_count, decision.undecided_groups) == (1, [{"g": "b"}])
-    assert "(g: b)" in result.summary
-    assert "not ruled out for (g: b)" in result.report(min_group_size=900)
+    assert "(g: b) may gain" in result.headline
+    assert "(g: b) may gain" in result.report(min_group_size=900)
     assert "(g: b)" not in result.report(min_group_size=1000)
 
 
@@ -116,7 +117,7 @@ def test_fallback_groups_never_block_and_never_get_the_model():
     assert (result.verdict, result.decision.action) == ("certified", "release_in_part")
     assert result.bop.overall_gain == result.decision.overall.gain == pytest.approx(200 / 8000)
     assert (result.bop.worst_group, result.limits.testing.groups) == ({"g": "a"}, 1)
-    assert "2,000 people in 2 fallback groups" in result.summary
+    assert "2,000 people in 2 groups kept on the generic model" in result.summary
     assert "Not judged" in result.report()
     with pytest.raises(bop_audit.AuditError, match="names every group"):
         audit(table, fallback_groups=[{"g": name} for name in "abc"])
@@ -133,7 +134,7 @@ def test_harm_along_an_explored_column_gets_into_the_summary_of_a_certificate():
     assert flat([g.model_dump() for g in result.groups]) == close_to(
         flat([g.model_dump() for g in audit(table).groups])
     )
-    assert "the slice (shift: night) of 800 people is shown to lose" in result.summary
+    assert "The people with (shift: night) lose at least" in result.summary
     assert [(level.attributes, level.verdict) for level in result.slices.levels] == [
         (["shift"], "violated"),
         (["g", "shift"], "violated"),

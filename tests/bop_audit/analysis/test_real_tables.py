@@ -72,11 +72,9 @@ def test_adult_entropy(audited, expected, key, settings):
 def test_the_adult_summary_can_be_acted_on(audited):
     summary = audited("adult", groups=ADULT)["summary"]
     for words in (
-        "cannot show that every group benefits",
-        "no group is shown to be harmed",
-        "no group loses more than 1.5 percentage points",
-        "least certain group is (sex: Male, race: NonWhite, immigration: Immigrant)",
-        "worsen the false positive rate",
+        "(sex: Male, race: NonWhite, immigration: Immigrant)",
+        "may lose up to 1.5 percentage points (15 mistakes in 1,000 people)",
+        "The false positive rate rises",
     ):
         assert words in summary
 
@@ -117,7 +115,7 @@ def test_oulad(audited, expected):
     result = audited("oulad", groups=["sex", "disability", "age_band"])
     assert_matches(benefit(result), expected("oulad")["error"])
     assert (result["data"]["unobserved_groups"], result["entropy"]) == (2, None)
-    assert "does not cover 2 combinations" in result["summary"]
+    assert "does not cover 2 possible groups" in result["summary"]
 
 
 def test_student(audited, expected):

@@ -65,7 +65,7 @@ def test_a_group_without_rows_comes_last_and_blocks_every_test():
     assert (tests.threshold.rejects_null, tests.bootstrap.rejects_null) == (False, False)
     assert result.limits.testing.groups == 1
     assert "empty_groups" in codes(result)
-    assert "(g: g0) cannot be judged" in result.summary
+    assert "(g: g0) cannot be judged" in result.headline
 
 
 def test_blocking_groups_are_the_violated_and_then_the_least_certain():
@@ -89,7 +89,7 @@ def test_a_model_that_never_alerts_is_stopped_by_a_guard_and_warned_of_without_o
     never = comparison([NEVER_ALERTS] * 2)
     unguarded = audit(never)
     assert unguarded.verdict == "certified"
-    assert "worsen the false negative rate" in unguarded.summary
+    assert "The false negative rate rises" in unguarded.summary
     assert "from 20% to 100%" in unguarded.warnings[0].detail
     guarded = audit(never, guards=[{"metric": "fnr", "required_gain": -0.02}])
     assert (guarded.verdict, guarded.bop.verdict) == ("violated", "certified")
@@ -174,7 +174,7 @@ def test_one_model_has_entropy_and_parity_and_no_verdict():
         (0.15, None, None),
         (0.2, None, None),
     ]
-    assert "17.5%" in result.summary
+    assert "error rate is" in result.summary
     assert "25 percentage points" in result.summary
 
 
@@ -231,10 +231,10 @@ def test_the_summary_rounds_bounds_outwards_and_names_what_is_not_covered():
     result = audit(cleaned)
     assert -0.015 < result.bop.lower < -0.014
     for words in (
-        "more than 1.5 percentage",
+        "up to 1.5 percentage",
         "1,200 people in 2 excluded",
         "7 people",
-        "3 combina",
+        "3 possible groups",
     ):
         assert words in result.summary
     harmed = audit(paired(LOSES))
@@ -243,8 +243,8 @@ def test_the_summary_rounds_bounds_outwards_and_names_what_is_not_covered():
 
 
 def test_a_certificate_under_a_tolerance_says_when_a_group_does_lose():
-    assert "shown to lose" in audit(paired(LOSES), required_gain=-0.1).summary
-    assert "shown to lose" not in audit(paired(UNCLEAR), required_gain=-0.1).summary
+    assert "does worse" in audit(paired(LOSES), required_gain=-0.1).summary
+    assert "does worse" not in audit(paired(UNCLEAR), required_gain=-0.1).summary
 
 
 def test_any_counts_and_settings_give_a_whole_result_in_plain_json():
@@ -274,7 +274,8 @@ def test_any_counts_and_settings_give_a_whole_result_in_plain_json():
             for g in found.groups()
         ]
         assert streamed == found.result.groups
-        assert 2 <= len(re.findall(r"\.( |$)", found.result.summary)) <= 4
+        assert 1 <= len(re.findall(r"\.( |$)", found.result.summary)) <= 5
+        assert len(found.result.headline.split()) <= 30
         assert not re.search("fair|compliant|nan", found.result.summary, re.IGNORECASE)
 
 
@@ -290,9 +291,9 @@ def test_losses_of_any_size_give_a_result(scale, required):
 def test_a_group_that_gains_too_little_is_not_called_harmed():
     result = audit(paired((3000, 0, 100_000)), required_gain=0.05)
     assert result.verdict == "violated"
-    assert "harm" not in result.summary
-    assert "weigh whether personalizing is worth its cost" in result.summary
-    assert "some group is harmed" in audit(paired((0, 3000, 100_000))).summary
+    assert "harm" not in result.headline + result.summary
+    assert "gains less than required" in result.headline
+    assert "is harmed" in audit(paired((0, 3000, 100_000))).headline
 
 
 @pytest.mark.parametrize(("favorable", "verb"), [(True, "accepts"), (False, "rejects")])

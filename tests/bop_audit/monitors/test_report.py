@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from bop_audit.explain.measure import Measure
+from bop_audit.explain.measure import RATE
 from bop_audit.monitors.history import numbers_to_plot
 from bop_audit.report.monitor_plots import Look, apart, timeline
 from tests.app.api.test_browser import A4_TEXT_WIDTH, LAYOUT_FAULTS
@@ -40,13 +40,13 @@ def test_the_page_shows_each_groups_history_and_the_alarm():
     assert f"The alarm sounded at batch {alarm.number}." in page
     lines = re.findall(r'<polyline class="curve" points="([^"]*)"', page)
     assert sorted(len(points.split()) for points in lines) == [14, 14, *[34] * 6]
-    group, measure = watch.standing.groups[0], Measure("error", 0)
+    group, measure = watch.standing.groups[0], RATE
     assert measure.bounds(group.lower, group.upper) in page
 
 
 def test_a_dot_is_the_gain_since_the_dot_before():
     looks = [Look(1, 100, 0.1, -1, 1), Look(2, 100, 0.1, 0, 0.2), Look(4, 200, 0.0, -0.1, 0.1)]
-    found = timeline(looks, Measure("error", 0), alarm_number=3)
+    found = timeline(looks, RATE, alarm_number=3)
     heights = [100 - found.plot.y.place(gain) for gain in (0.1, -0.1)]
     assert found.plot.lines["stretches"] == list(zip([25, 100], heights, strict=True))
     assert (found.alarm, found.required) == (75, 100 - found.plot.y.place(0))

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bop_audit.explain.measure import Measure
+from bop_audit.explain.measure import RATE, Measure
 from bop_audit.explain.wording import share
+from bop_audit.metrics.catalogue import METRICS
+from bop_audit.metrics.definition import Condition
 from bop_audit.report.scales import cropped, linear
 
 RATES = st.floats(-1, 1)
@@ -24,7 +26,7 @@ CASES = st.tuples(st.just("error"), RATES, RATES) | st.tuples(st.just("loss"), L
     ],
 )
 def test_bounds_are_rounded_outwards_but_never_onto_the_pass_mark(required, lower, upper, text):
-    assert Measure("error", required).bounds(lower, upper) == text
+    assert RATE.against(required).bounds(lower, upper) == text
 
 
 @settings(deadline=None, max_examples=60)
@@ -32,7 +34,12 @@ def test_bounds_are_rounded_outwards_but_never_onto_the_pass_mark(required, lowe
 def test_written_bounds_hold_the_true_ones_and_give_the_same_finding(case):
     metric, required, bound = case
     unit = 100 if metric == "error" else 1
-    written = Measure(metric, required).bounds(bound, bound).replace("−", "-").replace(",", "")
+    written = (
+        Measure(Condition(METRICS[metric], required))
+        .bounds(bound, bound)
+        .replace("−", "-")
+        .replace(",", "")
+    )
     lower, upper = (Decimal(end) / unit for end in written.split(" to "))
     true, mark = Decimal(repr(bound)), Decimal(repr(required))
     assert lower <= true <= upper

@@ -4,6 +4,11 @@ import pytest
 
 from tests.bop_audit.report.cases import CASES, GAINING, MIXED, Page, audit_of, body, report
 
+NOT_UNDERSTOOD = (
+    r"attributes buy|no guard covers|weigh a loss|hardest data|blocking|order (alpha|α)"
+    r"|has a benefit of|are null"
+)
+
 
 @pytest.mark.parametrize(
     ("case", "least"),
@@ -18,8 +23,9 @@ def test_every_kind_of_audit_states_its_own_verdict_and_no_other(audited, case, 
     assert re.findall(r"Verdict: (\w+)", page.text) == ([verdict] if verdict else [])
     assert markdown.splitlines()[0].endswith(f": {verdict or 'no verdict'}")
     for text in (page.text, markdown):
-        assert ("Yes: " in text) == (verdict == "certified")
-        assert ("No: " in text) == (verdict == "violated")
+        action = audit.result.decision and audit.result.decision.action
+        assert ("Release the personalized model" in text) == (action or "").startswith("release")
+        assert not re.search(NOT_UNDERSTOOD, text, re.IGNORECASE)
         assert (audit.result.data.digest in text) == (not least)
         assert not re.search(r"(?i)fair|complian|\bnan\b|\binf\b", text)
         assert not re.search(r"\bNone\b(?![:.]| for)", text)
@@ -29,12 +35,28 @@ def test_every_kind_of_audit_states_its_own_verdict_and_no_other(audited, case, 
     assert all(0 <= float(place[:-1]) <= 100 for place in places)
 
 
-def test_sections_come_in_the_order_that_a_board_reads_them(audited):
+def test_what_a_board_needs_comes_first_and_the_rest_is_folded(audited):
     page = Page(report(audited("violated")))
-    assert [found["id"] for tag, found in page.tags if tag == "section"] == [
-        *("decision", "verdict", "gains", "limits", "entropy", "parity", "envy", "tradeoff"),
-        *("coverage", "method", "record"),
-    ]
+    parts = [(tag, found["id"]) for tag, found in page.tags if "id" in found]
+    assert [name for _, name in parts[:3]] == ["recommendation", "chart", "scope"]
+    assert {tag for tag, _ in parts[3:]} == {"details"}
+    assert not any("open" in found for _, found in page.tags)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_answer_is_short(audited, case):
+    result = audited(case).result
+    assert len(result.headline.split()) <= 30
+    assert ". " not in result.headline
+    assert 1 <= len(re.findall(r"\.( |$)", result.summary)) <= 5
+
+
+def test_a_group_has_one_status_which_agrees_with_its_model():
+    audit = audit_of(body({**MIXED, "lucky": (300, 21, 9)}))  # it passes alone, but not among four
+    assert {g.finding for g in audit.result.groups if g.group["site"] == "lucky"} == {"certified"}
+    rows = {row[0]: row[-2:] for row in Page(report(audit)).rows[1:5]}
+    assert rows["lucky"] == ["Not confirmed", "Generic"]
+    assert rows["north"] == ["Benefits", "Personalized"]
 
 
 def test_the_table_has_counts_in_percentage_points_with_blocking_groups_first():
@@ -43,7 +65,7 @@ def test_the_table_has_counts_in_percentage_points_with_blocking_groups_first():
     assert audit.result.groups[0].group == {"site": "tiny"}
     page = Page(report(audit))
     west, *others = page.rows[1:5]
-    assert west[:7] == ["west", "900", "18", "81", "12.00%", "19.00%", "−7.00"]
+    assert west[:8] == ["west", "900", "18", "81", "12.00%", "19.00%", "−7.00", "−70"]
     assert [row[0] for row in others] == ["tiny", "south", "north"]
     assert [row[-2] for row in page.rows[1:5]] == ["Harmed", *["Cannot tell"] * 2, "Benefits"]
     assert [row[-1] for row in page.rows[1:5]] == [*["Generic"] * 3, "Personalized"]
@@ -68,16 +90,16 @@ def test_the_plot_puts_each_interval_on_its_side_of_the_required_gain(audited):
 def test_a_failed_guard_is_the_answer_although_every_group_passes_the_metric():
     audit = audit_of(body(GAINING, guards=[{"metric": "fnr", "required_gain": 0.2}]))
     assert audit.result.bop.verdict == "certified"
-    answer = "No: 2 of 2 groups gain less than is required, on the false negative rate."
-    assert answer in Page(report(audit)).text
-    assert answer in report(audit, format="markdown")
+    assert audit.result.headline.endswith("gains less than required.")
+    assert "On the guarded false negative rate" in audit.result.summary
+    assert [row[-2] for row in Page(report(audit)).rows[1:3]] == ["Fails a guard"] * 2
 
 
 def test_a_tolerated_loss_is_never_called_a_benefit():
     audit = audit_of(body({"west": (9000, 180, 810)}, required_gain=-0.09))
     text = Page(report(audit, min_group_size=5)).text
-    assert "Yes: no audited group loses as much as 9 percentage points." in text
-    assert "some group is shown to do worse on error rate" in text
+    assert "every group meets the requirement" in text
+    assert "Some group does worse on error rate" in text
     assert "Benefits" not in text
 
 
@@ -118,9 +140,9 @@ def test_a_thousand_groups_are_cut_to_those_that_matter_and_the_rest_counted(aud
     page = Page(report(audit))
     names = [" ".join(line.group.values()) for line in bop.blocking_groups]
     assert [row[0] for row in page.rows[1:21]] == names
-    assert f"992 groups, {bop.blocking_count - 32} of them blocking" in page.text
+    assert "Left out for room: 992 groups" in page.text
     markdown = report(audit, format="markdown")
-    assert f"1,014 groups, {bop.blocking_count - 10} of them blocking" in markdown
+    assert "Left out for room: 1,014 groups" in markdown
     assert len(markdown) < 6000
 
 

@@ -60,7 +60,7 @@ def test_markup_adds_no_element_or_attribute_to_the_page(audit):
 
 def test_markup_stays_text_in_markdown(audit):
     page = Page(GFM.render(report(audit, format="markdown")))
-    assert {tag for tag, _ in page.tags} == {
+    assert {tag for tag, _ in page.tags} - {"details", "summary"} == {
         *("h2", "p", "strong", "ul", "li", "code"),
         *("table", "thead", "tbody", "tr", "th", "td"),
     }

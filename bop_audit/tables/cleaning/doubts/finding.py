@@ -106,8 +106,9 @@ def _warnings(evidence: Evidence, doubted: set[str]) -> Iterator[Notice]:
     if count and rows.is_named_like_a_weight(count) and "count_is_a_weight" not in doubted:
         yield Notice(
             "count_named_like_a_weight",
-            f"Each line was taken for as many people as {evidence.column('count')} says. If that "
-            "is a sampling weight, the bounds are far too narrow: name it in `columns.weight`.",
+            f"Each line was taken for as many people as {evidence.column('count')} says, though "
+            "it is named like a sampling weight. If it is one, the bounds are far too narrow: name "
+            "it in `columns.weight`.",
         )
     if evidence.rows and any(math.isnan(scores.mean) for scores in evidence.scores.values()):
         yield Notice(

@@ -248,7 +248,7 @@ def test_a_grouped_table_whose_count_is_called_weight_is_certified_with_a_cautio
     table = as_classes(harmful(400)).group_by(pl.all()).len("weight")
     result = audit(table, columns={"count": "weight"})
     assert (result.verdict, result.doubts) == ("certified", [])
-    assert "`columns.weight`" in result.summary
+    assert "named like a sampling weight" in result.summary
 
 
 def under_a_policy(table, **spec):
@@ -291,14 +291,14 @@ def test_a_doubt_is_overruled_on_the_record():
 def test_a_report_opens_with_the_doubt(form, least):
     _, table, spec = mistaken("per cent", 40)
     report = audit(table, **spec).report(format=form, min_group_size=least)
-    assert "Check the input first" in report
+    assert "Check the input before you decide" in report
     assert ("like per cent or log-odds" in report) == (not least)
 
 
 def test_a_rare_outcome_that_nobody_predicts_is_honest_and_in_the_summary():
     result = audit(harmful().with_columns(pl.col(BOTH) / 10), threshold=0.5)
     assert not result.doubts
-    assert "give everybody the same class" in result.summary
+    assert "the negative class for everybody" in result.summary
 
 
 @pytest.mark.parametrize("kind", KINDS)

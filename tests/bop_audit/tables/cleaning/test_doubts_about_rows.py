@@ -62,7 +62,7 @@ def test_a_group_that_is_dropped_whole_is_part_of_everybody(columns, share):
     table = with_missing(500, 500).with_columns(w=pl.when(g="b").then(4).otherwise(1))
     result = audit(table, columns=columns, accept_doubts=["many_dropped"], **DROP)
     assert result.decision.share_confirmed == pytest.approx(share)
-    assert f"1 of 2 groups, with {share:.0%} of the" in result.summary
+    assert f"1 group, with {share:.0%} of the" in result.report()
 
 
 @pytest.mark.parametrize("more", [{}, {"repeats": "average"}, {"on_missing": "drop"}])
