@@ -36,6 +36,11 @@ class PageQuery(Query):
     cursor: str | None = None
     """The `next_cursor` of the page before."""
 
+    def filters(self, **columns: str) -> dict[str, Any]:
+        """The filters that ask for one value, by its column: `model="model_name"` renames one."""
+        given = self.model_dump(exclude={"limit", "cursor", "created_after", "created_before"})
+        return {columns.get(name, name): value for name, value in given.items()}
+
 
 class AuditQuery(PageQuery):
     model: str | None = None
@@ -86,12 +91,9 @@ class RevocationQuery(Query):
 
 class GroupQuery(PageQuery):
     finding: Verdict | None = None
-    """Only groups with this finding."""
+    """Only groups or slices with this finding."""
 
 
-class SliceQuery(PageQuery):
-    finding: Verdict | None = None
-    """Only slices with this finding."""
 
 
 class MonitorQuery(PageQuery):

@@ -24,7 +24,8 @@ import numpy as np
 
 from app.services.keys import Caller, Role
 from app.services.monitors import batches as adding
-from app.services.monitors import computing, stored
+from app.services.monitors import computing
+from app.services.monitors import stored
 from app.services.runtime.logs import configure_logs
 from app.services.verification import verify
 from benchmarks.faults import PATIENCE_SECONDS, Fleet, submit_under_fire

@@ -24,7 +24,8 @@ import psutil
 
 from app.config.settings import Settings
 from app.services import keys
-from app.services.audits import execution, submission
+from app.services.audits import execution
+from app.services.audits import submission
 from app.services.runtime import children
 from benchmarks import heavy_inputs, synthetic
 from benchmarks.harness import Service, new_sqlite, race, timed

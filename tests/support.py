@@ -47,7 +47,7 @@ def running_service(worker=True, **settings):
             try:
                 yield client
             finally:
-                context.signals.stopping.set()
+                context.stopping.set()
                 server.should_exit = True
                 thread.join()
 

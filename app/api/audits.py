@@ -10,7 +10,7 @@ from app.api.openapi import SUBMISSION
 from app.api.problems import documented, problem
 from app.api.replies import accepted_reply, audit_reply, json_reply
 from app.api.waiting import Prefer, audit_within, wait_seconds
-from app.queries import AuditQuery, GroupQuery, SliceQuery, metadata_filters
+from app.queries import AuditQuery, GroupQuery, PageQuery, metadata_filters
 from app.services.audits import stored
 from bop_audit.errors import Unavailable
 from bop_audit.schemas.audit import Audit, AuditPage, GroupPage, SlicePage
@@ -95,7 +95,7 @@ def list_groups(
 
 @router.get("/{id}/slices", response_model=SlicePage, responses=documented(404, 409))
 def list_slices(
-    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[SliceQuery, Query()]
+    context: Service, caller: Reader, audit_id: AuditId, query: Annotated[GroupQuery, Query()]
 ) -> Response:
     """Every slice of a succeeded audit, violated ones first."""
     return json_reply(stored.list_slices(context, caller.project, audit_id, query))

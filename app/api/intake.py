@@ -21,7 +21,7 @@ from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.services.runtime.slots import Slots
-from app.services.runtime.stopping import CHECK_SECONDS
+from app.services.runtime.slots import CHECK_SECONDS
 from app.storage.schema import Row
 from bop_audit.errors import Unavailable
 

@@ -17,7 +17,10 @@ from app.api.replies import json_reply
 from app.api.reports import ExportQuery, page_reply
 from app.queries import MonitorQuery, PageQuery
 from app.services import documents
-from app.services.monitors import batches, opening, reports, stored
+from app.services.monitors import batches
+from app.services.monitors import stored
+from app.services.monitors import reports
+from app.services.monitors import stored
 from app.storage.schema import Row
 from bop_audit.schemas.monitor import (
     BatchPage,
@@ -63,7 +66,7 @@ def _reply(monitor: Row, is_new: bool) -> Response:
 )
 def open_monitor(context: Service, caller: Writer, name: Name, terms: Terms) -> Response:
     """Open a monitor, whose bounds and alarm stay valid however often you look."""
-    return _reply(*opening.open_monitor(context, caller, name, terms))
+    return _reply(*stored.open_monitor(context, caller, name, terms))
 
 
 @router.post(

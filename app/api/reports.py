@@ -15,7 +15,8 @@ from app.api.auth import Reader, Service
 from app.api.problems import documented
 from app.api.rendering import Renderer
 from app.services import paging
-from app.services.audits import reports, stored
+from app.services import reports
+from app.services.audits import stored
 from app.services.context import Context
 from bop_audit.analysis.comparison import compare
 from bop_audit.report.html import content_security_policy, render_html

@@ -12,8 +12,10 @@ from app.api.problems import documented
 from app.api.replies import json_reply
 from app.api.reports import rendered
 from app.queries import GateQuery, PageQuery
-from app.services.audits import refusals, stored
-from app.services.releases import gate, reviews
+from app.services.audits import submission
+from app.services.audits import stored
+from app.services.releases import gate
+from app.services.releases import reviews
 from bop_audit.rollouts import rollout_of
 from bop_audit.schemas.audit import ModelPage, ReviewPage
 from bop_audit.schemas.review import Gate, Refusal, Review, ReviewRequest
@@ -67,7 +69,7 @@ def report_refusal(context: Service, caller: Writer, refusal: Refusal) -> None:
 
     The version's gate then closes until a later audit, as it does when the service refuses rows.
     """
-    refusals.record_refusal(context, caller, refusal)
+    submission.record_refusal(context, caller, refusal)
 
 
 @router.get("/models", response_model=ModelPage)

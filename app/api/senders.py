@@ -8,7 +8,7 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
-from app.services.runtime.stopping import Stopped, stopped_by
+from app.services.runtime.slots import Stopped, stopped_by
 from bop_audit.errors import Unparsable
 
 T = TypeVar("T")

@@ -52,7 +52,7 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
             if (
                 row.status not in UNFINISHED
                 or seconds_left <= 0
-                or context.signals.stopping.is_set()
+                or context.stopping.is_set()
             ):
                 return row
             with suppress(TimeoutError):

@@ -24,7 +24,7 @@ from bop_audit.errors import Invalid
 
 class Server(uvicorn.Server):
     def __init__(self, context: Context) -> None:
-        self._stopping = context.signals.stopping
+        self._stopping = context.stopping
         config = uvicorn.Config(
             create_app(context),
             root_path=context.settings.root_path,
@@ -76,7 +76,7 @@ def _own_worker(context: Context) -> Iterator[None]:
     """
     # -P keeps a package named `app` in the working folder from standing in for ours.
     command = [sys.executable, "-P", "-m", "app.cli.main", "worker", "--attached"]
-    stopping = context.signals.stopping
+    stopping = context.stopping
     children: list[subprocess.Popen[bytes]] = []
 
     def supervise() -> None:

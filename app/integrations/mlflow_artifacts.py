@@ -11,7 +11,7 @@ import httpx
 import orjson
 
 from app.integrations.mlflow_client import Version, lineage
-from app.integrations.mlflow_http import Refused, call, request
+from app.integrations.mlflow_client import Refused, call, request
 from bop_audit.errors import Invalid, NotFound, too_large
 
 _MODEL_ID = r"(m-[0-9A-Za-z]+)"
@@ -22,7 +22,7 @@ _PROXIED = re.compile(
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A folder among a run's files or a logged model's, for which MLflow has different routes."""
 
     path: str
@@ -37,10 +37,10 @@ class Listing:
     root_uri: str
 
 
-def places(client: httpx.Client, version: Version, folder: str) -> Iterator[list[Place]]:
+def locations(client: httpx.Client, version: Version, folder: str) -> Iterator[list[Location]]:
     """Where the version's `folder` may be, from the model's own files out to its run's.
 
-    Each list has several places only if the version does not say which logged model it is.
+    Each list has several locations only if the version does not say which logged model it is.
     """
     stored = version.source
     if stored.startswith("models:/") and not re.fullmatch(f"models:/{_MODEL_ID}", stored):
@@ -50,20 +50,20 @@ def places(client: httpx.Client, version: Version, folder: str) -> Iterator[list
     stored, run_id = stored.rstrip("/"), version.run_id
     if model := re.fullmatch(f"(?:models:|.*/models)/{_MODEL_ID}(?:/artifacts(/.+)?)?", stored):
         if model[2]:
-            yield [Place(f"{model[2].strip('/')}/{folder}", model_id=model[1])]
-        yield [Place(folder, model_id=model[1])]
+            yield [Location(f"{model[2].strip('/')}/{folder}", model_id=model[1])]
+        yield [Location(folder, model_id=model[1])]
     else:
         by_run = re.fullmatch(r"runs:/+([^/]+)(?:/+(.*))?", stored)
         run_id = by_run[1] if by_run else run_id
         by_location = re.fullmatch(f".*/{re.escape(run_id or '')}/artifacts/(.+)", stored)
         path = by_run[2] if by_run else by_location[1] if by_location else None
         if run_id and path:
-            yield [Place(f"{path}/{folder}", run_id=run_id)]
+            yield [Location(f"{path}/{folder}", run_id=run_id)]
         if run_id:
             ids = _logged_models(client, version, run_id, path)
-            yield [Place(folder, model_id=model_id) for model_id in ids]
+            yield [Location(folder, model_id=model_id) for model_id in ids]
     if run_id:
-        yield [Place(folder, run_id=run_id)]
+        yield [Location(folder, run_id=run_id)]
 
 
 def _logged_models(
@@ -106,19 +106,19 @@ def _registered_as(model: dict[str, Any]) -> set[tuple[str, str]]:
         return set()
 
 
-def listing(client: httpx.Client, place: Place) -> Listing:
+def listing(client: httpx.Client, location: Location) -> Listing:
     """What the folder holds. One that does not exist holds nothing."""
     try:
-        if place.model_id:
-            route = f"/logged-models/{place.model_id}/artifacts/directories"
-            reply = call(client, "GET", route, artifact_directory_path=place.path)
+        if location.model_id:
+            route = f"/logged-models/{location.model_id}/artifacts/directories"
+            reply = call(client, "GET", route, artifact_directory_path=location.path)
         else:
-            reply = call(client, "GET", "/artifacts/list", run_id=place.run_id, path=place.path)
+            reply = call(client, "GET", "/artifacts/list", run_id=location.run_id, path=location.path)
     except NotFound:
-        if place.model_id:  # it may have had files of its own, so the run's cannot stand in
+        if location.model_id:  # it may have had files of its own, so the run's cannot stand in
             raise Invalid(
                 "logged_model_gone",
-                f"The version's logged model {place.model_id} is deleted, or in another "
+                f"The version's logged model {location.model_id} is deleted, or in another "
                 "workspace. Register a model that is logged in this one.",
             ) from None
         reply = {}
@@ -130,20 +130,20 @@ def listing(client: httpx.Client, place: Place) -> Listing:
 
 def download(
     client: httpx.Client,
-    place: Place,
+    location: Location,
     name: str,
     target: Path,
     limit: int,
     on_block: Callable[[], None],
 ) -> int:
     """Save a file of at most `limit` bytes to `target`, and give its size. `on_block` may raise."""
-    path = f"{place.path}/{name}"
-    if place.model_id:
+    path = f"{location.path}/{name}"
+    if location.model_id:
         # The route for a version's files reads only below its source, and no `runs:/` source.
-        route = f"/ajax-api/2.0/mlflow/logged-models/{place.model_id}/artifacts/files"
+        route = f"/ajax-api/2.0/mlflow/logged-models/{location.model_id}/artifacts/files"
         query = {"artifact_file_path": path}
     else:
-        route, query = "/get-artifact", {"run_id": str(place.run_id), "path": path}
+        route, query = "/get-artifact", {"run_id": str(location.run_id), "path": path}
     with request(client, "GET", route, params=query) as response, target.open("wb") as file:
         for block in response.iter_bytes():
             on_block()
@@ -153,15 +153,15 @@ def download(
         return file.tell()
 
 
-def upload(client: httpx.Client, place: Place, name: str, content: bytes) -> bool:
+def upload(client: httpx.Client, location: Location, name: str, content: bytes) -> bool:
     """Store a file through MLflow. False if MLflow does not proxy the artifact store.
 
     The service calls only addresses from its settings, so it never writes to a store directly.
     """
-    proxied = _PROXIED.fullmatch(listing(client, place).root_uri)
+    proxied = _PROXIED.fullmatch(listing(client, location).root_uri)
     if not proxied:
         return False
-    path = f"{proxied[1]}/{place.path}/{name}"
+    path = f"{proxied[1]}/{location.path}/{name}"
     if {".", ".."} & set(path.split("/")):
         return False
     with request(

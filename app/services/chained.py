@@ -1,4 +1,4 @@
-"""What every kind of record in the hash chain uses, to write its entries and to check them."""
+"""What every kind of record in the hash chain uses to check itself."""
 
 import hashlib
 import math
@@ -11,7 +11,7 @@ import orjson
 from bop_audit.errors import AuditError
 from bop_audit.version import METHOD_VERSION, __version__
 
-# Prose may be reworded by a later version without any figure changing.
+# Prose may be reworded by a later version without any statistic changing.
 _PROSE_FIELDS = ("summary", "warnings", "detail", "reason", "bootstrap_reason")
 
 
@@ -24,23 +24,8 @@ class Checked:
     outdated: list[str] = field(default_factory=list)  # no fault, but today's method disagrees
 
 
-def digest(parts: Iterable[bytes]) -> str:
-    """Stored chains rely on this exact form."""
-    found = hashlib.sha256()
-    for part in parts:
-        # Without the lengths, the parts "ab", "c" and "a", "bc" would have the same hash.
-        found.update(b"%d:" % len(part))
-        found.update(part)
-    return found.hexdigest()
 
 
-def parse_entry(entry: str) -> dict[str, Any]:
-    """An entry that was tampered with may be anything, and then has no facts."""
-    try:
-        parsed = orjson.loads(entry)
-    except orjson.JSONDecodeError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
 
 
 def newer_method(method_version: int) -> list[str]:
@@ -57,7 +42,7 @@ def not_recomputable(error: Exception) -> str:
 
 
 def agree(stored: Any, fresh: Any) -> bool:
-    """Whether `fresh` has every figure of `stored`. It may add fields, and round differently."""
+    """Whether `fresh` has every value of `stored`. It may add fields, and round differently."""
     if isinstance(stored, dict) and isinstance(fresh, dict):
         return all(agree(stored[key], fresh.get(key)) for key in stored if key not in _PROSE_FIELDS)
     if isinstance(stored, list) and isinstance(fresh, list):

@@ -33,7 +33,8 @@ def timestamp(milliseconds: int | None) -> str | None:
 def columns(row: Row, *names: str) -> dict[str, Any]:
     """Some of a row's columns, with its times as text."""
     values = {name: getattr(row, name) for name in names}
-    return values | {name: timestamp(values[name]) for name in names if name.endswith("_at")}
+    times = (name for name in names if name == "at" or name.endswith("_at"))
+    return values | {name: timestamp(values[name]) for name in times}
 
 
 def _verbatim(text: str | None) -> orjson.Fragment | None:
@@ -71,7 +72,7 @@ def listed_audit(row: Row) -> dict[str, Any]:
         "metric": spec["metric"],
         "required_gain": spec["required_gain"],
         "action": orjson.loads(row.headline or "{}").get("action"),
-        "latest_review": _verbatim(row.latest_review),
+        "latest_review": _verbatim(getattr(row, "latest_review", None)),  # none as it finishes
         "result": _verbatim(row.headline),
     }
 

@@ -1,5 +1,6 @@
 """API keys, and who a caller is."""
 
+from app.storage.schema import api_keys
 import hashlib
 import re
 import secrets
@@ -20,6 +21,10 @@ from bop_audit.errors import Forbidden, Invalid, NotFound, Unauthenticated, spec
 from bop_audit.schemas.access import KeyRequest
 
 _ID = r"[0-9a-f]{12}"
+KEY_WORKS = sa.and_(
+    api_keys.c.revoked_at.is_(None),
+    api_keys.c.expires_at.is_(None) | (api_keys.c.expires_at > Now()),
+)
 
 
 class Role(StrEnum):
@@ -64,7 +69,7 @@ def create_key(context: Context, maker: Caller, wanted: KeyRequest) -> dict[str,
     with context.database.write() as connection:
         # Otherwise a key that is made while its maker is revoked would outlive the revocation.
         hold(connection, Lock.KEYS, maker.project.encode())
-        parent = api_keys.find(connection, maker.project, maker.name or "")
+        parent = rows_of(connection, maker.project, api_keys, id=maker.name).first()
         if parent and parent.revoked_at is not None:
             raise Unauthenticated("invalid_key", "This key has just been revoked.")
         expires_at = documents.expiry(wanted.expires_at, now(connection)) or maker.expires_at
@@ -75,9 +80,11 @@ def create_key(context: Context, maker: Caller, wanted: KeyRequest) -> dict[str,
                 "/expires_at",
                 "invalid_expiry",
             )
-        row = api_keys.insert(
+        row = insert(
             connection,
-            maker.project,
+            api_keys,
+            project=maker.project,
+            created_at=Now(),
             id=key_id,
             hash=secret_digest(key),
             role=wanted.role,
@@ -99,11 +106,15 @@ def describe(key: Row) -> dict[str, Any]:
     )
 
 
-def list_keys(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
+def list_keys(context: Context, project: str, query: PageQuery) -> Document:
     with context.database.read() as connection:
-        last = paging.last_row(query, partial(api_keys.find, connection, project))
-        rows = api_keys.newest(connection, project, limit=query.limit + 1, older_than=last)
-    return paging.page(rows, query, describe)
+        keys = rows_of(connection, project, api_keys)
+        return paging.newest(keys, query, describe, order=("created_at", "id"))
+
+
+def makers_in(connection: sa.Connection, project: str) -> dict[str, str | None]:
+    """For each of the project's keys, the id of the one that made it."""
+    return {key.id: key.created_by for key in rows_of(connection, project, api_keys).all()}
 
 
 def revoke_key(
@@ -112,19 +123,20 @@ def revoke_key(
     """Revoke a key and all that descend from it. Returns the ids of those that had not been."""
     with context.database.write() as connection:
         hold(connection, Lock.KEYS, project.encode())
-        makers = api_keys.makers(connection, project)
+        makers = makers_in(connection, project)
         if key_id not in makers:
             raise NotFound(
                 "key_not_found", "Your project has no key with this id: see GET /v1/keys."
             )
         family = [each for each in makers if key_id in lineage(each, makers)]
-        doomed = [key_id] if keep_descendants else family
-        return [each for each in doomed if api_keys.revoke(connection, project, each)]
+        is_doomed = api_keys.c.id.in_([key_id] if keep_descendants else family)
+        doomed = rows_of(connection, project, api_keys, revoked_at=None).where(is_doomed)
+        return [key.id for key in doomed.update(revoked_at=Now())]
 
 
 def keys_in_any_project(context: Context) -> list[Row]:
     with context.database.read() as connection:
-        return api_keys.all_in_any_project(connection)
+        return rows_in_any_project(connection, api_keys).all("created_at")
 
 
 def revoke_in_any_project(
@@ -139,10 +151,12 @@ def revoke_in_any_project(
 
 def caller_with(context: Context, key: str) -> Caller | None:
     with context.database.read() as connection:
-        row = api_keys.find_working_in_any_project(connection, secret_digest(key))
+        known = rows_in_any_project(connection, api_keys, hash=secret_digest(key))
+        row = known.where(KEY_WORKS).first()
     return Caller(row.project, Role(row.role), row.id, row.expires_at) if row else None
 
 
 def any_key_made(context: Context) -> bool:
+    """A revoked key keeps its row, so that revoking the last one does not open the service."""
     with context.database.read() as connection:
-        return api_keys.any_made_in_any_project(connection)
+        return rows_in_any_project(connection, api_keys).first() is not None

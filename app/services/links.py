@@ -1,5 +1,6 @@
 """Links that open one audit's report without a key."""
 
+from app.storage.schema import api_keys, audits, share_links
 import math
 import re
 import secrets
@@ -27,8 +28,9 @@ def create_link(
     stored.get_succeeded(context, caller.project, audit_id)
     token = secrets.token_hex(32)
     with context.database.write() as connection:
-        link = share_links.insert(
+        link = insert(
             connection,
+            share_links,
             id=str(uuid.uuid4()),
             audit_id=audit_id,
             hash=secret_digest(token),
@@ -46,31 +48,37 @@ def _describe(link: Row) -> dict[str, Any]:
     )
 
 
-def list_links(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:
+def list_links(context: Context, project: str, audit_id: str, query: PageQuery) -> Document:
     with context.database.read() as connection:
-        stored.require_audit(connection, project, audit_id)
-        find = partial(share_links.find, connection, project, audit_id)
-        last = paging.last_row(query, find)
-        rows = share_links.newest(
-            connection, project, audit_id, limit=query.limit + 1, older_than=last
-        )
-    return paging.page(rows, query, _describe)
+        return paging.newest(_links_of(connection, project, audit_id), query, _describe)
 
 
 def revoke_link(context: Context, project: str, audit_id: str, link_id: str) -> None:
     with context.database.write() as connection:
-        stored.require_audit(connection, project, audit_id)
-        well_formed = re.fullmatch(ID_PATTERN, link_id)
-        if not (well_formed and share_links.revoke(connection, project, audit_id, link_id)):
+        link = _links_of(connection, project, audit_id).where(id=link_id)
+        if not link.update(revoked_at=sa.func.coalesce(share_links.c.revoked_at, Now())):
             raise NotFound("link_not_found", "This audit has no link with this id: see its list.")
 
 
 def link_with(context: Context, token: str) -> Row:
+    """For a visitor, who has only the token. The row has its audit's `project`."""
+    works = (
+        share_links.c.expires_at > Now(),
+        audits.c.id == share_links.c.audit_id,
+        audits.c.erased_at.is_(None),
+        ~sa.exists().where(api_keys.c.id == share_links.c.created_by, ~KEY_WORKS),
+    )
     with context.database.read() as connection:
-        link = share_links.find_working_in_any_project(connection, secret_digest(token))
+        known = rows_in_any_project(connection, share_links, hash=secret_digest(token))
+        link = known.where(*works, revoked_at=None).with_columns(audits.c.project).first()
     if link is None:
         raise NotFound(
             "link_not_found",
             "This link is cut short, has expired or was revoked. Ask its sender for a new one.",
         )
     return link
+
+
+def _links_of(connection: sa.Connection, project: str, audit_id: str) -> Rows:
+    stored.require_audit(connection, project, audit_id)
+    return rows_of(connection, project, share_links, audit_id=audit_id)

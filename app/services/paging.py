@@ -1,28 +1,46 @@
 """Lists a page at a time. A cursor names the last item of the page before, or is a position."""
-
 import re
-from collections.abc import Callable
-from typing import Any
 
-from app.queries import PageQuery
-from app.storage.schema import Row
-from bop_audit.errors import Invalid
+Document = dict[str, Any]
+
+
+def newest(
+    rows: Rows,
+    query: PageQuery,
+    describe: Callable[[Row], Any],
+    *conditions: Condition,
+    order: Sequence[str] = ("serial",),
+    key: str = "id",
+    **filters: str | None,
+) -> Document:
+    """A page of the rows that meet the conditions, from the last in `order` backwards.
+
+    A filter is a column's value, or None for any. The column `key` serves as the cursor.
+    """
+    columns = [rows.table.c[name] for name in order]
+    given = {name: value for name, value in filters.items() if value is not None}
+    matching = rows.where(*conditions, **given)
+    if last := last_row(rows, query, key):
+        position = tuple(getattr(last, name) for name in order)
+        matching = matching.where(sa.tuple_(*columns) < position)
+    found = matching.all(*map(sa.desc, columns), limit=query.limit + 1)
+    return page(found, query, describe, key)
 
 
 def page(
-    rows: list[Row], query: PageQuery, describe: Callable[[Row], Any], cursor_column: str = "id"
-) -> dict[str, Any]:
+    rows: list[Row], query: PageQuery, describe: Callable[[Row], Any], key: str = "id"
+) -> Document:
     """The reply for `rows`. Fetch one more than `query.limit`, to learn whether more follow."""
     shown = rows[: query.limit]
-    cursor = str(getattr(shown[-1], cursor_column)) if len(rows) > len(shown) else None
+    cursor = getattr(shown[-1], key) if len(rows) > len(shown) else None
     return {"items": [describe(row) for row in shown], "next_cursor": cursor}
 
 
-def last_row(query: PageQuery, find: Callable[[str], Row | None]) -> Row | None:
+def last_row(rows: Rows, query: PageQuery, key: str = "id") -> Row | None:
     """The last row of the page before, or None on the first page."""
     if query.cursor is None:
         return None
-    if query.cursor.isprintable() and (row := find(query.cursor)):  # PostgreSQL refuses a NUL
+    if row := rows.where(**{key: query.cursor}).first():
         return row
     raise _bad_cursor()
 

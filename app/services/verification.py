@@ -1,36 +1,58 @@
 """Follow the hash chain, and have each entry checked against the record that it describes."""
 
+from app.storage.jobs import OF_AN_AUDIT
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import sqlalchemy as sa
 
-from app.services.audits import annotations
+from app.services.audits import records
 from app.services.audits import verification as audits
 from app.services.chained import Checked, parse_entry
 from app.services.context import Context
-from app.services.monitors import verification as monitors
+from app.services.monitors import records as monitors
 from app.services.releases import reviews
 from app.storage import chain
 from app.storage.schema import Row
 
 
-class Kind(Protocol):
-    """A module that checks one kind of record."""
 
-    def check(self, connection: sa.Connection, link: Row, recompute: bool) -> Checked:
-        """Hold the record against a link that is whole and in its place."""
 
-    def unaccounted(self, connection: sa.Connection) -> list[str]:
-        """A fault for each stored record that the chain should know of, and does not."""
+_HAS_A_JOB = sa.and_(
+    schema.audits.c.status.in_(UNFINISHED),
+    schema.audits.c.verdict.is_(None),
+    sa.exists().where(
+        schema.jobs.c.kind.in_(OF_AN_AUDIT), schema.jobs.c.subject == schema.audits.c.id
+    ),
+)
+_IS_ANNOTATED = sa.or_(*(schema.audits.c[name].is_not(None) for name in get_args(Annotation)))
+
+
+class Kind(NamedTuple):
+    """How one kind of record is verified."""
+
+    check: Callable[[sa.Connection, Row, bool], Checked]  # the record against an intact link
+    table: sa.Table
+    unchained: str  # the fault of a row that has no entry
+    needs_entry: Condition = sa.true()
 
 
 # By the name that the kind gives to `chain.append`.
-_KINDS: dict[str, Kind] = {
-    "audit": audits,
-    "monitor": monitors,
-    "review": reviews,
-    annotations.KIND: annotations,
+_KINDS = {
+    "audit": Kind(
+        audits.check,
+        schema.audits,
+        "Audit {} has neither a chain entry nor a job that will give it one.",
+        ~_HAS_A_JOB,
+    ),
+    "annotation": Kind(
+        audits.check_annotations,
+        schema.audits,
+        "Audit {} has an annotation with no chain entry.",
+        _IS_ANNOTATED,
+    ),
+    "monitor": Kind(monitors.check, schema.monitors, "Monitor {} has no chain entry."),
+    "review": Kind(reviews.check, schema.reviews, "Review {} has no chain entry."),
 }
 
 
@@ -64,8 +86,11 @@ def verify(context: Context, *, head: str | None = None, recompute: bool = False
             report.recomputed += found.recomputed
             position, report.head = link.position, link.hash
             head_seen = head_seen or link.hash == head
-        for kind in _KINDS.values():
-            report.faults += kind.unaccounted(connection)
+        for name, kind in _KINDS.items():
+            is_about = schema.chain.c.subject_id == kind.table.c.id, schema.chain.c.kind == name
+            lacks_entry = kind.needs_entry, ~sa.exists().where(*is_about)
+            ids = connection.scalars(sa.select(kind.table.c.id).where(*lacks_entry))
+            report.faults += map(kind.unchained.format, ids)
     if not head_seen:
         report.faults.append("The saved head is not in the chain: its tail was cut or rewritten.")
     return report

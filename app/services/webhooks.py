@@ -3,6 +3,7 @@
 An event may be sent more than once. It keeps its id, so that a receiver can ignore a repeat.
 """
 
+from app.storage.schema import deliveries, delivery_attempts
 import random
 import re
 import uuid
@@ -24,7 +25,6 @@ from app.storage.schema import Row
 from bop_audit.errors import NotFound
 
 _LONGEST_PAUSE_SECONDS = 3600
-_ID = r"msg_[0-9a-f]{32}"
 
 
 def queue_event(
@@ -33,30 +33,29 @@ def queue_event(
     project: str,
     event: str,
     at: int,
-    data: dict[str, Any],
-    *,
-    audit_id: str | None = None,
-    monitor: str | None = None,
-) -> int:
-    """Add an event for each receiver to the caller's transaction, and return their number."""
-    receivers = context.settings.project(project).webhooks
-    payload = {"type": event, "timestamp": documents.timestamp(at), "data": data}
-    for receiver in receivers:
-        delivery_id = f"msg_{uuid.uuid4().hex}"
-        values = {"id": delivery_id, "receiver": receiver, "audit_id": audit_id, "monitor": monitor}
-        values |= {"event": event, "payload": orjson.dumps(payload).decode()}
-        deliveries.insert(connection, project, values, context.settings.webhook_give_up_seconds)
-        jobs.enqueue(connection, "webhook", delivery_id, project)
-    return len(receivers)
-
-
-def forget_events(
-    connection: sa.Connection, project: str, audit_id: str | None = None, monitor: str | None = None
+    data: Document,
+    **about: str,
 ) -> None:
+    """Add an event about an `audit_id` or a `monitor` to the caller's transaction."""
+    payload = {"type": event, "timestamp": documents.timestamp(at), "data": data}
+    for receiver in context.settings.project(project).webhooks:
+        values = {"project": project, "receiver": receiver, "event": event, **about}
+        values |= {"id": f"msg_{uuid.uuid4().hex}", "payload": orjson.dumps(payload).decode()}
+        delivery = insert(connection, deliveries, created_at=Now(), **values, **_pending(context))
+        jobs.enqueue(connection, "webhook", delivery.id, project)
+
+
+def _pending(context: Context) -> dict[str, Any]:
+    give_up_at = from_now(context.settings.webhook_give_up_seconds)
+    return {"status": "pending", "failures": 0, "give_up_at": give_up_at}
+
+
+def forget_events(connection: sa.Connection, project: str, **about: str) -> None:
     """Delete the deliveries about what is erased, because their payloads repeat its results."""
-    for delivery_id in deliveries.ids_about(connection, project, audit_id, monitor):
-        jobs.withdraw(connection, project, "webhook", delivery_id)
-        deliveries.delete(connection, project, delivery_id)
+    doomed = rows_of(connection, project, deliveries, **about)
+    for delivery in doomed.all():
+        jobs.withdraw(connection, "webhook", delivery)
+    doomed.delete()
 
 
 def deliver(context: Context, lease: Lease) -> None:
@@ -78,94 +77,56 @@ def record_crashes(context: Context, lease: Lease) -> None:
 
 
 def _leased_delivery(context: Context, lease: Lease) -> Row:
+    time_left = (deliveries.c.give_up_at - Now()).label("ms_left")
     with context.database.read() as connection:
-        delivery = deliveries.find_in_any_project(connection, lease.subject)
-    if delivery is None:
-        raise LeaseLost
-    return delivery
+        found = rows_in_any_project(connection, deliveries, id=lease.subject)
+        if delivery := found.with_columns(time_left).first():
+            return delivery
+    raise LeaseLost
+
+
 
 
 def _record_attempt(context: Context, lease: Lease, delivery: Row, answer: Answer) -> None:
     with context.database.write() as connection:
+        stored = rows_of(connection, delivery.project, deliveries, id=delivery.id)
         if answer.error and not answer.is_gone and delivery.ms_left > 0:
             pause = context.settings.webhook_retry_seconds * 2 ** min(delivery.failures, 32)
             # Jitter, so that a receiver that comes back does not get every event at once.
             pause = min(pause, _LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
             pause = min(max(pause, answer.retry_after), delivery.ms_left / 1000)
-            jobs.release(connection, lease, pause, tries=0)
-            deliveries.update(
-                connection, delivery.project, delivery.id, failures=delivery.failures + 1
-            )
+            jobs.postpone(connection, lease, pause, leased=False, tries=0)
+            stored.update(failures=delivery.failures + 1)
         else:
             jobs.complete(connection, lease)
-            status = "failed" if answer.error else "delivered"
-            deliveries.update(connection, delivery.project, delivery.id, status=status)
-        deliveries.add_attempt_in_any_project(
-            connection, delivery.id, answer.http_status, answer.error
-        )
+            stored.update(status="failed" if answer.error else "delivered")
+        attempt = {"http_status": answer.http_status, "error": answer.error}
+        insert(connection, delivery_attempts, delivery_id=delivery.id, at=Now(), **attempt)
 
 
-def _require_delivery(connection: sa.Connection, project: str, delivery_id: str) -> Row:
-    well_formed = re.fullmatch(_ID, delivery_id)
-    row = deliveries.find(connection, project, delivery_id) if well_formed else None
-    if row is None:
-        raise NotFound(
-            "delivery_not_found",
-            "Your project has no delivery with this id: see GET /v1/webhooks/deliveries.",
-        )
-    return row
 
 
-def _describe(connection: sa.Connection, project: str, rows: list[Row]) -> list[dict[str, Any]]:
-    attempts = defaultdict(list)
-    for attempt in deliveries.attempts(connection, project, [row.id for row in rows]):
-        attempts[attempt.delivery_id].append(
-            {
-                "at": documents.timestamp(attempt.at),
-                "http_status": attempt.http_status,
-                "error": attempt.error,
-            }
-        )
-    return [
-        {
-            "id": row.id,
-            "audit_id": row.audit_id,
-            "monitor": row.monitor,
-            "receiver": row.receiver,
-            "event": row.event,
-            "status": row.status,
-            "created_at": documents.timestamp(row.created_at),
-            "attempts": attempts[row.id],
-        }
-        for row in rows
-    ]
+def _describe(connection: sa.Connection, row: Row) -> Document:
+    attempts = rows_of(connection, row.project, delivery_attempts, delivery_id=row.id).all("serial")
+    names = "id", "audit_id", "monitor", "receiver", "event", "status", "created_at"
+    listed = [documents.columns(each, "at", "http_status", "error") for each in attempts]
+    return documents.columns(row, *names) | {"attempts": listed}
 
 
-def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> dict[str, Any]:
+def list_deliveries(context: Context, project: str, query: DeliveryQuery) -> Document:
     with context.database.snapshot() as connection:
-        last = paging.last_row(query, partial(deliveries.find, connection, project))
-        rows = deliveries.newest(
-            connection,
-            project,
-            audit_id=query.audit_id,
-            monitor=query.monitor,
-            status=query.status,
-            older_than=last,
-            limit=query.limit + 1,
-        )
-        described = {each["id"]: each for each in _describe(connection, project, rows)}
-    return paging.page(rows, query, lambda row: described[row.id])
+        rows = rows_of(connection, project, deliveries)
+        return paging.newest(rows, query, partial(_describe, connection), **query.filters())
 
 
-def resend(context: Context, project: str, delivery_id: str) -> dict[str, Any]:
+def resend(context: Context, project: str, delivery_id: str) -> Document:
     with context.database.write() as connection:
-        _require_delivery(connection, project, delivery_id)
-        jobs.withdraw(connection, project, "webhook", delivery_id)
+        found = rows_of(connection, project, deliveries, id=delivery_id)
+        if (delivery := found.first()) is None:
+            raise NotFound(
+                "delivery_not_found",
+                "Your project has no delivery with this id: see GET /v1/webhooks/deliveries.",
+            )
+        jobs.withdraw(connection, "webhook", delivery)
         jobs.enqueue(connection, "webhook", delivery_id, project)
-        deliveries.restart(
-            connection, project, delivery_id, context.settings.webhook_give_up_seconds
-        )
-        restarted = _require_delivery(connection, project, delivery_id)
-        [delivery] = _describe(connection, project, [restarted])
-    context.signals.queued("webhook")
-    return delivery
+        return _describe(connection, *found.update(**_pending(context)))

@@ -16,7 +16,6 @@ from app.storage.schema import Row, audits, chain, jobs
 
 GENESIS = "0" * 64
 _BATCH = 1000
-_LAST = sa.select(chain.c.position, chain.c.hash).order_by(chain.c.position.desc()).limit(1)
 
 
 def entry_hash(entry: str) -> str:
@@ -26,49 +25,45 @@ def entry_hash(entry: str) -> str:
 def append(connection: sa.Connection, kind: str, subject_id: str, facts: dict[str, Any]) -> str:
     """Add an entry about a record to the end of the chain, and return the entry's hash."""
     hold(connection, Lock.CHAIN)
-    last = connection.execute(_LAST).first()
+    last = rows_in_any_project(connection, chain).first(chain.c.position.desc())
     position, previous = (last.position + 1, last.hash) if last else (1, GENESIS)
     linked = {**facts, f"{kind}_id": subject_id, "position": position, "previous": previous}
     entry = orjson.dumps(linked, option=orjson.OPT_SORT_KEYS).decode()
-    digest = entry_hash(entry)
-    about = {"kind": kind, "subject_id": subject_id}
-    connection.execute(
-        chain.insert(), {**about, "position": position, "entry": entry, "hash": digest}
-    )
-    return digest
+    link = {"kind": kind, "subject_id": subject_id, "position": position, "entry": entry}
+    connection.execute(chain.insert(), link | {"hash": entry_hash(entry)})
+    return entry_hash(entry)
 
 
-def links_in_any_project(connection: sa.Connection, subject_id: str | None = None) -> Iterator[Row]:
-    """Every link in order, or those about one record."""
-    query = chain.select().order_by(chain.c.position).limit(_BATCH)
-    if subject_id is not None:
-        query = query.where(chain.c.subject_id == subject_id)
-    batch = connection.execute(query).all()
+def links_in_any_project(connection: sa.Connection, **values: str) -> Iterator[Row]:
+    """Every link in order, or those with some values, such as one `subject_id`."""
+    links = rows_in_any_project(connection, chain, **values)
+    batch = links.all("position", limit=_BATCH)
     yield from batch
     while len(batch) == _BATCH:
-        batch = connection.execute(query.where(chain.c.position > batch[-1].position)).all()
+        batch = links.where(chain.c.position > batch[-1].position).all("position", limit=_BATCH)
         yield from batch
 
 
-def first_position_in_any_project(connection: sa.Connection, subject_id: str) -> int | None:
-    query = sa.select(chain.c.position).where(chain.c.subject_id == subject_id)
-    position: int | None = connection.scalar(query.order_by(chain.c.position).limit(1))
-    return position
 
 
-def unaccounted_audits_in_any_project(connection: sa.Connection) -> list[str]:
-    """The ids of audits that have no chain entry, and no job that will give them one."""
-    chained = sa.exists().where(chain.c.subject_id == audits.c.id, chain.c.kind == "audit")
-    waiting = sa.and_(
-        audits.c.status.in_(["queued", "running"]),
-        audits.c.verdict.is_(None),
-        sa.exists().where(jobs.c.kind.in_(OF_AN_AUDIT), jobs.c.subject == audits.c.id),
-    )
-    return list(connection.scalars(sa.select(audits.c.id).where(~chained, ~waiting)))
 
 
-def unaccounted_annotations_in_any_project(connection: sa.Connection, kind: str) -> list[str]:
-    """The ids of audits that are annotated, though the chain has no entry of that kind for them."""
-    chained = sa.exists().where(chain.c.subject_id == audits.c.id, chain.c.kind == kind)
-    annotated = audits.c.later_refusal.is_not(None) | audits.c.renamed_to.is_not(None)
-    return list(connection.scalars(sa.select(audits.c.id).where(annotated, ~chained)))
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    """Stored chains rely on this exact form."""
+    found = hashlib.sha256()
+    for part in parts:
+        # Without the lengths, the parts "ab", "c" and "a", "bc" would have the same hash.
+        found.update(b"%d:" % len(part))
+        found.update(part)
+    return found.hexdigest()
+
+
+def parse_entry(entry: str) -> dict[str, Any]:
+    """An entry that was tampered with may be anything, and then has no facts."""
+    try:
+        parsed = orjson.loads(entry)
+    except orjson.JSONDecodeError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

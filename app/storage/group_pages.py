@@ -15,10 +15,7 @@ import sqlalchemy as sa
 import zstandard
 
 from app.storage.conditions import owned_by
-from app.storage.schema import audits, group_pages, slice_pages
 
-Listing = Literal["groups", "slices"]
-_TABLES = {"groups": group_pages, "slices": slice_pages}
 _NO_FINDING = "none"
 FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
 PAGE_SIZE = 256
@@ -72,40 +69,28 @@ def groups_in(pages: Sequence[Page]) -> Iterator[bytes]:
     return (group for _, group in unpack(lambda finding, _: next(left[finding], None), FINDINGS))
 
 
-def insert(
-    connection: sa.Connection, audit_id: str, pages: Sequence[Page], listing: Listing = "groups"
-) -> None:
-    """Store the pages of an audit that `audits.finish` has found in this transaction."""
+
+
+
+
+
+
+
+
+def insert(connection: sa.Connection, table: sa.Table, audit: Row, pages: Sequence[Page]) -> None:
     if pages:
-        rows = [{"audit_id": audit_id, **page._asdict()} for page in pages]
-        connection.execute(_TABLES[listing].insert(), rows)
+        rows = [{"audit_id": audit.id, **page._asdict()} for page in pages]
+        connection.execute(table.insert(), rows)
 
 
-def _pages(project: str, audit_id: str, listing: Listing) -> sa.Select[Any, Any, Any]:
-    columns = _TABLES[listing].c
-    query = sa.select(columns.finding, columns.last_position, columns.lines)
-    query = query.where(columns.audit_id == audit_id, owned_by(project, audits, columns.audit_id))
-    return query.order_by(columns.last_position)
-
-
-def page_with(
+def read(
     connection: sa.Connection,
-    project: str,
-    audit_id: str,
-    finding: str,
-    position: int,
-    listing: Listing = "groups",
-) -> Page | None:
-    """The first page of this finding that reaches `position`."""
-    columns = _TABLES[listing].c
-    query = _pages(project, audit_id, listing).where(
-        columns.finding == finding, columns.last_position >= position
-    )
-    row = connection.execute(query.limit(1)).first()
-    return Page(*row) if row else None
-
-
-def all_pages(
-    connection: sa.Connection, project: str, audit_id: str, listing: Listing = "groups"
+    table: sa.Table,
+    audit: Row,
+    *conditions: Condition,
+    limit: int | None = None,
 ) -> list[Page]:
-    return [Page(*row) for row in connection.execute(_pages(project, audit_id, listing))]
+    """The audit's pages in `group_pages` or in `slice_pages`, in order."""
+    pages = rows_of(connection, audit.project, table, audit_id=audit.id).where(*conditions)
+    found = pages.with_columns("lines").all("last_position", limit=limit)
+    return [Page(row.finding, row.last_position, row.lines) for row in found]

@@ -173,7 +173,7 @@ monitor_batches = sa.Table(
     sa.Column("submitted_by", sa.Text),
     sa.Column("record_hash", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text),
-    sa.Column("point", sa.LargeBinary),  # every group's figures after it, for the plots
+    sa.Column("point", sa.LargeBinary),  # every group's estimates after it, for the plots
     sa.Column("tally", sa.LargeBinary, nullable=False),
     sa.UniqueConstraint("monitor_id", "number", name="monitor_batches_one_per_number"),
     sa.UniqueConstraint("monitor_id", "fingerprint", name="monitor_batches_one_per_content"),
@@ -209,7 +209,7 @@ jobs = sa.Table(
     sa.Column("leased", sa.Boolean, nullable=False),
     sa.Column("attempt", sa.Integer, nullable=False),  # only rises, so a stale lease never matches
     sa.Column("tries", sa.Integer, nullable=False),  # attempts that count towards the cap
-    sa.Column("project", sa.Text, nullable=False, server_default=""),  # for taking turns
+    sa.Column("project", sa.Text, nullable=False, server_default=""),  # for fair queueing
     sa.Column("large", sa.Boolean, nullable=False, server_default=sa.false()),  # as a try has shown
     sa.UniqueConstraint("kind", "subject", name="jobs_one_per_subject"),
     sa.Index("jobs_by_due", "kind", "due_at"),

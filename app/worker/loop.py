@@ -16,7 +16,7 @@ from app.services.registry import jobs as registry_jobs
 from app.services.registry import sweeps
 from app.services.runtime import children, leases
 from app.services.runtime.logs import log
-from app.services.runtime.stopping import Stopped, stopped_by
+from app.services.runtime.slots import Stopped, stopped_by
 from app.storage.jobs import Kind, Lease, LeaseLost
 from bop_audit.errors import Unavailable
 
@@ -61,7 +61,7 @@ def _periodic_tasks(context: Context) -> Iterator[tuple[Callable[[], None], floa
 class Worker:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._stopping = context.signals.stopping
+        self._stopping = context.stopping
         self._threads_joined = threading.Event()
         self._leases_held: dict[Lease, threading.Event] = {}  # each with what stops its work
 
@@ -81,8 +81,7 @@ class Worker:
             yield
         finally:
             self._stopping.set()
-            for lane in lanes:  # wake the idle threads, so that they see the stop
-                self._context.signals.queued(lane.kind)
+            self._context.audit_queued.release(len(lanes))  # so that idle threads see the stop
             deadline = time.monotonic() + self._context.settings.shutdown_seconds
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
@@ -102,9 +101,10 @@ class Worker:
                 continue
             if lease:
                 self._run(lane, lease)
+            elif lane.kind == "audit":
+                self._context.audit_queued.acquire(timeout=self._context.settings.poll_seconds)
             else:
-                pause = self._context.settings.poll_seconds
-                self._context.signals.work[lane.kind].acquire(timeout=pause)
+                self._stopping.wait(self._context.settings.poll_seconds)
 
     def _run(self, lane: Lane, lease: Lease) -> None:
         exhausted = lease.tries > self._context.settings.max_attempts

@@ -9,7 +9,9 @@ from functools import partial
 
 import psutil
 
-from app.services.audits import execution, reports, submission
+from app.services.audits import execution
+from app.services import reports
+from app.services.audits import submission
 
 # A test replaces these in its own process, and pickling goes by name, so they are looked up here.
 _REAL = {"compute": execution, "_tally": submission, "_render": reports}

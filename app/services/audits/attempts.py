@@ -20,18 +20,16 @@ def require_version(settings: Settings, spec: Spec) -> None:
         )
 
 
-def next_attempt(
-    settings: Settings,
-    connection: sa.Connection,
-    project: str,
-    spec: Spec,
-    table: sa.Table = schema.audits,
-) -> int:
-    """The number of the audit, or the monitor, that this transaction is about to store."""
-    if spec.model is None and spec.policy is None:
-        return 1
+
+
+def new_record(
+    settings: Settings, connection: sa.Connection, table: sa.Table, caller: Caller, spec: Spec
+) -> dict[str, Any]:
+    """The columns that a new audit and a new monitor share, with the number of its attempt."""
     name, version = (spec.model.name, spec.model.version) if spec.model else (None, None)
-    earlier = audits.lock_attempts(connection, project, name, version, spec.policy, table)
+    key = {"model_name": name, "model_version": version, "policy": spec.policy}
+    is_counted = spec.model is not None or spec.policy is not None
+    earlier = audits.lock_attempts(connection, table, caller.project, **key) if is_counted else 0
     most = settings.policy(spec.policy).max_audits_per_version
     if most is not None and earlier >= most:
         raise Conflict(
@@ -40,7 +38,8 @@ def next_attempt(
             f"allows {most:,}. Erased and cancelled ones count. Use the earlier result, or audit a "
             "new version on new rows.",
         )
-    return earlier + 1
+    owner = {"project": caller.project, "submitted_by": caller.name}
+    return {**key, **owner, "attempt": earlier + 1, "spec": spec.model_dump_json()}
 
 
 def sentence_about(spec: Spec, attempt: int) -> str:

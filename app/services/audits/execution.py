@@ -9,7 +9,8 @@ import orjson
 import sqlalchemy as sa
 
 from app.services import documents, webhooks
-from app.services.audits import attempts, records
+from app.services.audits import attempts
+from app.services.audits import records
 from app.services.context import Context
 from app.services.runtime import children
 from app.services.runtime.logs import log
@@ -24,27 +25,12 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.reading import load_tally
 from bop_audit.version import __version__
 
-_ASK_FOR_LESS = (
-    "Use fewer groups, guards or resamples, or download its tally and run `bop-audit audit` on it."
+_COMPUTING = children.Activity(
+    "Computing this audit",
+    "Use fewer groups, guards or resamples, or download its tally and run `bop-audit audit` on it.",
 )
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """How an audit ends, ready to store."""
-
-    status: Status
-    error: str | None = None
-    verdict: str | None = None
-    headline: str | None = None
-    result: str | None = None
-    pages: Sequence[group_pages.Page] = ()
-    slice_pages: Sequence[group_pages.Page] = ()
-
-    def content_hashes(self, tally_file: bytes | None) -> dict[str, str | None]:
-        return records.content_hashes(
-            tally_file, self.verdict, self.headline, self.result, self.pages, self.slice_pages
-        )
 
 
 def compute(spec_text: str, tally_file: bytes, *, attempt: int = 1) -> Outcome:
@@ -70,13 +56,13 @@ def run_audit(context: Context, lease: Lease) -> None:
     audit, tally_file = leased_audit(context, lease)
     if tally_file is None:
         raise LookupError("the audit has no tally")
-    call = partial(compute, audit.spec, tally_file, attempt=audit.attempt)
-    task = children.Task(call, audit.project, "Computing this audit", _ASK_FOR_LESS)
+    task = partial(compute, audit.spec, tally_file, attempt=audit.attempt)
+    slots = context.audit_slots.small, context.audit_slots.large
     try:
-        outcome = children.attempt(context.settings, task, context.audit_slots)
+        outcome = children.attempt(context.settings, audit.project, _COMPUTING, task, *slots)
     except TooLarge as error:  # another try would need as much
         outcome = failure(error)
-    commit(context, lease, audit.project, outcome, tally_file, started)
+    commit(context, lease, audit, outcome, tally_file, started)
 
 
 def fail_audit(context: Context, lease: Lease) -> None:
@@ -88,7 +74,7 @@ def fail_audit(context: Context, lease: Lease) -> None:
         "then submit it again.",
     )
     audit, tally_file = leased_audit(context, lease)
-    commit(context, lease, audit.project, failure(error), tally_file, time.monotonic())
+    commit(context, lease, audit, failure(error), tally_file, time.monotonic())
 
 
 def failure(error: AuditError) -> Outcome:
@@ -98,16 +84,14 @@ def failure(error: AuditError) -> Outcome:
 def leased_audit(context: Context, lease: Lease) -> tuple[Row, bytes | None]:
     """The audit that a job names, and its tally file if it has one."""
     with context.database.read() as connection:
-        audit = audits.find_in_any_project(connection, lease.subject)
-        if audit is None:
-            raise LookupError("the job has no audit")
-        return audit, audits.tally_file(connection, audit.project, audit.id)
+        audit = rows_in_any_project(connection, schema.audits, id=lease.subject).one()
+        return audit, audits.tally_file(connection, audit)
 
 
 def commit(
     context: Context,
     lease: Lease,
-    project: str,
+    audit: Row,
     outcome: Outcome,
     tally_file: bytes | None,
     started: float,
@@ -116,47 +100,36 @@ def commit(
     content_hashes = outcome.content_hashes(tally_file)
     with context.database.write() as connection:
         jobs.complete(connection, lease)
-        event_count = finish(context, connection, project, lease.subject, outcome, content_hashes)
+        finish(context, connection, audit, outcome, content_hashes)
         counted_as = "failed" if outcome.error else outcome.verdict or "none"
-        job_totals.add(connection, counted_as, time.monotonic() - started)
-    context.signals.finished(lease.subject)
-    for _ in range(event_count):
-        context.signals.queued("webhook")
-    log.info("audit_finished", audit_id=lease.subject, status=outcome.status)
+        jobs.count_finished(connection, counted_as, time.monotonic() - started)
+    context.announce_finished(audit.id)
+    log.info("audit_finished", audit_id=audit.id, status=outcome.status)
 
 
 def finish(
     context: Context,
     connection: sa.Connection,
-    project: str,
-    audit_id: str,
+    audit: Row,
     outcome: Outcome,
     content_hashes: dict[str, str | None],
-) -> int:
-    """Store the outcome, add it to the chain and queue its events. Returns the number of events.
+) -> None:
+    """Store the outcome, add it to the chain and queue its events.
 
     The caller must have removed the audit's job in this transaction. Only one transaction can do
     that, so an audit never finishes twice.
     """
-    row = audits.finish(
-        connection,
-        project,
-        audit_id,
-        outcome.result,
-        status=outcome.status,
-        service_version=__version__,
-        error=outcome.error,
-        verdict=outcome.verdict,
-        headline=outcome.headline,
-    )
-    group_pages.insert(connection, audit_id, outcome.pages)
-    group_pages.insert(connection, audit_id, outcome.slice_pages, "slices")
+    stored = rows_of(connection, audit.project, schema.audits, id=audit.id)
+    ending = {name: getattr(outcome, name) for name in ("status", "error", "verdict", "headline")}
+    [row] = stored.update(finished_at=Now(), service_version=__version__, **ending)
+    if outcome.result is not None:
+        connection.execute(schema.results.insert(), {"audit_id": row.id, "result": outcome.result})
+    group_pages.insert(connection, schema.group_pages, row, outcome.pages)
+    group_pages.insert(connection, schema.slice_pages, row, outcome.slice_pages)
     entry = records.finished_entry(row, content_hashes)
-    record_hash = chain.append(connection, "audit", audit_id, entry)
-    audits.update(connection, project, audit_id, record_hash=record_hash)
-    if outcome.status == "cancelled":
-        return 0
-    event, data = f"audit.{row.status}", documents.listed_audit(row) | {"record_hash": record_hash}
-    return webhooks.queue_event(
-        context, connection, project, event, row.finished_at, data, audit_id=audit_id
-    )
+    [row] = stored.update(record_hash=chain.append(connection, "audit", row.id, entry))
+    if outcome.status != "cancelled":
+        event = f"audit.{row.status}", row.finished_at, documents.listed_audit(row)
+        webhooks.queue_event(context, connection, row.project, *event, audit_id=row.id)
+
+

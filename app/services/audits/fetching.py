@@ -8,7 +8,8 @@ from pathlib import Path
 from app.config.settings import Settings
 from app.config.store import Store
 from app.integrations import object_stores
-from app.services.audits import execution, stores
+from app.services.audits import execution
+from app.services.audits import submission
 from app.services.audits.submission import SEND_LESS, read_rows
 from app.services.context import Context
 from app.services.runtime import children
@@ -40,24 +41,22 @@ def read_source(context: Context, lease: Lease) -> None:
     source = Input.model_validate_json(audit.input).source
     assert source is not None
     try:
-        store, path = stores.locate(settings, audit.project, source.url)  # settings may change
+        store, path = submission.locate(settings, audit.project, source.url)  # settings may change
         with scratch_folder(settings) as folder:
-            call = partial(_read, settings, store, path, audit.spec, folder)
-            task = children.Task(call, audit.project, "Reading this table", SEND_LESS)
-            read = children.run(settings, task)
+            arguments = settings, store, path, audit.spec, folder
+            read = children.run(settings, audit.project, READING, _read, *arguments)
     except children.Killed:
         raise  # it counts as a try, since the table may be what exhausts the machine
     except AuditError as error:
         may_pass = isinstance(error, Unavailable) or error.code == object_stores.NOT_FOUND
         if may_pass and _postponed(context, lease, audit, store, error):
             return
-        read = _Read(stores.unread(source.url), refusal=error)
-    with context.database.write() as connection:
-        jobs.renew(connection, lease, settings.lease_seconds)
-        audits.store_reading(
-            connection, audit.project, audit.id, read.input.model_dump_json(), read.tally_file
-        )
+        read = _Read(submission.unread(source.url), refusal=error)
+    with leases.holding(context, lease) as connection:
+        stored = rows_of(connection, audit.project, schema.audits, id=audit.id)
+        stored.update(input=read.input.model_dump_json())
         if read.refusal is None:
+            insert(connection, schema.tallies, audit_id=audit.id, file=read.tally_file)
             jobs.complete(connection, lease)
             jobs.enqueue(connection, "audit", audit.id, audit.project)
     if read.refusal:
@@ -65,7 +64,7 @@ def read_source(context: Context, lease: Lease) -> None:
             context, lease, audit.project, execution.failure(read.refusal), None, started
         )
     else:
-        context.signals.queued("audit")
+        context.audit_queued.release()
 
 
 def _read(settings: Settings, store: Store, path: str, spec: str, folder: Path) -> _Read:
@@ -76,7 +75,7 @@ def _read(settings: Settings, store: Store, path: str, spec: str, folder: Path) 
     except Unavailable:
         raise
     except AuditError as error:
-        return _Read(stores.unread(url, etag), refusal=error)
+        return _Read(submission.unread(url, etag), refusal=error)
     source = SourceObject(url=url, etag=etag)
     return _Read(reading.input.model_copy(update={"source": source}), encode(reading.tally))
 
@@ -93,5 +92,5 @@ def _postponed(context: Context, lease: Lease, audit: Row, store: Store, error: 
         if not is_outage and waited >= store.upload_wait_seconds:
             return False
         pause = min(max(waited / 2, context.settings.poll_seconds), _LONGEST_PAUSE_SECONDS)
-        jobs.release(connection, lease, pause, tries=lease.tries - 1)
+        jobs.postpone(connection, lease, pause, leased=False, tries=lease.tries - 1)
     return True

@@ -1,4 +1,8 @@
-"""Policies: spec fields that the operator sets, and that a model's author cannot change."""
+"""Policies: spec fields that the operator sets, and that a model's author cannot change.
+
+Every other field is closed unless the policy's `open` names it, as in `columns.label`. The fields
+are read from the spec's model, so a new one is closed without any change here.
+"""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -8,13 +12,25 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.config.settings import ConfiguredPolicy, Settings
-from app.services.audits.closed_fields import HORIZON, Path, closed_choices, field_names, name_of
 from bop_audit.errors import Fault, Invalid, spec_error
 from bop_audit.schemas.policy import Policy, PolicyList, PolicyRules, filled_in, unknown_policy
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import explain, json_pointer, parse_spec
 
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from app.config.settings import ConfiguredPolicy
+from bop_audit.schemas.policy import inner_fields, is_default
+from bop_audit.schemas.spec import Spec
+
 _FAULTS_SHOWN = 10
+FieldPath = tuple[str | int, ...]
+
+HORIZON = "horizon"  # a monitor's setting, which `open` may list beside the spec's fields
+_ALWAYS_OPEN = ("model", "metadata", "policy")
 
 
 def check_policies(settings: Settings) -> None:
@@ -117,7 +133,7 @@ def _refuse(faults: list[Fault]) -> None:
         raise Invalid("policy_conflict", " ".join(fault.detail for fault in shown), shown)
 
 
-def _closed(name: str, path: Path) -> Fault:
+def _closed(name: str, path: FieldPath) -> Fault:
     detail = (
         f"The policy {name!r} does not let a spec set `{name_of(path)}`: leave it out of the "
         "spec, or ask the operator to put it in the policy."
@@ -125,12 +141,12 @@ def _closed(name: str, path: Path) -> Fault:
     return Fault(detail, pointer=json_pointer(path))
 
 
-def _fixed(name: str, path: Path, value: object) -> Fault:
+def _fixed(name: str, path: FieldPath, value: object) -> Fault:
     detail = f"The policy {name!r} fixes `{name_of(path)}` at {value!r}: leave it out of the spec."
     return Fault(detail, pointer=json_pointer(path))
 
 
-def _contradictions(fixed: dict[str, Any], spec: Spec) -> Iterator[tuple[Path, Any]]:
+def _contradictions(fixed: dict[str, Any], spec: Spec) -> Iterator[tuple[FieldPath, Any]]:
     """Compare after validation, so that spelling out a default is no contradiction."""
     given = spec.model_dump()
     for name, value in fixed.items():
@@ -171,3 +187,56 @@ def check_guarantee(settings: Settings, spec: Spec, guaranteed: Sequence[bool | 
         )
     detail = f"The policy {spec.policy!r} requires bounds with a guarantee, and {cause}."
     raise spec_error(detail, pointer, "policy_conflict")
+
+
+def field_names(fields: dict[str, FieldInfo] = Spec.model_fields) -> Iterator[str]:
+    """The name of every spec field, nested ones included."""
+    for name, field in fields.items():
+        yield name
+        yield from (f"{name}.{inner}" for inner in field_names(inner_fields(field)))
+
+
+def name_of(path: FieldPath) -> str:
+    return ".".join(step for step in path if isinstance(step, str))
+
+
+def is_open(policy: ConfiguredPolicy, name: str) -> bool:
+    """Opening a field opens all that is inside it."""
+    return any(f"{name}.".startswith(f"{entry}.") for entry in (*_ALWAYS_OPEN, *policy.open))
+
+
+def closed_choices(policy: ConfiguredPolicy, document: dict[str, Any]) -> list[FieldPath]:
+    """The paths at which a spec sets a field that the policy neither fixes nor opens."""
+    closed = [
+        path
+        for path in _choices(document, Spec.model_fields, policy.fixed, ())
+        if not is_open(policy, name_of(path))
+    ]
+    # A tally of given losses names no label. Under any other metric, a null label is refused.
+    if ("columns", "label") in closed and document["columns"]["label"] is None:
+        closed.remove(("columns", "label"))
+    outermost = {path for path in closed if len(path) == 1}
+    return [path for path in closed if len(path) == 1 or path[:1] not in outermost]
+
+
+def _choices(
+    given: dict[str, Any], fields: dict[str, FieldInfo], fixed: dict[str, Any], parent: FieldPath
+) -> Iterator[FieldPath]:
+    """The fields that `given` changes from their defaults, apart from those that are `fixed`."""
+    for name, field in fields.items():
+        if name not in given or is_default(field, given[name]):
+            continue
+        value, path, inner = given[name], (*parent, name), inner_fields(field)
+        if name in fixed:
+            # A spec may add keys to a policy's outermost objects. All else must equal the policy's.
+            if not parent and isinstance(value, dict) and isinstance(fixed[name], dict):
+                yield from _choices(value, inner, fixed[name], path)
+        elif inner and isinstance(value, dict):
+            inside = list(_choices(value, inner, {}, path))
+            # An object whose default is null turns something on just by being there.
+            yield from inside or ([path] if field.default is None else [])
+        else:
+            yield path
+            for index, item in enumerate(value if inner and isinstance(value, list) else []):
+                if isinstance(item, dict):
+                    yield from _choices(item, inner, {}, (*path, index))

@@ -9,6 +9,15 @@ from app.services.chained import digest
 from app.storage.group_pages import Page
 from app.storage.schema import Row
 
+from typing import Literal, get_args
+
+import sqlalchemy as sa
+
+from app.services.chained import Checked, parse_entry
+from app.storage import audits, chain
+from app.storage.database import now
+from app.storage.schema import Row
+
 _KEPT_COLUMNS = (
     "serial",
     "id",
@@ -25,6 +34,30 @@ _KEPT_COLUMNS = (
     "input",
     "error",
 )
+Annotation = Literal["later_refusal", "renamed_to"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an audit ends, as it is stored."""
+
+    status: Status
+    error: str | None = None
+    verdict: str | None = None
+    headline: str | None = None
+    result: str | None = None
+    pages: Sequence[Page] = ()
+    slice_pages: Sequence[Page] = ()
+
+    def content_hashes(self, tally_file: bytes | None) -> dict[str, str | None]:
+        """A hash of each part that erasure removes, or None where the audit lacks that part."""
+        answer = [self.verdict, self.headline, self.result]
+        return {
+            "tally": None if tally_file is None else digest([tally_file]),
+            "result": None if answer == [None] * 3 else digest([orjson.dumps(answer)]),
+            "groups": _pages_hash(self.pages),
+            "slices": _pages_hash(self.slice_pages),
+        }
 
 
 def record_hash(row: Row) -> str:
@@ -32,22 +65,6 @@ def record_hash(row: Row) -> str:
     return digest([orjson.dumps([getattr(row, name) for name in _KEPT_COLUMNS])])
 
 
-def content_hashes(
-    tally_file: bytes | None,
-    verdict: str | None,
-    headline: str | None,
-    result: str | None,
-    pages: Sequence[Page],
-    slice_pages: Sequence[Page],
-) -> dict[str, str | None]:
-    """A hash of each part that erasure removes, or None where the audit lacks that part."""
-    outcome = [verdict, headline, result]
-    return {
-        "tally": None if tally_file is None else digest([tally_file]),
-        "result": None if outcome == [None] * 3 else digest([orjson.dumps(outcome)]),
-        "groups": _pages_hash(pages),
-        "slices": _pages_hash(slice_pages),
-    }
 
 
 def _pages_hash(pages: Sequence[Page]) -> str | None:
@@ -67,3 +84,21 @@ def finished_entry(row: Row, content: dict[str, str | None]) -> dict[str, Any]:
 
 def erased_entry(row: Row, by: str | None) -> dict[str, Any]:
     return {"version": 1, "event": "erased", "at": row.erased_at, "by": by}
+
+
+def annotate(
+    connection: sa.Connection, rows: list[Row], column: Annotation, value: str, by: str | None
+) -> None:
+    """Set one of the columns that may change after an audit has finished, on the record."""
+    # Rows are locked before the chain, as when an audit finishes, so the two cannot deadlock.
+    for audit in rows:
+        rows_of(connection, audit.project, schema.audits, id=audit.id).update(**{column: value})
+    for audit in rows:
+        facts = {"version": 1, "event": column, "value": value, "at": now(connection), "by": by}
+        chain.append(connection, "annotation", audit.id, facts)
+
+
+
+
+
+

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from app.queries import AuditQuery, GroupQuery, PageQuery, SliceQuery
+from app.queries import AuditQuery, GroupQuery, PageQuery
 from app.services import documents, paging, webhooks
 from app.services.audits import records
 from app.services.audits.execution import Outcome, finish
@@ -26,8 +26,8 @@ from bop_audit.schemas.audit import ID_PATTERN, UNFINISHED
 def require_audit(
     connection: sa.Connection, project: str, audit_id: str, *, with_result: bool = False
 ) -> Row:
-    find = audits.find_with_result if with_result else audits.find
-    row = find(connection, project, audit_id) if re.fullmatch(ID_PATTERN, audit_id) else None
+    found = rows_of(connection, project, schema.audits, id=audit_id)
+    row = (found.with_columns(*audits.WHOLE) if with_result else found).first()
     if row is None:
         raise NotFound(
             "audit_not_found", "Your project has no audit with this id: see GET /v1/audits."
@@ -59,27 +59,21 @@ def get_succeeded(context: Context, project: str, audit_id: str) -> Row:
 
 def list_audits(
     context: Context, project: str, query: AuditQuery, metadata: Mapping[str, str]
-) -> dict[str, Any]:
-    after, before = query.created_after, query.created_before
+) -> Document:
+    conditions, created_at = audits.has_metadata(metadata), schema.audits.c.created_at
+    if after := query.created_after:
+        conditions.append(created_at > math.floor(documents.to_milliseconds(after)))
+    if before := query.created_before:
+        conditions.append(created_at < math.ceil(documents.to_milliseconds(before)))
+    filters, order = query.filters(model="model_name"), ("created_at", "serial")
     with context.database.read() as connection:
-        last = paging.last_row(query, partial(audits.find, connection, project))
-        rows = audits.newest(
-            connection,
-            project,
-            model_name=query.model,
-            **query.model_dump(include={"model_version", "policy", "status", "verdict"}),
-            created_after=math.floor(documents.to_milliseconds(after)) if after else None,
-            created_before=math.ceil(documents.to_milliseconds(before)) if before else None,
-            metadata=metadata,
-            older_than=last,
-            limit=query.limit + 1,
-        )
-    return paging.page(rows, query, documents.listed_audit)
+        rows = rows_of(connection, project, schema.audits).with_columns(audits.LATEST_REVIEW)
+        return paging.newest(rows, query, documents.listed_audit, *conditions, order=order, **filters)
 
 
 def list_models(context: Context, project: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
-        last = paging.last_row(query, partial(audits.find, connection, project))
+        last = paging.last_row(rows_of(connection, project, schema.audits), query)
         after = last.model_name if last else None
         rows = audits.latest_of_models(connection, project, limit=query.limit + 1, after=after)
     return paging.page(rows, query, _model)
@@ -91,45 +85,41 @@ def _model(row: Row) -> dict[str, Any]:
 
 
 def _stored_groups(
-    context: Context,
-    project: str,
-    audit_id: str,
-    finding: str | None = None,
-    start: int = 0,
-    listing: group_pages.Listing = "groups",
+    context: Context, table: sa.Table, audit: Row, finding: str | None = None, start: int = 0
 ) -> Iterator[tuple[int, bytes]]:
     def next_page(finding: str, position: int) -> group_pages.Page | None:
+        reaching_it = table.c.finding == finding, table.c.last_position >= position
         # Each page takes its own connection, so that a slow reader does not keep one busy.
         with context.database.read() as connection:
-            page = group_pages.page_with(connection, project, audit_id, finding, position, listing)
+            pages = group_pages.read(connection, table, audit, *reaching_it, limit=1)
             # If the audit is erased while it is read, the list must fail and not just end early.
-            if page is None and require_audit(connection, project, audit_id).erased_at is not None:
+            if not pages and require_audit(connection, audit.project, audit.id).erased_at:
                 raise erased_error()
-            return page
+        return pages[0] if pages else None
 
     return group_pages.unpack(next_page, [finding] if finding else group_pages.FINDINGS, start)
 
 
 def all_groups(context: Context, audit: Row) -> Iterator[bytes]:
-    return (group for _, group in _stored_groups(context, audit.project, audit.id))
+    return (group for _, group in _stored_groups(context, schema.group_pages, audit))
 
 
-def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
-    get_succeeded(context, project, audit_id)
-    start = paging.position(query)
-    return _page(_stored_groups(context, project, audit_id, query.finding, start), query.limit)
+def list_groups(context: Context, project: str, audit_id: str, query: GroupQuery) -> Document:
+    audit, start = get_succeeded(context, project, audit_id), paging.position(query)
+    groups = _stored_groups(context, schema.group_pages, audit, query.finding, start)
+    return _page(groups, query.limit)
 
 
-def list_slices(context: Context, project: str, audit_id: str, query: SliceQuery) -> dict[str, Any]:
+def list_slices(context: Context, project: str, audit_id: str, query: GroupQuery) -> dict[str, Any]:
     """The first slices are in the result, and only the rest in pages."""
-    section = orjson.loads(get_succeeded(context, project, audit_id).result).get("slices")
-    start = paging.position(query)
+    audit, start = get_succeeded(context, project, audit_id), paging.position(query)
+    section = orjson.loads(audit.result).get("slices")
     first = [
         (position, orjson.dumps(each))
         for position, each in enumerate(section["items"] if section else [])
         if position >= start and query.finding in (None, each["finding"])
     ]
-    rest = _stored_groups(context, project, audit_id, query.finding, start, "slices")
+    rest = _stored_groups(context, schema.slice_pages, audit, query.finding, start)
     return _page(itertools.chain(first, rest), query.limit)
 
 
@@ -144,7 +134,7 @@ def _page(lines: Iterator[tuple[int, bytes]], limit: int) -> dict[str, Any]:
 def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
     with context.database.read() as connection:
         audit = require_audit(connection, project, audit_id)
-        tally_file = audits.tally_file(connection, project, audit_id)
+        tally_file = audits.tally_file(connection, audit)
     if audit.erased_at is not None:
         raise erased_error()
     if tally_file is None:
@@ -154,11 +144,11 @@ def get_tally_file(context: Context, project: str, audit_id: str) -> bytes:
 
 def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
     with context.database.write() as connection:
-        require_audit(connection, project, audit_id)
-        if any(jobs.withdraw(connection, project, kind, audit_id) for kind in jobs.OF_AN_AUDIT):
+        audit = require_audit(connection, project, audit_id)
+        if any(jobs.withdraw(connection, kind, audit) for kind in jobs.OF_AN_AUDIT):
             outcome = Outcome("cancelled")
-            content = outcome.content_hashes(audits.tally_file(connection, project, audit_id))
-            finish(context, connection, project, audit_id, outcome, content)
+            content = outcome.content_hashes(audits.tally_file(connection, audit))
+            finish(context, connection, audit, outcome, content)
         row = require_audit(connection, project, audit_id, with_result=True)
     if row.status != "cancelled":
         raise Conflict(
@@ -166,7 +156,7 @@ def cancel_audit(context: Context, project: str, audit_id: str) -> Row:
             f"This audit has {row.status}, and a finished audit never changes. An admin key can "
             "erase it with DELETE.",
         )
-    context.signals.finished(audit_id)
+    context.announce_finished(audit_id)
     return row
 
 
@@ -174,8 +164,8 @@ def erase_audit(context: Context, caller: Caller, audit_id: str) -> None:
     with context.database.write() as connection:
         if require_audit(connection, caller.project, audit_id).status in UNFINISHED:
             raise Conflict("not_finished", "This audit has not finished. Cancel it, then erase it.")
-        if row := audits.erase(connection, caller.project, audit_id):
-            webhooks.forget_events(connection, caller.project, audit_id)
+        for row in audits.erase(connection, caller.project, audit_id):
+            webhooks.forget_events(connection, caller.project, audit_id=audit_id)
             chain.append(connection, "audit", audit_id, records.erased_entry(row, caller.name))
             version = row.project, audits.current_name(row), row.model_version
             queue.follow_gate(context.settings, connection, *version)

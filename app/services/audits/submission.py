@@ -1,5 +1,6 @@
 """Accept an audit: check and tally its data, then store audit, tally and job together."""
 
+from app.services.audits import idempotency
 import hashlib
 import uuid
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,8 @@ import orjson
 import sqlalchemy as sa
 
 from app.config.settings import Settings
-from app.services.audits import attempts, policies, refusals, stores
+from app.services.audits import attempts
+from app.services.audits import policies
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.registry import queue
@@ -32,10 +34,23 @@ from bop_audit.tally.cleaned import CleanTally
 from bop_audit.tally.file import MAGIC, content_hash, encode
 from bop_audit.version import __version__
 
-SEND_LESS = (
+from app.services.audits import records
+from app.services.context import Context
+from app.services.keys import Caller
+from app.services.registry import queue
+from app.storage import audits
+from bop_audit.schemas.review import Refusal
+
+from app.config.settings import Settings
+from app.config.store import Store
+from bop_audit.errors import spec_error
+from bop_audit.schemas.audit import Input, SourceObject
+
+READING = children.Activity(
+    "Reading this table",
     "Leave out the columns that the spec does not use. Then send CSV, Parquet with smaller row "
     "groups, or grouped lines with `columns.count`, or reduce the table where it lives with "
-    "`bop-audit tally`."
+    "`bop-audit tally`.",
 )
 
 
@@ -62,52 +77,53 @@ class Submission:
     tally_file: bytes | None  # None until a worker has read `input.source`
     event_id: str | None = None
 
-    @property
-    def first_job(self) -> jobs.Kind:
-        return "source" if self.tally_file is None else "audit"
 
 
-@dataclass(frozen=True)
-class IdempotencyKey:
-    key: str
-    fingerprint: str
 
 
-def accept(
-    context: Context, caller: Caller, key: str | None, earlier_use: Row | None, upload: Upload
-) -> tuple[str, bool]:
+def accept(context: Context, caller: Caller, key: str | None, upload: Upload) -> tuple[str, bool]:
     """Make an audit of an upload. Returns its id, and whether an earlier request had made it.
 
-    `key` is the header Idempotency-Key, and `earlier_use` is what `reserve_key` gave for it.
+    `key` is the header Idempotency-Key.
     """
     settings, project = context.settings, caller.project
-    if key and earlier_use:
-        once = IdempotencyKey(key, fingerprint(settings, project, upload))
-        return replay(earlier_use, once), True
+    fingerprint = partial(
+        children.run, settings, project, READING, upload_fingerprint, settings, upload
+    )
+    if key and (earlier := idempotency.earlier_use(context, project, key)):
+        return idempotency.replay(earlier, fingerprint()), True
     try:
-        tallied = tally_upload(settings, project, upload)
+        submission = tally_upload(settings, project, upload)
     except AuditError as error:
-        if upload.bound_spec.exists():
-            spec = orjson.loads(upload.bound_spec.read_bytes())
-            if refusal := Refusal.of(spec, error):
-                refusals.record_refusal(context, caller, refusal)
+        spec = upload.bound_spec.exists() and orjson.loads(upload.bound_spec.read_bytes())
+        if spec and (refusal := Refusal.of(spec, error)):
+            record_refusal(context, caller, refusal)
         raise
-    if key and tallied.event_id not in (None, key):
+    if key and submission.event_id not in (None, key):
         detail = "`event_id` and the header `Idempotency-Key` differ: send only one."
         raise spec_error(detail, "/event_id")
-    if key := key or tallied.event_id:
-        once = IdempotencyKey(key, fingerprint(settings, project, upload))
-        return submit(context, caller, tallied, once)
-    return submit(context, caller, tallied)
+    key, audit_id = key or submission.event_id, str(uuid.uuid4())
+    content = fingerprint() if key else ""
+    with context.database.write() as connection:
+        if key and (earlier := idempotency.bind(connection, project, key, content, audit_id)):
+            return idempotency.replay(earlier, content), True
+        if model := submission.spec.model:
+            # First, since a registry's worker too locks its job before the count of attempts.
+            queue.follow_gate(settings, connection, project, model.name, model.version)
+        insert_audit(settings, connection, caller, submission, audit_id)
+    context.audit_queued.release()
+    return audit_id, False
 
 
-def fingerprint(settings: Settings, project: str, upload: Upload) -> str:
-    """What must be the same in two requests under one idempotency key."""
-    call = partial(upload_fingerprint, settings, upload)
-    return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
+def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission:
+    """Check and count the rows, in a child process."""
+    return children.run(settings, project, READING, _tally, settings, project, upload)
+
+
 
 
 def upload_fingerprint(settings: Settings, upload: Upload) -> str:
+    """What must be the same in two requests under one idempotency key."""
     with upload.file.open("rb") as opened:
         start = opened.read(len(MAGIC) + 2)
     data = _digest(upload.file)
@@ -126,10 +142,6 @@ def _digest(file: Path) -> bytes:
         return hashlib.file_digest(opened, "sha256").digest()
 
 
-def tally_upload(settings: Settings, project: str, upload: Upload) -> Submission:
-    """Check and count the rows, in a child process."""
-    call = partial(_tally, settings, project, upload)
-    return children.run(settings, children.Task(call, project, "Reading this table", SEND_LESS))
 
 
 def _tally(settings: Settings, project: str, upload: Upload) -> Submission:
@@ -148,8 +160,8 @@ def _tally_json(settings: Settings, project: str, upload: Upload) -> Submission:
     envelope = parse_members(Envelope, beside, "invalid_spec")
     spec = _bound(settings, project, document)
     if envelope.source:
-        stores.locate(settings, project, envelope.source.url)
-        return Submission(spec, stores.unread(envelope.source.url), None, envelope.event_id)
+        locate(settings, project, envelope.source.url)
+        return Submission(spec, unread(envelope.source.url), None, envelope.event_id)
     upload.bound_spec.write_bytes(spec.model_dump_json().encode())
     reading = replace(read_rows(settings, spec, data), encoding="utf-8")
     return Submission(spec, reading.input, encode(reading.tally), envelope.event_id)
@@ -175,89 +187,75 @@ def _guaranteed(tally: CleanTally, spec: Spec) -> list[bool]:
     return [method.guaranteed for method in verdict_methods(tally, spec)]
 
 
-def submit(
-    context: Context, caller: Caller, submission: Submission, once: IdempotencyKey | None = None
-) -> tuple[str, bool]:
-    """The audit's id, and whether an earlier request with the same key had made it."""
-    audit_id = str(uuid.uuid4())
-    with context.database.write() as connection:
-        if once and not idempotency.bind(
-            connection, caller.project, once.key, once.fingerprint, audit_id
-        ):
-            first = idempotency.bound(connection, caller.project, once.key)
-            assert first is not None  # a bound key is never removed
-            return replay(first, once), True
-        if model := submission.spec.model:
-            # First, since a registry's worker too locks its job before the count of attempts.
-            queue.follow_gate(
-                context.settings, connection, caller.project, model.name, model.version
-            )
-        insert_audit(context, connection, caller, submission, audit_id)
-    context.signals.queued(submission.first_job)
-    return audit_id, False
 
 
 def insert_audit(
-    context: Context,
+    settings: Settings,
     connection: sa.Connection,
     caller: Caller,
     submission: Submission,
     audit_id: str,
 ) -> None:
     """Add an audit, its tally and its job to the caller's transaction."""
-    spec = submission.spec
-    attempt = attempts.next_attempt(context.settings, connection, caller.project, spec)
+    record = attempts.new_record(settings, connection, schema.audits, caller, submission.spec)
     in_all, own = jobs.unfinished_audits(connection, caller.project)
-    if own and in_all >= context.settings.max_queued_jobs:  # others cannot shut a project out
+    if own and in_all >= settings.max_queued_jobs:  # others cannot shut a project out
         raise Unavailable(
             "queue_full",
-            f"{context.settings.max_queued_jobs} audits are waiting already. Try again shortly; "
+            f"{settings.max_queued_jobs} audits are waiting already. Try again shortly; "
             "if this lasts, the operator should add workers.",
         )
-    values = {
-        "id": audit_id,
-        "project": caller.project,
-        "submitted_by": caller.name,
-        "model_name": spec.model.name if spec.model else None,
-        "model_version": spec.model.version if spec.model else None,
-        "policy": spec.policy,
-        "attempt": attempt,
-        "service_version": __version__,
-        "spec": spec.model_dump_json(),
-        "input": submission.input.model_dump_json(),
-    }
-    audits.insert(connection, values, submission.tally_file, spec.metadata)
-    jobs.enqueue(connection, submission.first_job, audit_id, caller.project)
+    record |= {"id": audit_id, "status": "queued", "input": submission.input.model_dump_json()}
+    insert(connection, schema.audits, created_at=Now(), service_version=__version__, **record)
+    if digests := audits.pair_digests(submission.spec.metadata):
+        pairs = [{"audit_id": audit_id, "digest": digest} for digest in digests]
+        connection.execute(schema.metadata_pairs.insert(), pairs)
+    if submission.tally_file is None:
+        jobs.enqueue(connection, "source", audit_id, caller.project)
+    else:
+        insert(connection, schema.tallies, audit_id=audit_id, file=submission.tally_file)
+        jobs.enqueue(connection, "audit", audit_id, caller.project)
 
 
-def reserve_key(context: Context, project: str, key: str) -> Row | None:
-    """The key's earlier use if it had one; otherwise it is now reserved for this request."""
+
+
+
+
+
+
+
+
+def record_refusal(context: Context, caller: Caller, refusal: Refusal) -> None:
+    """A refused submission leaves no audit, but the gate must not trust the one before it.
+
+    So it is noted on the version's latest audit under that policy, which a later audit supersedes.
+    """
+    version = caller.project, refusal.model, refusal.model_version
     with context.database.write() as connection:
-        if idempotency.reserve(connection, project, key, context.settings.lease_seconds):
-            return None
-        if first := idempotency.bound(connection, project, key):
-            return first
-    raise Conflict(
-        "request_in_flight",
-        "A request with this Idempotency-Key is still being read. Send it again in a moment.",
+        audit = audits.last_attempt(connection, *version, refusal.policy)
+        if audit is not None and audit.later_refusal is None:
+            records.annotate(connection, [audit], "later_refusal", refusal.code, caller.name)
+            queue.follow_gate(context.settings, connection, *version)
+
+
+def locate(settings: Settings, project: str, url: str) -> tuple[Store, str]:
+    """The store with the longest prefix that fits, and the object's path in it."""
+    allowed = [store for store in settings.stores.values() if project in store.projects]
+    for store in sorted(allowed, key=lambda store: len(store.url), reverse=True):
+        if path := store.path_of(url):
+            return store, path
+    fix = (
+        f"Name one object under {sorted(store.url for store in allowed)}, with no `..`, `//`, `?` "
+        "or `#` in its path"
+        if allowed
+        else "The operator adds a store for it under [stores.NAME]"
     )
+    detail = f"This project may not read that URL. {fix}."
+    raise spec_error(detail, "/source/url", "source_not_allowed")
 
 
-def renew_key(context: Context, project: str, key: str) -> None:
-    with context.database.write() as connection:
-        idempotency.renew(connection, project, key, context.settings.lease_seconds)
-
-
-def release_key(context: Context, project: str, key: str) -> None:
-    with context.database.write() as connection:
-        idempotency.release(connection, project, key)
-
-
-def replay(first: Row, once: IdempotencyKey) -> str:
-    if first.fingerprint != once.fingerprint:
-        raise Invalid(
-            "idempotency_key_reused",
-            "This Idempotency-Key or `event_id` was used with another spec or other data. Use a "
-            "new one for a new audit.",
-        )
-    return str(first.audit_id)
+def unread(url: str, etag: str | None = None) -> Input:
+    """An audit's `input` while nothing is known of its table."""
+    unknown = dict.fromkeys(Input.model_fields)
+    source = SourceObject(url=url, etag=etag)
+    return Input.model_validate(unknown | {"format": "unread", "source": source})

@@ -16,19 +16,14 @@ from bop_audit.errors import AuditError
 from bop_audit.version import METHOD_VERSION, __version__
 
 _ESTIMATES = ("rows", "generic_risk", "personalized_risk", "gain")
-Pages = Sequence[group_pages.Page]
 
 
-def unaccounted(connection: sa.Connection) -> list[str]:
-    return [
-        f"Audit {audit_id} has neither a chain entry nor a job that will give it one."
-        for audit_id in chain.unaccounted_audits_in_any_project(connection)
-    ]
 
 
 def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
     entry = parse_entry(link.entry)
-    row = audits.find_with_result_in_any_project(connection, link.subject_id)
+    found = rows_in_any_project(connection, schema.audits, id=link.subject_id)
+    row = found.with_columns(audits.RESULT).first()
     if row is None:
         return Checked(["the audit was deleted."])
     if entry.get("event") == "erased":
@@ -39,29 +34,27 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
         faults.append("its record was edited.")
     if entry.get("attempt", row.attempt) != row.attempt:
         faults.append("its attempt was renumbered.")
-    if not faults and audits.pair_digests(
-        orjson.loads(row.spec)["metadata"]
-    ) != audits.pair_digests_in_any_project(connection, row.id):
+    pairs = rows_of(connection, row.project, schema.metadata_pairs, audit_id=row.id)
+    indexed = sorted(pair.digest for pair in pairs.all())
+    if not faults and indexed != audits.pair_digests(orjson.loads(row.spec)["metadata"]):
         faults.append("the index of its metadata was edited.")
-    tally_file = audits.tally_file(connection, row.project, row.id)
-    pages = group_pages.all_pages(connection, row.project, row.id)
-    slices = group_pages.all_pages(connection, row.project, row.id, "slices")
-    content = records.content_hashes(
-        tally_file, row.verdict, row.headline, row.result, pages, slices
-    )
-    history = chain.links_in_any_project(connection, row.id)
+    tally_file = audits.tally_file(connection, row)
+    groups = group_pages.read(connection, schema.group_pages, row)
+    slices = group_pages.read(connection, schema.slice_pages, row)
+    stored = Outcome(row.status, row.error, row.verdict, row.headline, row.result, groups, slices)
+    history = chain.links_in_any_project(connection, subject_id=row.id)
     erased = any(parse_entry(each.entry).get("event") == "erased" for each in history)
     if row.erased_at is not None and not erased:
         faults.append("it is marked as erased, but the chain records no erasure.")
-    for part, digest in content.items():
+    for part, digest in stored.content_hashes(tally_file).items():
         if digest != (None if erased else entry.get(part)):
             faults.append(f"its stored {part} does not match the chain.")
     if recompute and not faults and tally_file is not None and row.result is not None:
-        return _recomputed(row, tally_file, pages, slices)
+        return _recomputed(row, tally_file, stored)
     return Checked(faults)
 
 
-def _recomputed(row: Row, tally_file: bytes, pages: Pages, slices: Pages) -> Checked:
+def _recomputed(row: Row, tally_file: bytes, stored: Outcome) -> Checked:
     method_version = orjson.loads(row.result).get("method_version", 1)
     if faults := newer_method(method_version):
         return Checked(faults, recomputed=1)
@@ -73,18 +66,14 @@ def _recomputed(row: Row, tally_file: bytes, pages: Pages, slices: Pages) -> Che
             return Checked(outdated=[f"today's rules would refuse it ({error.code})."])
         return Checked([not_recomputable(error)], recomputed=1)
     if is_older:
-        return _against_todays_method(row, pages, fresh)
-    stored, again = (
-        _parts(row.result, pages, slices),
-        _parts(fresh.result, fresh.pages, fresh.slice_pages),
-    )
-    is_same = all(agree(*pair) for pair in zip_longest(stored, again))
+        return _against_todays_method(row, _estimates(stored), fresh)
+    is_same = all(agree(*pair) for pair in zip_longest(_parts(stored), _parts(fresh)))
     return Checked([] if is_same else [_differs(row, "another result")], recomputed=1)
 
 
-def _against_todays_method(row: Row, pages: Pages, fresh: Outcome) -> Checked:
+def _against_todays_method(row: Row, stored: list[list[float]], fresh: Outcome) -> Checked:
     """Earlier methods gave other bounds, but the same estimates."""
-    stored, again = _estimates(pages), _estimates(fresh.pages)
+    again = _estimates(fresh)
     if len(again[0]) < len(stored[0]) and sum(again[0]) == sum(stored[0]):
         return Checked(outdated=["today's method would merge spellings of its groups."])
     if not agree(stored, again):
@@ -93,9 +82,9 @@ def _against_todays_method(row: Row, pages: Pages, fresh: Outcome) -> Checked:
     return Checked(recomputed=1, outdated=[change] * (row.verdict != fresh.verdict))
 
 
-def _estimates(pages: Pages) -> list[list[float]]:
+def _estimates(outcome: Outcome) -> list[list[float]]:
     """Each in order of size, since a later method may spell or sort the groups differently."""
-    groups = list(map(orjson.loads, group_pages.groups_in(pages)))
+    groups = list(map(orjson.loads, group_pages.groups_in(outcome.pages)))
     return [sorted(g[name] for g in groups if g[name] is not None) for name in _ESTIMATES]
 
 
@@ -106,8 +95,20 @@ def _differs(row: Row, what: str) -> str:
     )
 
 
-def _parts(result: str | None, *listings: Pages) -> Iterator[Any]:
+def _parts(outcome: Outcome) -> Iterator[Any]:
     """The parsed result, and then each of its groups and further slices."""
-    yield orjson.loads(result or "{}")
-    for pages in listings:
+    yield orjson.loads(outcome.result or "{}")
+    for pages in (outcome.pages, outcome.slice_pages):
         yield from map(orjson.loads, group_pages.groups_in(pages))
+
+
+def check_annotations(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
+    audit = rows_in_any_project(connection, schema.audits, id=link.subject_id).first()
+    if audit is None:
+        return Checked(["the audit was deleted."])
+    links = chain.links_in_any_project(connection, subject_id=audit.id, kind=link.kind)
+    entries = [parse_entry(each.entry) for each in links]
+    chained = {entry.get("event"): entry.get("value") for entry in entries}
+    names = get_args(records.Annotation)
+    edited = [name for name in names if getattr(audit, name) != chained.get(name)]
+    return Checked([f"its `{name}` was edited." for name in edited])

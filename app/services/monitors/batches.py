@@ -19,11 +19,14 @@ from app.config.settings import Settings
 from app.services.audits.submission import SEND_LESS, Upload, upload_fingerprint
 from app.services.context import Context
 from app.services.keys import Caller
-from app.services.monitors import computing, events, records, stored
+from app.services.monitors import computing
+from app.services.monitors import events
+from app.services.monitors import records
+from app.services.monitors import stored
 from app.services.monitors.computing import Computed
 from app.services.runtime import children
 from app.services.runtime.logs import log
-from app.services.runtime.stopping import CHECK_SECONDS, raise_if_stopped
+from app.services.runtime.slots import CHECK_SECONDS, raise_if_stopped
 from app.storage import monitors
 from app.storage.database import now
 from app.storage.schema import Row
@@ -39,6 +42,7 @@ from bop_audit.tally.file import decode, encode
 from bop_audit.tally.raw import narrowed
 
 _MOST_TRIES = 20
+_ADDING = children.Activity("Adding this batch", "Use fewer groups.")
 _locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
 _creating_a_lock = threading.Lock()
 
@@ -47,6 +51,8 @@ _creating_a_lock = threading.Lock()
 class _Sent:
     caller: Caller
     batch_id: str
+    upload: Upload
+    tally_file: bytes
     fingerprints: list[str]  # a stored batch with one of these is the same; the first is stored
 
 
@@ -54,38 +60,26 @@ def add_batch(
     context: Context, caller: Caller, name: str, batch_id: str, upload: Upload
 ) -> tuple[Row, bool]:
     """The monitor, and whether this request added the batch."""
-    settings, project = context.settings, caller.project
+    project = caller.project
     with context.database.snapshot() as connection:
         monitor = stored.require_kept(connection, project, name)
-        namesake = monitors.batch_with_id(connection, project, monitor.id, batch_id)
-    terms = computing.terms_of(monitor)
-    reading = settings.model_copy(update={"temp_dir": upload.file.parent})
-    count = partial(_count, reading, terms, upload, namesake.tally if namesake else None)
-    tally_file, fingerprints, is_retry = children.run(
-        settings, children.Task(count, project, "Reading this batch", SEND_LESS)
-    )
+        namesake = stored.counted_batches(connection, monitor).where(batch=batch_id)
+        earlier = namesake.scalar(schema.monitor_batches.c.tally)
+    settings = context.settings.model_copy(update={"temp_dir": upload.file.parent})
+    terms, in_child = computing.terms_of(monitor), partial(children.run, context.settings, project)
+    tally_file, fingerprints, is_retry = in_child(READING, _count, settings, terms, upload, earlier)
     if is_retry:
         return monitor, False
-    sent = _Sent(caller, batch_id, fingerprints)
+    sent = _Sent(caller, batch_id, upload, tally_file, fingerprints)
     with _locked(monitor.id):
         for _ in range(_MOST_TRIES):
             with context.database.snapshot() as connection:
-                monitor = stored.require_kept(connection, project, name, with_state=True)
+                monitor = stored.require_kept(connection, project, name, "state")
                 if _is_counted(connection, monitor, sent):
                     return monitor, False
-            advance = partial(
-                _advance,
-                reading,
-                terms,
-                monitor.attempt,
-                monitor.state,
-                batch_id,
-                tally_file,
-                upload,
-            )
-            task = children.Task(advance, project, "Adding this batch", "Use fewer groups.")
-            computed = children.run(settings, task)
-            if after := _commit(context, monitor, sent, tally_file, computed):
+            step = settings, terms, monitor.attempt, monitor.state, sent
+            computed: Computed = in_child(_ADDING, _advance, *step)
+            if after := _commit(context, monitor, sent, computed):
                 if computed.refusal:
                     raise computed.refusal
                 return after, True
@@ -109,7 +103,8 @@ def _locked(monitor_id: str) -> Iterator[None]:
 
 def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:
     """Whether the request is a retry. It raises if the batch can never be counted."""
-    twin = monitors.batch_with_content(connection, monitor.project, monitor.id, sent.fingerprints)
+    is_twin = schema.monitor_batches.c.fingerprint.in_(sent.fingerprints)
+    twin = stored.steps_of(connection, monitor).where(is_twin).first()
     if twin and twin.number is None:
         doubts = orjson.loads(monitor.standing)["doubts"]
         code = next(each["code"] for each in doubts if each["code"] in BROKEN_PROMISES)
@@ -120,7 +115,7 @@ def _is_counted(connection: sa.Connection, monitor: Row, sent: _Sent) -> bool:
         )
     if twin and twin.batch == sent.batch_id:
         return True
-    if monitors.batch_with_id(connection, monitor.project, monitor.id, sent.batch_id):
+    if stored.counted_batches(connection, monitor).where(batch=sent.batch_id).first():
         raise Conflict(
             "batch_id_reused",
             "A batch with this id and other data was counted already, and cannot be changed. "
@@ -168,27 +163,19 @@ def _count(
     return encode(tally), fingerprints, is_retry
 
 
-def _advance(
-    settings: Settings,
-    terms: MonitorTerms,
-    attempt: int,
-    state: bytes,
-    batch_id: str,
-    tally_file: bytes,
-    upload: Upload,
-) -> Computed:
+def _advance(settings: Settings, terms: MonitorTerms, attempt: int, state: bytes, sent: _Sent) -> Computed:
     def naming_rows(refusal: Invalid) -> Invalid:
-        return with_rows(refusal, _source(settings, upload), terms.spec, settings)
+        return with_rows(refusal, _source(settings, sent.upload), terms.spec, settings)
 
     try:
-        computed = computing.advance(terms, attempt, state, batch_id, tally_file, settings)
+        computed = computing.advance(terms, attempt, state, sent.batch_id, sent.tally_file, settings)
     except Invalid as error:
         raise naming_rows(error) from None
     return replace(computed, refusal=computed.refusal and naming_rows(computed.refusal))
 
 
 def _commit(
-    context: Context, before: Row, sent: _Sent, tally_file: bytes, computed: Computed
+    context: Context, before: Row, sent: _Sent, computed: Computed
 ) -> Row | None:
     """The monitor after the step, or None if it has changed since the step was computed."""
     batch: dict[str, Any] = {
@@ -200,39 +187,36 @@ def _commit(
         "submitted_by": sent.caller.name,
         "outcome": computed.outcome,
         "point": computed.point,
-        "tally": tally_file,
+        "tally": sent.tally_file,
     }
     # Hashing a large state is slow, so it is done before the transaction takes any lock.
-    hashes = {
-        "batch": records.batch_hash(batch),
-        "standing": records.standing_hash(computed.verdict, computed.standing, computed.state),
-    }
+    hashes = {"batch": records.batch_hash(batch), "standing": records.standing_hash(computed)}
     with context.database.write() as connection:
-        monitors.lock(connection, before.project, before.name)
-        # A batch, closing and erasure each give the monitor a new hash.
-        if (
-            stored.require(connection, before.project, before.name).record_hash
-            != before.record_hash
-        ):
+        stored.lock(connection, before.project, before.name)
+        current = stored.require(connection, before.project, before.name)
+        if current.record_hash != before.record_hash:  # a batch, closing and erasure each change it
             return None
         at = now(connection)
-        record_hash = records.append(
-            connection, before.id, "batch", at, batches=computed.batches, **hashes
-        )
-        monitors.insert_batch(connection, batch | {"created_at": at, "record_hash": record_hash})
-        after = stored.change(
-            connection,
-            before,
-            updated_at=at,
-            steps=batch["step"],
-            batches=computed.batches,
-            verdict=computed.verdict,
-            standing=computed.standing,
-            state=computed.state,
-            record_hash=record_hash,
-        )
-        event_count = events.queue(context, connection, before, after, sent.batch_id)
-    for _ in range(event_count):
-        context.signals.queued("webhook")
+        link = records.append(connection, before.id, "batch", at, batches=computed.batches, **hashes)
+        insert(connection, schema.monitor_batches, created_at=at, record_hash=link, **batch)
+        changes = {"updated_at": at, "steps": batch["step"], "record_hash": link}
+        after = stored.change(connection, before, **changes, **computed.columns)
+        _queue_events(context, connection, before, after, sent.batch_id)
     log.info("batch_recorded", monitor_id=after.id, step=after.steps, verdict=after.verdict)
     return after
+
+
+def _queue_events(
+    context: Context, connection: sa.Connection, before: Row, after: Row, batch_id: str
+) -> None:
+    monitor = documents.monitor(after)
+    happened = {
+        "monitor.alarm": monitor["alarm"] and not orjson.loads(before.standing)["alarm"],
+        "monitor.promise_broken": after.batches == before.batches,
+        "monitor.verdict_changed": after.verdict != before.verdict,
+    }
+    data = {name: value for name, value in monitor.items() if name not in ("spec", "groups")}
+    data |= {"batch": batch_id, "previous_verdict": before.verdict}
+    for name in filter(happened.get, happened):
+        event = name, after.updated_at, data
+        webhooks.queue_event(context, connection, after.project, *event, monitor=after.name)

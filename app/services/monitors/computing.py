@@ -29,6 +29,11 @@ class Computed:
     point: bytes | None = None
     refusal: Invalid | None = None
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Those of the monitor's own row."""
+        return {name: getattr(self, name) for name in ("batches", "verdict", "standing", "state")}
+
 
 def terms_of(monitor: Row) -> MonitorTerms:
     return MonitorTerms(spec=Spec.model_validate_json(monitor.spec), horizon=monitor.horizon)

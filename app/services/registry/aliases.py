@@ -12,7 +12,7 @@ import orjson
 from app.config.registry import Registry
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
-from app.integrations.mlflow_http import Refused, RefusedForGood
+from app.integrations.mlflow_client import Refused, RefusedForGood
 from app.queries import GateQuery
 from app.services import documents
 from app.services.audits import stored
@@ -43,7 +43,9 @@ def may_keep(answer: Gate) -> bool:
 def latest_audited(context: Context, check: Row) -> dict[str, Row]:
     """For each version of the check's model, the last check that led to an audit."""
     with context.database.read() as connection:
-        return {other.version: other for other in registry_checks.audited(connection, check)}
+        same = {name: getattr(check, name) for name in ("project", "workspace", "model")}
+        found = registry_checks.of_registry(connection, check.registry, **same)
+    return {other.version: other for other in found if other.audit_id}
 
 
 def give(
@@ -58,7 +60,7 @@ def give(
         return None
     expiry = answer.expires_at and int(documents.to_milliseconds(answer.expires_at))
     with context.database.write() as connection:
-        registry_checks.update(connection, own.project, own.id, alias_expires_at=expiry)
+        registry_checks.update(connection, own, alias_expires_at=expiry)
     holder = mlflow_client.alias_holder(client, version.name, registry.alias)
     if int(holder or 0) >= int(version.number):
         return None

@@ -11,7 +11,7 @@ from app.config.registry import BASELINE_PATTERN, Registry
 from app.config.settings import Settings
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
-from app.services.registry import files
+from app.services.registry import submission
 from bop_audit.errors import AuditError, Invalid, Unavailable, spec_error
 from bop_audit.schemas.policy import filled_in
 from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY
@@ -77,11 +77,11 @@ def fetch(
     assert number is not None
     try:
         holder = mlflow_client.get_version(client, version.name, number)
-        found = files.download(settings, client, holder, folder / "baseline")
+        found = submission.download(settings, client, holder, folder / "baseline")
         if found is None:
             raise Invalid(
                 "no_baseline",
-                f"It has no {files.FOLDER}/spec.json with a table beside it. Log both, then ask "
+                f"It has no {submission.FOLDER}/spec.json with a table beside it. Log both, then ask "
                 "for the audit again.",
             )
         return Baseline(alias, number, found.table, _predictions_in(found.spec, settings, registry))

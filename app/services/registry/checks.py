@@ -64,11 +64,17 @@ def add_check(
     workspace = _workspace(registry, wanted.workspace)
     version = {"workspace": workspace, "model": wanted.model, "version": wanted.model_version}
     with context.database.write() as connection:
-        check = queue.add_check(
+        return queue.add_check(
             connection, registry.project, cause_id, registry=name, cause=cause, **version
         )
-    context.signals.queued("registry")
-    return check
+
+
+def auditing_checks(context: Context, registry: str, version: Version) -> list[Row]:
+    """The checks that set out to audit a version of this name and number, oldest first."""
+    same = {"workspace": version.workspace, "model": version.name, "version": version.number}
+    with context.database.read() as connection:
+        found = registry_checks.of_registry(connection, registry, **same)
+    return [check for check in found if check.cause not in ALIAS_ONLY]
 
 
 def covers(checks: list[Row], version: Version) -> bool:
@@ -115,8 +121,7 @@ def _describe(check: Row) -> dict[str, Any]:
 def get_check(context: Context, project: str, name: str, check_id: str) -> dict[str, Any]:
     _registry(context, name, project)
     with context.database.read() as connection:
-        well_formed = re.fullmatch(ID_PATTERN, check_id)
-        check = registry_checks.find(connection, project, name, check_id) if well_formed else None
+        check = rows_of(connection, project, schema.registry_checks, registry=name, id=check_id).first()
     if check is None:
         raise NotFound("check_not_found", "This registry has no check with this id: see its list.")
     return _describe(check)
@@ -125,15 +130,5 @@ def get_check(context: Context, project: str, name: str, check_id: str) -> dict[
 def list_checks(context: Context, project: str, name: str, query: CheckQuery) -> dict[str, Any]:
     _registry(context, name, project)
     with context.database.read() as connection:
-        find = partial(registry_checks.find, connection, project, name)
-        last = paging.last_row(query, find)
-        rows = registry_checks.newest(
-            connection,
-            project,
-            name,
-            model=query.model,
-            version=query.model_version,
-            older_than=last,
-            limit=query.limit + 1,
-        )
-    return paging.page(rows, query, _describe)
+        rows = rows_of(connection, project, schema.registry_checks, registry=name)
+        return paging.newest(rows, query, _describe, **query.filters(model_version="version"))

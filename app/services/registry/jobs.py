@@ -11,9 +11,10 @@ import httpx
 import orjson
 
 from app.config.registry import Registry
-from app.integrations import mlflow_client, mlflow_http
+from app.integrations import mlflow_client
+from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
-from app.integrations.mlflow_http import RefusedForGood, RefusedForNow
+from app.integrations.mlflow_client import RefusedForGood, RefusedForNow
 from app.services import documents
 from app.services.audits import stored
 from app.services.audits.submission import Submission, insert_audit
@@ -21,7 +22,7 @@ from app.services.context import Context
 from app.services.keys import Caller, Role
 from app.services.registry import aliases, renames, tags
 from app.services.registry.checks import covers
-from app.services.registry.files import FOLDER
+from app.services.registry.submission import FOLDER
 from app.services.registry.submission import fetch_submission
 from app.services.runtime import leases
 from app.services.runtime.logs import log
@@ -38,29 +39,29 @@ _LONGEST_PAUSE_SECONDS = 30
 
 def _open_checks(context: Context, lease: Lease) -> list[Row]:
     with context.database.read() as connection:
-        return registry_checks.still_open_in_any_project(connection, *orjson.loads(lease.subject))
+        return _read_open_checks(connection, lease)
+
+
+def _read_open_checks(connection: sa.Connection, lease: Lease) -> list[Row]:
+    registry, model = orjson.loads(lease.subject)
+    is_open = schema.registry_checks.c.status.in_(OPEN)
+    return registry_checks.of_registry(connection, registry, is_open, model=model)
 
 
 def _save(context: Context, lease: Lease, check: Row, status: str, **values: Any) -> None:
-    with context.database.write() as connection:
-        jobs.renew(connection, lease, context.settings.lease_seconds)
-        registry_checks.update(
-            connection, check.project, check.id, status=status, **{"detail": None, **values}
-        )
+    with leases.holding(context, lease) as connection:
+        registry_checks.update(connection, check, status=status, **{"detail": None, **values})
 
 
 def _reschedule(context: Context, lease: Lease) -> None:
-    with context.database.write() as connection:
-        # This locks the job's row, so no check can be added between the look and the removal.
-        jobs.renew(connection, lease, context.settings.lease_seconds)
-        if unfinished := registry_checks.still_open_in_any_project(
-            connection, *orjson.loads(lease.subject)
-        ):
+    with leases.holding(context, lease) as connection:
+        # The job's row is locked, so no check can be added between the look and the removal.
+        if unfinished := _read_open_checks(connection, lease):
             # MLflow sends no event for an upload, so poll for it. The pause is a fifth of the
             # youngest check's age, which makes looks frequent at first and rarer later.
             youngest_seconds = min(check.age_ms for check in unfinished) / 1000
             pause = max(youngest_seconds / 5, context.settings.poll_seconds)
-            jobs.release(connection, lease, min(pause, _LONGEST_PAUSE_SECONDS), tries=0)
+            jobs.postpone(connection, lease, min(pause, _LONGEST_PAUSE_SECONDS), leased=False, tries=0)
         else:
             jobs.complete(connection, lease)
 
@@ -71,7 +72,7 @@ def advance_checks(context: Context, lease: Lease) -> None:
         _fail_all(context, lease, "The registry is no longer in the operator's settings.")
         return
     for workspace in {check.workspace for check in _open_checks(context, lease)}:
-        with mlflow_http.connect(registry, workspace) as client:
+        with mlflow_client.connect(registry, workspace) as client:
             steps = _Steps(context, lease, registry, client)
             # Queued checks come first, because they remove any verdict that a copied version has
             # inherited, and that must not wait for a download.
@@ -102,7 +103,7 @@ def _fail(context: Context, lease: Lease, check: Row, detail: str) -> None:
 def _tag_failure(context: Context, check: Row, detail: str) -> None:
     try:
         registry = context.settings.mlflow[check.registry]
-        with mlflow_http.connect(registry, check.workspace) as client:
+        with mlflow_client.connect(registry, check.workspace) as client:
             version = mlflow_client.get_version(client, check.model, check.version)
             tags.mark(client, version, "failed", detail)
             aliases.withdraw(context, registry, client, check, closing=check.audit_id is None)
@@ -144,8 +145,8 @@ class _Steps:
         overdue_seconds: float = check.age_ms / 1000 - self.registry.upload_wait_seconds
         # After a long outage every check is overdue, so one such answer is not yet enough.
         repeated = isinstance(error, RefusedForNow) and error.detail == check.detail
-        patience = 0 if repeated else _RETRY_SECONDS
-        return isinstance(error, RefusedForGood) or overdue_seconds > patience
+        grace_seconds = 0 if repeated else _RETRY_SECONDS
+        return isinstance(error, RefusedForGood) or overdue_seconds > grace_seconds
 
     def _save(self, check: Row, status: str, **values: Any) -> None:
         _save(self.context, self.lease, check, status, **values)
@@ -154,10 +155,7 @@ class _Steps:
         """Whether another check covers this version, so that this one can be skipped."""
         if check.version_created_at not in (None, version.created_at):
             return True  # the model was deleted, and a new version has taken this number
-        with self.context.database.read() as connection:
-            checks = registry_checks.of_version_in_any_project(
-                connection, check.registry, check.workspace, check.model, check.version
-            )
+        checks = auditing_checks(self.context, check.registry, version)
         if check.status == "queued" and check.cause != "request":
             return covers(checks, version)  # an event and a sweep both found it
         return covers([other for other in checks if other.serial > check.serial], version)
@@ -218,18 +216,10 @@ class _Steps:
     def _submit(self, check: Row, submission: Submission) -> None:
         audit_id = str(uuid.uuid4())
         caller = Caller(check.project, Role.WRITE, SUBMITTER_PREFIX + check.registry)
-        with self.context.database.write() as connection:
-            jobs.renew(connection, self.lease, self.context.settings.lease_seconds)
-            insert_audit(self.context, connection, caller, submission, audit_id)
-            registry_checks.update(
-                connection,
-                check.project,
-                check.id,
-                status="auditing",
-                audit_id=audit_id,
-                detail=None,
-            )
-        self.context.signals.queued("audit")
+        with leases.holding(self.context, self.lease) as connection:
+            insert_audit(self.context.settings, connection, caller, submission, audit_id)
+            registry_checks.update(connection, check, status="auditing", audit_id=audit_id, detail=None)
+        self.context.audit_queued.release()
 
     def _publish(self, check: Row, version: Version) -> None:
         row = stored.get_audit(self.context, check.project, check.audit_id)

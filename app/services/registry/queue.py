@@ -17,9 +17,10 @@ def add_check(
 ) -> Row | None:
     """The new check, or None if the same `cause_id`, such as an event's, has added one before."""
     digest = hashlib.sha256(cause_id or uuid.uuid4().bytes).hexdigest()
-    check = registry_checks.insert(
-        connection, project, id=str(uuid.uuid4()), cause_id=digest, **values
-    )
+    values |= {"id": str(uuid.uuid4()), "project": project, "cause_id": digest, "status": "queued"}
+    table = schema.registry_checks
+    new = upsert(connection, table).values(created_at=Now(), **values).on_conflict_do_nothing()
+    check = connection.execute(new.returning(table)).first()
     if check:
         wake(connection, project, check.registry, check.model)
     return check

@@ -9,7 +9,7 @@ import httpx
 
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
-from app.services.audits import annotations
+from app.services.audits import records
 from app.services.context import Context
 from app.services.registry import queue, tags
 from app.storage import audits, registry_checks
@@ -37,9 +37,8 @@ def _kept_its_name(client: httpx.Client, check: Row) -> bool:
 def follow(context: Context, client: httpx.Client, registry: str, version: Version) -> None:
     """Move the version's checks and audits from any earlier name to the one that it has now."""
     with context.database.read() as connection:
-        checks = registry_checks.created_at_in_any_project(
-            connection, registry, version.workspace, version.number, version.created_at
-        )
+        same = {"version": version.number, "version_created_at": version.created_at}
+        checks = registry_checks.of_registry(connection, registry, workspace=version.workspace, **same)
     by_old_name = {(c.project, c.model): c for c in checks if c.model != version.name}
     for check in by_old_name.values():
         if not _kept_its_name(client, check):  # or two models were registered in one millisecond
@@ -56,8 +55,8 @@ def _move(context: Context, check: Row, version: Version) -> None:
         found = audits.of_version(connection, project, old_name, check.version)
         moved = [audit for audit in found if audit.id not in others]
         by = SUBMITTER_PREFIX + check.registry
-        annotations.annotate(connection, moved, "renamed_to", version.full_name, by)
+        records.annotate(connection, moved, "renamed_to", version.full_name, by)
         queue.wake(connection, project, check.registry, version.name)
         for each in own:
-            registry_checks.update(connection, project, each.id, model=version.name)
+            registry_checks.update(connection, each, model=version.name)
         queue.follow_gate(context.settings, connection, project, version.full_name, version.number)

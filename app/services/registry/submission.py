@@ -1,4 +1,4 @@
-"""Complete a version's spec, and tally its table like an upload."""
+"""Download a version's spec and table from its registry, and tally them like an upload."""
 
 from typing import Any
 
@@ -10,12 +10,32 @@ from app.config.settings import Settings
 from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.services.audits.submission import Submission, Upload, tally_upload
-from app.services.registry import baselines, files
+from app.services.registry import baselines
 from app.services.runtime.scratch import scratch_folder
 from bop_audit.errors import Invalid, spec_error
 from bop_audit.schemas.spec_checks import parse_spec
 
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import httpx
+
+from app.config.settings import Settings
+from app.integrations import mlflow_artifacts
+from app.integrations.mlflow_artifacts import Listing, Location
+from app.integrations.mlflow_client import Version
+from app.services.runtime.slots import raise_if_stopped
+from bop_audit.errors import Invalid, too_large
+from bop_audit.tables.faults import quote
+from bop_audit.tables.json_text import parse_json
+
 _LONGEST_NAME = 256  # that of the spec's `model.name`
+FOLDER = "bop_audit"
+REPORTS = "reports"
+_SPEC = "spec.json"
+# What Spark, Dask, Arrow and Ray write into a table's folder.
+_PART = re.compile(r"part[-.].*|.+=.*|_SUCCESS|_delta_log|.+\.(parquet|csv|arrow|jsonl)(\.gz)?")
 
 
 def fetch_submission(
@@ -29,7 +49,7 @@ def fetch_submission(
             "characters. Rename the model.",
         )
     with scratch_folder(settings) as folder:
-        own = files.download(settings, client, version, folder / "table")
+        own = download(settings, client, version, folder / "table")
         if own is None:
             return None
         if not isinstance(own.spec, dict):
@@ -62,9 +82,86 @@ def _complete_spec(
     ):
         raise spec_error(
             f"The spec is for the model {named_model!r}, not {version.name!r}. Correct `model`, "
-            f"or log this model's own files in its {files.FOLDER} folder.",
+            f"or log this model's own files in its {FOLDER} folder.",
             "/model/name",
             "other_model",
         )
     model = {"name": version.full_name, "version": version.number}
     return {**document, "model": model, "policy": registry.policy or document.get("policy")}
+
+
+@dataclass(frozen=True)
+class Files:
+    spec: object  # as the author wrote it
+    table: Path
+
+
+def _contents(client: httpx.Client, location: Location) -> Listing:
+    """The folder without hidden files, and without the reports that this service wrote."""
+    found = mlflow_artifacts.listing(client, location)
+    sizes = {name: size for name, size in found.sizes.items() if not name.startswith(".")}
+    return replace(found, sizes=sizes, folders=found.folders - {REPORTS})
+
+
+def locate(client: httpx.Client, version: Version) -> tuple[Location, Listing] | None:
+    """The nearest folder that holds anything. The run's never stands in for a model's own."""
+    for candidates in mlflow_artifacts.locations(client, version, FOLDER):
+        for location in candidates:
+            found = _contents(client, location)
+            if not (found.sizes or found.folders):
+                continue
+            if len(candidates) > 1:
+                raise Invalid(
+                    "ambiguous_source",
+                    f"The version's source fits {len(candidates)} logged models of its run, and "
+                    f"{location.model_id} has its own {FOLDER} folder. Register the one that you "
+                    "mean as `models:/MODEL_ID`.",
+                )
+            return location, found
+    return None
+
+
+def download(settings: Settings, client: httpx.Client, version: Version, to: Path) -> Files | None:
+    """Save the table as `to`. None while the files are missing or still being uploaded."""
+    if not (located := locate(client, version)):
+        return None
+    location, found = located
+    table = _table_in(client, location, found)
+    if table is None or not (found.sizes.get(_SPEC) and found.sizes[table]):
+        return None
+    spec = to.with_suffix(".spec")
+    for name, target, limit in (
+        (_SPEC, spec, settings.max_spec_bytes),
+        (table, to, settings.max_upload_bytes),
+    ):
+        if found.sizes[name] > limit:
+            raise too_large(f"{location.path}/{name}", limit)
+        size = mlflow_artifacts.download(client, location, name, target, limit, raise_if_stopped)
+        if size != found.sizes[name]:
+            return None
+    # A half-uploaded CSV file reads without error, so check that no file has grown meanwhile.
+    if _contents(client, location).sizes != found.sizes:
+        return None
+    return Files(parse_json(spec.read_bytes(), settings), to)
+
+
+def _table_in(client: httpx.Client, location: Location, found: Listing) -> str | None:
+    tables = sorted(found.sizes.keys() - {_SPEC})
+    if len(tables) > 1:
+        raise Invalid(
+            "several_tables",
+            f"{location.path}/ must hold {_SPEC} and one table, but has {tables[:10]}.",
+        )
+    if tables:
+        return tables[0]
+    for folder in sorted(found.folders)[:10]:
+        inside = _contents(client, replace(location, path=f"{location.path}/{folder}"))
+        if any(map(_PART.fullmatch, [*inside.sizes, *inside.folders])):
+            # Parts arrive one by one and in no order, and some of them could pass where all fail.
+            raise Invalid(
+                "table_in_parts",
+                f"The table {quote(folder)} is a folder of parts, and MLflow cannot say when all "
+                f"of them have arrived. Log one file in {location.path}/: the whole table, or the "
+                "tally that `bop-audit tally` makes of the parts.",
+            )
+    return None

@@ -8,7 +8,8 @@ import time
 import httpx
 import orjson
 
-from app.integrations import mlflow_client, mlflow_http
+from app.integrations import mlflow_client
+from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.services.context import Context
 from app.services.registry import aliases, checks, queue, renames
@@ -22,12 +23,14 @@ _DAY_MS = 86_400_000
 
 def sweep(context: Context, name: str) -> None:
     registry = context.settings.mlflow[name]
+    table = schema.registry_checks.c
+    found_in = sa.select(table.workspace).where(table.registry == name, table.version_created_at.is_not(None))
     with context.database.read() as connection:
-        known = {DEFAULT_WORKSPACE, *registry_checks.workspaces_in_any_project(connection, name)}
+        known = {DEFAULT_WORKSPACE, *connection.scalars(found_in.distinct())}
     # No workspace and no version may keep the others from their checks.
     for workspace in [registry.workspace] if registry.workspace else sorted(known):
         try:
-            with mlflow_http.connect(registry, workspace) as client:
+            with mlflow_client.connect(registry, workspace) as client:
                 _sweep_versions(context, client, name)
                 if registry.alias:
                     for model, number in mlflow_client.alias_holders(client, registry.alias):
@@ -50,10 +53,7 @@ def _sweep_versions(context: Context, client: httpx.Client, name: str) -> None:
 
 def _cover(context: Context, name: str, version: Version) -> None:
     """Add a check of the version, unless it has one."""
-    with context.database.read() as connection:
-        known = registry_checks.of_version_in_any_project(
-            connection, name, version.workspace, version.name, version.number
-        )
+    known = checks.auditing_checks(context, name, version)
     if any(check.status in OPEN for check in known) or checks.covers(known, version):
         return
     named = {"model": version.name, "model_version": version.number, "workspace": version.workspace}
@@ -83,9 +83,10 @@ def _check_holder(context: Context, name: str, model: str, number: str) -> None:
 def expire_aliases(context: Context) -> None:
     """Add a check for each version whose waiver or approval has just run out."""
     with context.database.read() as connection:
-        expired = registry_checks.with_expired_alias_in_any_project(connection)
+        table = schema.registry_checks
+        expired = rows_in_any_project(connection, table).where(table.c.alias_expires_at <= Now()).all()
     for check in expired:
         with context.database.write() as connection:
             cause_id = orjson.dumps([check.id, check.alias_expires_at])
             queue.add_alias_check(connection, check, cause_id=cause_id)
-            registry_checks.update(connection, check.project, check.id, alias_expires_at=None)
+            registry_checks.update(connection, check, alias_expires_at=None)

@@ -5,12 +5,13 @@ Tags change one at a time, in an order that never lets an unfinished check look 
 
 import httpx
 
-from app.integrations import mlflow_artifacts, mlflow_client
+from app.integrations import mlflow_artifacts
+from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
-from app.integrations.mlflow_http import Refused
-from app.services.audits import reports
+from app.integrations.mlflow_client import Refused
+from app.services import reports
 from app.services.context import Context
-from app.services.registry import files
+from app.services.registry import submission
 from app.services.runtime.logs import log
 from bop_audit.errors import AuditError
 from bop_audit.report.html import render_html
@@ -98,10 +99,11 @@ def upload_report(
     context: Context, client: httpx.Client, version: Version, audit: Audit
 ) -> str | None:
     # Copies of a version share their files, so each report is named after its own audit.
-    name = f"{files.REPORTS}/{audit.id}.html"
+    name = f"{submission.REPORTS}/{audit.id}.html"
     try:
-        if located := files.locate(client, version):
-            page = reports.render(context, audit.project, render_html, [audit.id]).encode()
+        if located := submission.locate(client, version):
+            view = reports.audit_page, render_html, [audit.id]
+            page = reports.render(context, audit.project, *view).encode()
             if mlflow_artifacts.upload(client, located[0], name, page):
                 return f"{located[0].path}/{name}"
     except AuditError as error:

@@ -122,7 +122,9 @@ def for_version(context: Context, project: str, query: GateQuery) -> Gate:
     with context.database.snapshot() as connection:
         if query.policy is None:
             # A caller that forgot the policy must not be answered on the author's own terms.
-            if settings.project(project).require_policy or audits.has_policy(connection, *version):
+            has_policy = schema.audits.c.policy.is_not(None)
+            under_a_policy = audits.ever_of_version(connection, *version).where(has_policy)
+            if settings.project(project).require_policy or under_a_policy.first():
                 return _closed("policy_required", f"Name the audit's `policy`. {choices}")
         elif query.policy not in allowed:
             return _closed("policy_not_allowed", f"There is no such policy. {choices}")
@@ -139,7 +141,7 @@ def _closed(code: GateCode, reason: str) -> Gate:
 
 def _answer(settings: Settings, connection: sa.Connection, query: GateQuery, audit: Row) -> Gate:
     policy, reviews = settings.policy(audit.policy), signoffs.history(audit)
-    makers = api_keys.makers(connection, audit.project) if reviews else {}
+    makers = makers_in(connection, audit.project) if reviews else {}
     signatures, needed = Signatures.of(audit, reviews, makers), max(policy.approvals_needed, 1)
     case = _Case(
         query,

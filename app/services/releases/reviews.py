@@ -1,5 +1,6 @@
-"""Record reviews in the hash chain, list them, and check them against it."""
+"""Who may give which review of an audit, and the reviews' entries in the hash chain."""
 
+from app.storage.schema import reviews
 import uuid
 from typing import Any
 
@@ -13,11 +14,27 @@ from app.services.chained import Checked, digest, parse_entry
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.registry import queue
-from app.services.releases.review_rules import check_review
 from app.storage import audits, chain, reviews
 from app.storage.database import Lock, hold, now
 from app.storage.schema import Row
 from bop_audit.schemas.review import ReviewRequest
+
+from typing import Literal
+
+import sqlalchemy as sa
+
+from app.config.settings import ConfiguredPolicy
+from app.services.audits import stored
+from app.services.keys import Caller, Role
+from app.services.releases import signoffs
+from app.services.releases.certificates import certificate_of
+from app.storage import api_keys, audits
+from app.storage.schema import Row
+from bop_audit.errors import Conflict, Forbidden, spec_error
+from bop_audit.schemas.audit import UNFINISHED
+from bop_audit.schemas.review import Review, ReviewRequest
+
+
 
 
 def add_review(
@@ -28,11 +45,11 @@ def add_review(
         audit = stored.require_audit(connection, caller.project, audit_id, with_result=True)
         policy = context.settings.policy(audit.policy)
         applies_to = check_review(connection, caller, audit, policy, wanted)
-        earlier, at = reviews.newest(connection, caller.project, audit_id, limit=1), now(connection)
+        earlier, at = rows_of(connection, caller.project, reviews, audit_id=audit_id), now(connection)
         review: dict[str, Any] = {
             "id": str(uuid.uuid4()),
             "audit_id": audit_id,
-            "number": earlier[0].number + 1 if earlier else 1,
+            "number": (earlier.scalar(sa.func.max(reviews.c.number)) or 0) + 1,
             "decision": wanted.decision,
             "reviewer": wanted.reviewer,
             "reason": wanted.reason,
@@ -44,25 +61,23 @@ def add_review(
             "required_approvals": max(policy.approvals_needed, 1) if applies_to else None,
         }
         review["record_hash"] = chain.append(connection, "review", review["id"], _facts(review))
-        reviews.insert(connection, audit_id, review["number"], review["id"], _text(review))
+        keys = {name: review[name] for name in ("id", "audit_id", "number")}
+        insert(connection, reviews, document=_text(review), **keys)
         model = orjson.loads(audit.spec)["model"]
         about = review | {"project": audit.project, "model": model, "policy": audit.policy}
-        event_count = webhooks.queue_event(
+        webhooks.queue_event(
             context, connection, caller.project, "audit.reviewed", at, about, audit_id=audit_id
         )
         version = audit.project, audits.current_name(audit), audit.model_version
         queue.follow_gate(context.settings, connection, *version, cause="review")
-    for _ in range(event_count):
-        context.signals.queued("webhook")
     return review
 
 
 def list_reviews(context: Context, project: str, audit_id: str, query: PageQuery) -> dict[str, Any]:
     with context.database.read() as connection:
         stored.require_audit(connection, project, audit_id)
-        below = paging.position(query)
-        rows = reviews.newest(connection, project, audit_id, limit=query.limit + 1, below=below)
-    return paging.page(rows, query, lambda row: orjson.Fragment(row.document), "number")
+        rows = rows_of(connection, project, reviews, audit_id=audit_id)
+        return paging.newest(rows, query, lambda row: orjson.Fragment(row.document), order=["number"])
 
 
 def _text(review: dict[str, Any]) -> str:
@@ -76,7 +91,7 @@ def _facts(review: dict[str, Any]) -> dict[str, Any]:
 
 
 def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
-    row = reviews.find_in_any_project(connection, link.subject_id)
+    row = rows_in_any_project(connection, reviews, id=link.subject_id).first()
     if row is None:
         return Checked(["the review was deleted."])
     review = parse_entry(row.document)
@@ -86,8 +101,100 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
     return Checked([] if is_whole else ["the review was edited."])
 
 
-def unaccounted(connection: sa.Connection) -> list[str]:
-    return [
-        f"Review {review_id} has no chain entry."
-        for review_id in reviews.unchained_in_any_project(connection)
-    ]
+
+
+def check_review(
+    connection: sa.Connection,
+    caller: Caller,
+    audit: Row,
+    policy: ConfiguredPolicy,
+    wanted: ReviewRequest,
+) -> Literal["everybody", "rollout"] | None:
+    """Refuse a review that is not allowed. Returns whom it would release the version to."""
+    own_keys = signoffs.lineage(caller.name, makers_in(connection, caller.project))
+    rejections = signoffs.standing_rejections(signoffs.history(audit))
+    if wanted.decision != "lift" and audit.submitted_by in own_keys:
+        raise Forbidden(
+            "own_audit",
+            "This key, or one from which it descends, submitted the audit. Somebody else must "
+            "review it.",
+        )
+    _check_fields(wanted)
+    if audit.status in UNFINISHED:
+        raise Conflict("not_finished", "This audit has not finished. Review it once it has.")
+    if wanted.decision == "lift":  # even on an erased audit, since a rejection outlasts erasure
+        _check_lifter(connection, caller, own_keys, audit, _rejection(rejections, wanted))
+        return None
+    if audit.erased_at is not None:
+        raise stored.erased_error()
+    if wanted.decision == "reject":
+        return None
+    if rejections:
+        raise Conflict(
+            "rejected",
+            f"This version was rejected. First its reviewer or an admin must `lift` the rejection "
+            f"{rejections[0].id}.",
+        )
+    return _scope(audit, policy, wanted)
+
+
+def _check_fields(wanted: ReviewRequest) -> None:
+    decision = wanted.decision
+    if not wanted.reviewer.strip():
+        pointer, detail = "/reviewer", "`reviewer` is blank: say who decided."
+    elif decision in ("waive", "lift") and not (wanted.reason or "").strip():
+        pointer, detail = "/reason", f"`{decision}` needs a `reason`."
+    elif decision == "waive" and wanted.expires_at is None:
+        pointer = "/expires_at"
+        detail = "A waiver needs `expires_at`, such as 2027-03-31T00:00:00Z."
+    elif decision in ("reject", "lift") and wanted.expires_at is not None:
+        pointer, detail = "/expires_at", f"`{decision}` does not run out: leave `expires_at` out."
+    elif (decision == "lift") != (wanted.rejection_id is not None):
+        pointer = "/rejection_id"
+        detail = "`lift`, and no other decision, needs the `rejection_id` that the gate names."
+    else:
+        return
+    raise spec_error(detail, pointer, "invalid_request")
+
+
+def _rejection(rejections: list[Review], wanted: ReviewRequest) -> Review:
+    for rejection in rejections:
+        if rejection.id == wanted.rejection_id:
+            return rejection
+    raise Conflict(
+        "nothing_to_lift",
+        "This version has no standing rejection with that id: see the audit's `rejections`.",
+    )
+
+
+def _check_lifter(
+    connection: sa.Connection, caller: Caller, own_keys: list[str], audit: Row, rejection: Review
+) -> None:
+    if caller.name == rejection.submitted_by:
+        return
+    name, version, of_version = audits.current_name(audit), audit.model_version, [audit]
+    if name is not None and version is not None:
+        of_version = audits.of_version(connection, caller.project, name, version)
+    if caller.role != Role.ADMIN or any(each.submitted_by in own_keys for each in of_version):
+        raise Forbidden(
+            "not_your_rejection",
+            "A rejection is lifted by the key that sent it, or by an admin who submitted no audit "
+            "of this version.",
+        )
+
+
+def _scope(
+    audit: Row, policy: ConfiguredPolicy, wanted: ReviewRequest
+) -> Literal["everybody", "rollout"]:
+    certificate = certificate_of(audit, policy)
+    if wanted.decision == "approve":
+        if certificate.defect == "not_certified":
+            raise Conflict(
+                "not_certified",
+                "Only an audit that is certified, for everybody or in part, can be approved. A "
+                "waiver would release this version to everybody for a time, without that evidence.",
+            )
+        return "rollout" if certificate.is_partial else "everybody"
+    if not (certificate.defect or certificate.is_partial or policy.approvals_needed):
+        raise Conflict("nothing_to_waive", "This audit is certified: `approve` it instead.")
+    return "everybody"

@@ -58,8 +58,8 @@ class SharedMetrics(Collector):
     def _read(self, database: Database) -> Iterator[Metric]:
         with database.read() as connection:
             backlog = {row.kind: row for row in jobs.backlog(connection)}
-            totals = job_totals.read(connection)
-            shows_verdicts = not self._project or job_totals.are_all_of(connection, self._project)
+            totals = rows_in_any_project(connection, schema.job_totals).all()
+            shows_verdicts = not self._project or _is_only_project(connection, self._project)
 
         depth = GaugeMetricFamily("bop_queue_depth", "Jobs waiting or running.", labels=["kind"])
         age = GaugeMetricFamily("bop_queue_age_seconds", "The oldest job's age.", labels=["kind"])
@@ -80,7 +80,7 @@ class SharedMetrics(Collector):
 
         buckets = [
             (str(edge / 1000), sum(t.jobs for t in totals if t.bucket_ms <= edge))
-            for edge in job_totals.BUCKETS_MS
+            for edge in jobs.BUCKETS_MS
         ]
         yield HistogramMetricFamily(
             "bop_job_seconds",
@@ -88,3 +88,9 @@ class SharedMetrics(Collector):
             buckets=[*buckets, ("+Inf", sum(t.jobs for t in totals))],
             sum_value=sum(t.total_ms for t in totals) / 1000,
         )
+
+
+def _is_only_project(connection: sa.Connection, project: str) -> bool:
+    """Whether no other project has an audit. Each end of the index takes one look-up."""
+    ends = (sa.func.min(schema.audits.c.project), sa.func.max(schema.audits.c.project))
+    return all(connection.scalar(sa.select(end)) in (None, project) for end in ends)

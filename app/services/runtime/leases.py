@@ -23,22 +23,35 @@ def claim(context: Context, kind: Kind) -> Lease | None:
         with context.database.write() as connection:
             seconds = context.settings.lease_seconds
             lease = jobs.claim(connection, kind, queue.project, seconds, large_too=large_too)
-            if lease and kind == "audit":
-                audits.set_status_in_any_project(connection, lease.subject, "running")
+            if lease:
+                _set_status(connection, lease, "running")
         if lease:
             return lease
     return None
 
 
-def renew(context: Context, lease: Lease) -> None:
+
+
+
+
+@contextmanager
+def holding(context: Context, lease: Lease) -> Iterator[sa.Connection]:
+    """A transaction that begins by renewing the lease, and so locks the job's row."""
     with context.database.write() as connection:
-        jobs.renew(connection, lease, context.settings.lease_seconds)
+        jobs.postpone(connection, lease, context.settings.lease_seconds)
+        yield connection
+
+
+def renew(context: Context, lease: Lease) -> None:
+    with holding(context, lease):
+        pass
 
 
 def check(context: Context, lease: Lease) -> None:
     """Raise `LeaseLost` as `renew` does, but without a write."""
     with context.database.read() as connection:
-        jobs.require_held(connection, lease)
+        if not jobs.held(connection, lease).first():
+            raise LeaseLost
 
 
 def hand_back(context: Context, lease: Lease, *, at_fault: bool, as_large: bool = False) -> None:
@@ -51,8 +64,11 @@ def hand_back(context: Context, lease: Lease, *, at_fault: bool, as_large: bool 
     pause = context.settings.poll_seconds * 2 ** min(lease.tries, 8) if at_fault else 0
     tries = lease.tries if at_fault else lease.tries - 1
     with context.database.write() as connection:
-        if as_large:
-            jobs.mark_large(connection, lease)
-        jobs.release(connection, lease, pause, tries=tries)
-        if lease.kind == "audit":
-            audits.set_status_in_any_project(connection, lease.subject, "queued")
+        large = {"large": True} if as_large else {}
+        jobs.postpone(connection, lease, pause, leased=False, tries=tries, **large)
+        _set_status(connection, lease, "queued")
+
+
+def _set_status(connection: sa.Connection, lease: Lease, status: str) -> None:
+    if lease.kind == "audit":
+        rows_in_any_project(connection, schema.audits, id=lease.subject).update(status=status)

@@ -19,7 +19,7 @@ _PREFIX = "bop-audit-rows-"
 _LOCK = "lock"
 
 
-def no_room(error: OSError) -> Unavailable:
+def disk_error(error: OSError) -> Unavailable:
     return Unavailable(
         "no_room",
         f"The service cannot write to its folder for uploads ({error.strerror}). Try again, or "
@@ -43,7 +43,7 @@ def scratch_folder(limits: InputLimits) -> Iterator[Path]:
                 Path(name).stat()  # if the folder has vanished, the table is not to blame
                 raise
     except OSError as error:
-        raise no_room(error) from error
+        raise disk_error(error) from error
 
 
 def remove_abandoned(temp_dir: Path | None) -> None:

@@ -13,7 +13,10 @@ from functools import partial
 
 import pytest
 
-from app.services.audits import execution, reports, stored, submission
+from app.services.audits import execution
+from app.services import reports
+from app.services.audits import stored
+from app.services.audits import submission
 from app.storage import schema
 from tests.app import tasks
 from tests.support import (

@@ -3,7 +3,7 @@
 import pytest
 
 from app.config.settings import Settings
-from app.services.audits.closed_fields import field_names
+from app.services.audits.policies import field_names
 from app.services.audits.policies import bind_spec
 from bop_audit.errors import Invalid
 from bop_audit.schemas.spec import Spec

@@ -6,7 +6,10 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from app.services.monitors import batches, computing, events, verification
+from app.services.monitors import batches
+from app.services.monitors import computing
+from app.services.monitors import events
+from app.services.monitors import records
 from app.services.verification import verify
 from app.storage import schema
 from benchmarks.monitors import kills

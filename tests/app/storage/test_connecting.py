@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from app.services.verification import verify
-from app.storage.database_url import parse_url
+from app.storage.database import parse_url
 from bop_audit.errors import AuditError
 from tests.postgres import free_port
 from tests.support import opened, post, running_service

@@ -13,7 +13,7 @@ from app.config.settings import Settings
 from app.services.runtime import children
 from app.services.runtime.logs import FaultInChild, _describe_exception
 from app.services.runtime.slots import Slots
-from app.services.runtime.stopping import Stopped, stopped_by
+from app.services.runtime.slots import Stopped, stopped_by
 from bop_audit.errors import AuditError, Invalid, Unavailable
 from bop_audit.schemas.spec_checks import parse_spec
 from tests.app import tasks
