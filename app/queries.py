@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from bop_audit.errors import Invalid
 from bop_audit.schemas.audit import ID_PATTERN, Status
 from bop_audit.schemas.delivery import DeliveryStatus
-from bop_audit.schemas.result import Verdict
+from bop_audit.schemas.result_base import Verdict
 
 _METADATA = "metadata."
 _MOST_METADATA_FILTERS = 16
@@ -35,6 +35,11 @@ class PageQuery(Query):
     """The most items on a page."""
     cursor: str | None = None
     """The `next_cursor` of the page before."""
+
+    def filters(self, **columns: str) -> dict[str, Any]:
+        """The filters that ask for one value, by its column: `model="model_name"` renames one."""
+        given = self.model_dump(exclude={"limit", "cursor", "created_after", "created_before"})
+        return {columns.get(name, name): value for name, value in given.items()}
 
 
 class AuditQuery(PageQuery):
@@ -86,12 +91,7 @@ class RevocationQuery(Query):
 
 class GroupQuery(PageQuery):
     finding: Verdict | None = None
-    """Only groups with this finding."""
-
-
-class SliceQuery(PageQuery):
-    finding: Verdict | None = None
-    """Only slices with this finding."""
+    """Only groups or slices with this finding."""
 
 
 class MonitorQuery(PageQuery):

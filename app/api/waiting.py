@@ -49,11 +49,7 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
             finished.clear()
             row = await to_thread.run_sync(stored.get_audit, context, project, audit_id)
             seconds_left = deadline - time.monotonic()
-            if (
-                row.status not in UNFINISHED
-                or seconds_left <= 0
-                or context.signals.stopping.is_set()
-            ):
+            if row.status not in UNFINISHED or seconds_left <= 0 or context.stopping.is_set():
                 return row
             with suppress(TimeoutError):
                 await asyncio.wait_for(finished.wait(), min(pause, seconds_left))

@@ -16,8 +16,9 @@ from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.comparison import ComparedAudit, Comparison, GroupFigures
 from bop_audit.schemas.monitor import Monitor, MonitorGroup
-from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_base import GroupName
+from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.rollout import Rollout
 from bop_audit.schemas.spec import Spec
 

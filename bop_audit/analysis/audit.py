@@ -22,7 +22,8 @@ from bop_audit.arrays import Indices
 from bop_audit.explain.answer import with_answer
 from bop_audit.explain.warnings import warnings_for
 from bop_audit.metrics.observations import Observed
-from bop_audit.schemas.result import AuditWarning, DataSummary, Doubt, GroupResult, Result
+from bop_audit.schemas.result import AuditWarning, DataSummary, Doubt, Result
+from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats.bounds import error_level
 from bop_audit.stats.sample_limits import MAX_COUNT

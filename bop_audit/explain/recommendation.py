@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from bop_audit.explain.answer import action_of
 from bop_audit.explain.measure import Measure
-from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.spec import Spec
 
 _STEPS = {

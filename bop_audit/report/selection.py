@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_base import GroupName
+from bop_audit.schemas.result_groups import GroupResult
 
 Record = dict[str, Any]
 Key = frozenset[tuple[str, str | None]]

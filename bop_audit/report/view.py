@@ -10,8 +10,9 @@ from bop_audit.explain.measure import Measure
 from bop_audit.report.hiding import without_small_groups
 from bop_audit.report.selection import Record, Selection, select
 from bop_audit.schemas.audit import Audit
-from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import Benefit, GuardResult
+from bop_audit.schemas.result_groups import GroupResult
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from bop_audit.schemas.open_enums import OPEN_ENUM
-from bop_audit.schemas.result import DataSummary, GroupResult, Result
+from bop_audit.schemas.result import DataSummary, Result
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_decision import Action, Slice
+from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.review import Review
 from bop_audit.schemas.spec import ModelRef, Spec
 

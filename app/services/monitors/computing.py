@@ -1,6 +1,7 @@
 """A monitor's steps in their stored forms, for child processes and for `verify`."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import orjson
 
@@ -28,6 +29,11 @@ class Computed:
     outcome: str | None = None  # None, like the point, unless a batch was counted
     point: bytes | None = None
     refusal: Invalid | None = None
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Those of the monitor's own row."""
+        return {name: getattr(self, name) for name in ("batches", "verdict", "standing", "state")}
 
 
 def terms_of(monitor: Row) -> MonitorTerms:

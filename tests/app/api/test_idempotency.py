@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from app.services.audits.submission import reserve_key
 from tests.support import bearer, eventually, paused_upload, post, upload
 
 KEY = {"Idempotency-Key": "release-7"}

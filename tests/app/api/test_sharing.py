@@ -13,7 +13,8 @@ from functools import partial
 
 import pytest
 
-from app.services.audits import execution, reports, stored, submission
+from app.services import reports
+from app.services.audits import execution, stored, submission
 from app.storage import schema
 from tests.app import tasks
 from tests.support import (

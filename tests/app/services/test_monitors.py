@@ -6,7 +6,8 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from app.services.monitors import batches, computing, events, verification
+from app.services import verification
+from app.services.monitors import batches, computing
 from app.services.verification import verify
 from app.storage import schema
 from benchmarks.monitors import kills

@@ -6,18 +6,8 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from app.storage import (
-    api_keys,
-    audits,
-    deliveries,
-    group_pages,
-    jobs,
-    monitors,
-    registry_checks,
-    reviews,
-    schema,
-    share_links,
-)
+from app.storage import audits, group_pages, jobs, registry_checks, schema
+from app.storage.schema import api_keys, deliveries, monitors, reviews, share_links
 from tests.support import opened
 
 PAGES = group_pages.pack([("certified", b"{}")])

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from app.storage import job_totals
+from app.storage.schema import job_totals
 from tests.support import opened
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import orjson
 import pytest
 
-from bop_audit.schemas.result import GroupResult, Result
+from bop_audit.schemas.result import Result
+from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.tally.cleaned import Misreport, Notice
 from bop_audit.tally.comparison import ClassCounts, Comparison
 from tests.bop_audit.analysis.tallies import (
