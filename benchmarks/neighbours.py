@@ -275,7 +275,7 @@ def cost_of_isolation(repeats: int = 500) -> dict[str, Any]:
             run(partial(execution.compute, read.spec.model_dump_json(), read.tally_file))
 
         def in_child(call: Callable[[], Any]) -> Any:
-            return children.run(settings, children.Task(call, "a", "", ""))
+            return children.run(settings, "a", children.Activity("", ""), call)
 
         sides = partial(audit, lambda call: call()), partial(audit, in_child)
         (direct, _), (isolated, _) = race(repeats, *sides)

@@ -15,13 +15,12 @@ from fastapi.concurrency import contextmanager_in_threadpool
 
 from app.api.senders import in_thread, until_sender_leaves
 from app.api.uploads import receive
-from app.services.audits import submission
+from app.services.audits import idempotency, submission
 from app.services.audits.submission import Upload
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.runtime.scratch import scratch_folder
 from app.services.runtime.slots import CHECK_SECONDS, Slots
-from app.storage.schema import Row
 from bop_audit.errors import Unavailable
 
 T = TypeVar("T")
@@ -37,8 +36,8 @@ class Intake:
 
     async def accept(self, request: Request, caller: Caller, key: str | None) -> tuple[str, bool]:
         """The audit's id, and whether an earlier request with this key had made it."""
-        async with self.slot(caller.project), self._reservation(caller.project, key) as earlier_use:
-            accept = partial(submission.accept, self._context, caller, key, earlier_use)
+        async with self.slot(caller.project), self._reservation(caller.project, key):
+            accept = partial(submission.accept, self._context, caller, key)
             return await self.read(request, accept)
 
     async def read(
@@ -68,18 +67,18 @@ class Intake:
             self._uploads.release(project)
 
     @asynccontextmanager
-    async def _reservation(self, project: str, key: str | None) -> AsyncIterator[Row | None]:
-        """Hold the idempotency key while the request is read; gives its earlier use, if any."""
+    async def _reservation(self, project: str, key: str | None) -> AsyncIterator[None]:
+        """Hold the idempotency key while the request is read."""
         if key is None:
-            yield None
+            yield
             return
-        earlier_use = await to_thread.run_sync(submission.reserve_key, self._context, project, key)
+        await to_thread.run_sync(idempotency.reserve, self._context, project, key)
         renewal = asyncio.create_task(self._keep_reserved(project, key))
         try:
-            yield earlier_use
+            yield
         except Exception:
             with suppress(Unavailable):  # if this fails, the reservation lapses by itself
-                await to_thread.run_sync(submission.release_key, self._context, project, key)
+                await to_thread.run_sync(idempotency.release, self._context, project, key)
             raise
         finally:
             renewal.cancel()
@@ -88,4 +87,4 @@ class Intake:
         while True:
             await asyncio.sleep(self._context.settings.lease_seconds / 4)
             with suppress(Unavailable):
-                await to_thread.run_sync(submission.renew_key, self._context, project, key)
+                await to_thread.run_sync(idempotency.renew, self._context, project, key)

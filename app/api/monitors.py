@@ -1,5 +1,6 @@
 """Routes that open monitors, add batches to them, and show, close and erase them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -16,7 +17,8 @@ from app.api.rendering import Renderer
 from app.api.replies import json_reply
 from app.api.reports import ExportQuery, page_reply
 from app.queries import MonitorQuery, PageQuery
-from app.services import documents, reports
+from app.services import documents, paging, reports
+from app.services.context import Context
 from app.services.monitors import batches, stored
 from app.storage.schema import Row
 from bop_audit.schemas.monitor import (
@@ -114,16 +116,13 @@ def list_batches(
 @router.get("/{name}/groups", response_model=MonitorGroupPage, responses=documented(404, 413))
 async def list_monitor_groups(
     request: Request,
-    context: Service,
     caller: Reader,
     name: Name,
     query: Annotated[PageQuery, Query()],
 ) -> Response:
     """Every group of a monitor, in order of first appearance."""
-    render = partial(reports.render_groups, context, caller.project, name, query)
-    key = await _key(context, caller.project, name), "groups", query.model_dump_json()
-    renderer: Renderer = request.app.state.renderer
-    page = await renderer.page(request, caller.project, key, render)
+    window = paging.position(query), query.limit
+    page = await _rendered(request, caller.project, reports.monitor_groups_page, name, *window)
     return Response(page, media_type="application/json")
 
 
@@ -140,21 +139,25 @@ async def list_monitor_groups(
 )
 async def get_monitor_report(
     request: Request,
-    context: Service,
     caller: Reader,
     name: Name,
     query: Annotated[ExportQuery, Query()],
 ) -> Response:
     """One self-contained page, with each group's gain and bounds over time."""
-    render = partial(reports.render_report, context, caller.project, name, query.min_group_size)
-    key = await _key(context, caller.project, name), "report", query.min_group_size
+    size = query.min_group_size
+    page = await _rendered(request, caller.project, reports.monitor_page, name, size)
+    return page_reply(page, "html")
+
+
+async def _rendered(
+    request: Request, project: str, page: Callable[..., str], name: str, *options: int
+) -> bytes:
+    """A cached page is shown only until the monitor changes, and so gets a new hash."""
+    context: Context = request.app.state.context
+    monitor = await to_thread.run_sync(stored.get_kept, context, project, name)
+    render = partial(reports.render, context, project, page, name, *options)
     renderer: Renderer = request.app.state.renderer
-    return page_reply(await renderer.page(request, caller.project, key, render), "html")
-
-
-async def _key(context: Service, project: str, name: str) -> str:
-    """A page that is kept is shown only until the monitor changes, and so gets a new hash."""
-    return str((await to_thread.run_sync(stored.get_kept, context, project, name)).record_hash)
+    return await renderer.page(request, project, (monitor.record_hash, page, options), render)
 
 
 @router.post("/{name}/close", response_model=Monitor, responses=documented(404))

@@ -68,7 +68,7 @@ async def rendered(
         await to_thread.run_sync(stored.get_succeeded, context, project, each) for each in audit_ids
     ]
     key = view, *audit_ids, *options.items(), *(hash(each.version_reviews) for each in audits)
-    render = partial(reports.render, context, project, view, audit_ids, **options)
+    render = partial(reports.render, context, project, reports.audit_page, view, audit_ids, options)
     renderer: Renderer = request.app.state.renderer
     return await renderer.page(request, project, key, render)
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
@@ -42,9 +43,9 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
     """The audit once it has finished, or as it stands when the time is up."""
     deadline = time.monotonic() + seconds
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
-    # This process's own worker signals when it is done. Without one, polling must start quickly.
-    pause = 0.5 if context.signals.has_peer else 0.05
-    with context.signals.watch(audit_id, lambda: loop.call_soon_threadsafe(finished.set)):
+    wake = partial(loop.call_soon_threadsafe, finished.set)
+    context.waiters[wake], pause = audit_id, 0.1  # only this process's own worker can wake it
+    try:
         while True:
             finished.clear()
             row = await to_thread.run_sync(stored.get_audit, context, project, audit_id)
@@ -54,3 +55,5 @@ async def audit_within(context: Context, project: str, audit_id: str, seconds: f
             with suppress(TimeoutError):
                 await asyncio.wait_for(finished.wait(), min(pause, seconds_left))
             pause = min(1.5 * pause, 0.5)
+    finally:
+        del context.waiters[wake]

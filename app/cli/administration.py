@@ -54,11 +54,11 @@ def serve(
 
 
 @commands.command()
-def worker(attached: Annotated[bool, Option("--attached", hidden=True)] = False) -> None:
+def worker() -> None:
     """Migrate the database, then run jobs from it."""
-    from app.cli import working
+    from app.cli import serving
 
-    working.work(load_settings(), attached=attached)
+    serving.work(load_settings())
 
 
 @commands.command()

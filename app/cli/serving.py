@@ -1,12 +1,11 @@
-"""The API's process."""
+"""The service's processes: the API with a worker in its threads, or a worker alone."""
 
+import gc
 import signal
 import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from types import FrameType
 
 import orjson
@@ -15,10 +14,14 @@ import uvicorn
 from app.api.application import create_app
 from app.api.auth import is_open
 from app.api.openapi import COUNTS_EXAMPLE
-from app.cli.startup import started
 from app.config.settings import Settings
+from app.integrations.object_stores import check_stores
 from app.services.context import Context
-from app.services.runtime.logs import log
+from app.services.runtime import child_pool
+from app.services.runtime.logs import configure_logs, log
+from app.services.runtime.scratch import remove_abandoned
+from app.storage.migrations import migrate
+from app.worker.loop import Worker
 from bop_audit.errors import Invalid
 
 
@@ -57,49 +60,40 @@ def listen(settings: Settings) -> socket.socket:
         ) from None
 
 
+@contextmanager
+def started(settings: Settings) -> Iterator[Context]:
+    if settings.temp_dir and not settings.temp_dir.is_dir():
+        raise Invalid("invalid_settings", "BOP_TEMP_DIR must name a folder that exists.")
+    check_stores(settings)
+    configure_logs(settings.log_level)
+    context = Context(settings)
+    with closing(context.database):
+        child_pool.warm_up()
+        migrate(context.database)
+        remove_abandoned(settings.temp_dir)
+        gc.freeze()  # or each full collection walks all that was imported, and stalls requests
+        yield context
+    log.info("stopped")
+
+
+def work(settings: Settings) -> None:
+    asked_to_stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: asked_to_stop.set())
+    with started(settings) as context, Worker(context).running():
+        log.info("worker_started")
+        asked_to_stop.wait()
+
+
 def serve(settings: Settings, *, with_worker: bool) -> None:
     with (
         listen(settings) as listener,
         started(settings) as context,
-        _own_worker(context) if with_worker else nullcontext(),
+        Worker(context).running() if with_worker else nullcontext(),
     ):
         server = Server(context)
         print(_greeting(context, listener.getsockname()[1]), flush=True)
         server.run([listener])
-
-
-@contextmanager
-def _own_worker(context: Context) -> Iterator[None]:
-    """A worker in a child process, started again if it dies.
-
-    As a thread it would share the interpreter's lock with the API, and stall requests.
-    """
-    # -P keeps a package named `app` in the working folder from standing in for ours.
-    command = [sys.executable, "-P", "-m", "app.cli.main", "worker", "--attached"]
-    stopping = context.stopping
-    children: list[subprocess.Popen[bytes]] = []
-
-    def supervise() -> None:
-        while True:
-            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
-                children[:] = [child]
-                if stopping.is_set():
-                    child.terminate()
-                assert child.stdin and child.stdout
-                context.signals.exchange(child.stdout, child.stdin)
-            if stopping.wait(1):
-                return
-            log.warning("worker_restarted", exit_code=child.returncode)
-
-    supervisor = threading.Thread(target=supervise)
-    supervisor.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        for child in children:
-            child.terminate()
-        supervisor.join()
 
 
 def _greeting(context: Context, port: int) -> str:

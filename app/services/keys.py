@@ -13,9 +13,10 @@ from app.config.sections import NAME_PATTERN
 from app.queries import PageQuery
 from app.services import documents, paging
 from app.services.context import Context
+from app.services.paging import Document
 from app.services.releases.signoffs import lineage
 from app.storage.database import Lock, Now, hold, now
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import insert, rows_in_any_project, rows_of
 from app.storage.schema import Row, api_keys
 from bop_audit.errors import Forbidden, Invalid, NotFound, Unauthenticated, spec_error
 from bop_audit.schemas.access import KeyRequest

@@ -12,12 +12,12 @@ from app.services import documents, paging
 from app.services.audits import stored
 from app.services.context import Context
 from app.services.keys import KEY_WORKS, Caller, secret_digest
+from app.services.paging import Document
 from app.storage.database import Now, now
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import Rows, insert, rows_in_any_project, rows_of
 from app.storage.schema import Row, api_keys, audits, share_links
 from bop_audit.errors import NotFound
 from bop_audit.schemas.access import LinkRequest
-from bop_audit.tables.counting.rows import Rows
 
 
 def create_link(

@@ -7,10 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.queries import PageQuery
+from app.storage.rows import Condition, Rows
 from app.storage.schema import Row
 from bop_audit.errors import Invalid
-from bop_audit.metrics.definition import Condition
-from bop_audit.tables.counting.rows import Rows
 
 Document = dict[str, Any]
 

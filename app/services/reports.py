@@ -4,7 +4,7 @@ Child processes render them, and read the database themselves, so that a request
 one holds nothing.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any, Literal
@@ -24,9 +24,8 @@ from bop_audit.monitors.estimates import Estimates
 from bop_audit.report.html import render_monitor
 from bop_audit.report.spreadsheet import csv_chunks
 from bop_audit.schemas.audit import Audit
-from bop_audit.schemas.monitor import Monitor
+from bop_audit.schemas.monitor import Batch, Monitor
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.table import Batch
 
 ReportFormat = Literal["html", "markdown"]
 View = Callable[..., str | BaseModel]
@@ -56,7 +55,7 @@ def audit_page(
     project: str,
     view: View,
     audit_ids: Sequence[str],
-    options: Iterable[tuple[str, Any]] = (),
+    options: Mapping[str, Any] | None = None,
 ) -> str:
     """Call `view` with each of these audits and its groups, and then with the `options`."""
     arguments: list[object] = []
@@ -64,7 +63,7 @@ def audit_page(
         row = stored.get_succeeded(context, project, audit_id)
         audit = Audit.model_validate_json(documents.whole_audit(row))
         arguments += [audit, map(orjson.loads, stored.all_groups(context, row))]
-    shown = view(*arguments, **dict(options))
+    shown = view(*arguments, **options or {})
     return shown if isinstance(shown, str) else shown.model_dump_json()
 
 

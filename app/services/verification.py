@@ -15,8 +15,8 @@ from app.services.releases import reviews
 from app.storage import chain, schema
 from app.storage.chain import parse_entry
 from app.storage.jobs import OF_AN_AUDIT
+from app.storage.rows import Condition
 from app.storage.schema import Row
-from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.audit import UNFINISHED
 
 _HAS_A_JOB = sa.and_(

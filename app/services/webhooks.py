@@ -15,11 +15,12 @@ from app.integrations.webhooks import Answer, send
 from app.queries import DeliveryQuery
 from app.services import documents, paging
 from app.services.context import Context
+from app.services.paging import Document
 from app.services.runtime.logs import log
 from app.storage import jobs
 from app.storage.database import Now, from_now
 from app.storage.jobs import Lease, LeaseLost
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import insert, rows_in_any_project, rows_of
 from app.storage.schema import Row, deliveries, delivery_attempts
 from bop_audit.errors import NotFound
 

@@ -8,10 +8,8 @@ import sqlalchemy as sa
 
 from app.storage import schema
 from app.storage.database import Lock, Now, hold
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import Condition, Rows, rows_in_any_project, rows_of
 from app.storage.schema import Row, UserText, audits, metadata_pairs, results, reviews, tallies
-from bop_audit.metrics.definition import Condition
-from bop_audit.tables.counting.rows import Rows
 
 _CURRENT_NAME = sa.func.coalesce(audits.c.renamed_to, audits.c.model_name, type_=UserText)
 

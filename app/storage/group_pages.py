@@ -14,9 +14,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 import zstandard
 
-from app.storage.rows import rows_of
+from app.storage.rows import Condition, rows_of
 from app.storage.schema import Row
-from bop_audit.metrics.definition import Condition
 
 _NO_FINDING = "none"
 FINDINGS = ("certified", "inconclusive", "violated", _NO_FINDING)
@@ -71,7 +70,7 @@ def groups_in(pages: Sequence[Page]) -> Iterator[bytes]:
     return (group for _, group in unpack(lambda finding, _: next(left[finding], None), FINDINGS))
 
 
-def insert(connection: sa.Connection, table: sa.Table, audit: Row, pages: Sequence[Page]) -> None:
+def store(connection: sa.Connection, table: sa.Table, audit: Row, pages: Sequence[Page]) -> None:
     if pages:
         rows = [{"audit_id": audit.id, **page._asdict()} for page in pages]
         connection.execute(table.insert(), rows)

@@ -10,9 +10,8 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from app.storage.database import Now, from_now, upsert
-from app.storage.rows import rows_in_any_project
+from app.storage.rows import Rows, rows_in_any_project
 from app.storage.schema import Row, job_totals, jobs
-from bop_audit.tables.counting.rows import Rows
 
 Kind = Literal["audit", "source", "webhook", "registry"]
 # An unfinished audit has one of these. Reading its source, if it has one, comes first.

@@ -5,10 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.storage.database import Now
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import Condition, rows_in_any_project, rows_of
 from app.storage.schema import Row
 from app.storage.schema import registry_checks as checks
-from bop_audit.metrics.definition import Condition
 from bop_audit.schemas.registry import full_name
 
 _AGE = (Now() - checks.c.created_at).label("age_ms")

@@ -120,8 +120,8 @@ def finish(
     [row] = stored.update(finished_at=Now(), service_version=__version__, **ending)
     if outcome.result is not None:
         connection.execute(schema.results.insert(), {"audit_id": row.id, "result": outcome.result})
-    group_pages.insert(connection, schema.group_pages, row, outcome.pages)
-    group_pages.insert(connection, schema.slice_pages, row, outcome.slice_pages)
+    group_pages.store(connection, schema.group_pages, row, outcome.pages)
+    group_pages.store(connection, schema.slice_pages, row, outcome.slice_pages)
     entry = records.finished_entry(row, content_hashes)
     [row] = stored.update(record_hash=chain.append(connection, "audit", row.id, entry))
     if outcome.status != "cancelled":

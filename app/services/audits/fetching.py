@@ -16,7 +16,7 @@ from app.services.runtime.scratch import scratch_folder
 from app.storage import jobs, schema
 from app.storage.database import now
 from app.storage.jobs import Lease
-from app.storage.rows import rows_of
+from app.storage.rows import insert, rows_of
 from app.storage.schema import Row
 from bop_audit.errors import AuditError, Unavailable
 from bop_audit.schemas.audit import Input, SourceObject
@@ -59,9 +59,7 @@ def read_source(context: Context, lease: Lease) -> None:
             jobs.complete(connection, lease)
             jobs.enqueue(connection, "audit", audit.id, audit.project)
     if read.refusal:
-        execution.commit(
-            context, lease, audit.project, execution.failure(read.refusal), None, started
-        )
+        execution.commit(context, lease, audit, execution.failure(read.refusal), None, started)
     else:
         context.audit_queued.release()
 

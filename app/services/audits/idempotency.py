@@ -9,11 +9,10 @@ import sqlalchemy as sa
 
 from app.services.context import Context
 from app.storage.database import Now, from_now, upsert
-from app.storage.rows import rows_of
+from app.storage.rows import Condition, rows_of
 from app.storage.schema import Row
 from app.storage.schema import idempotency_keys as keys
 from bop_audit.errors import Conflict, Invalid
-from bop_audit.metrics.definition import Condition
 
 _UNBOUND = keys.c.audit_id.is_(None)
 

@@ -15,6 +15,7 @@ from app.services.audits.execution import finish
 from app.services.audits.records import Outcome
 from app.services.context import Context
 from app.services.keys import Caller
+from app.services.paging import Document
 from app.services.registry import queue
 from app.storage import audits, chain, group_pages, jobs, schema
 from app.storage.rows import rows_of

@@ -18,6 +18,7 @@ from app.services.registry import queue
 from app.services.runtime import children
 from app.storage import audits, jobs, schema
 from app.storage.database import Now
+from app.storage.rows import insert
 from bop_audit.analysis.gains import verdict_methods
 from bop_audit.errors import AuditError, Unavailable, spec_error
 from bop_audit.schemas.audit import Input, SourceObject

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,6 +26,7 @@ from app.services.runtime.logs import log
 from app.services.runtime.slots import CHECK_SECONDS, raise_if_stopped
 from app.storage import schema
 from app.storage.database import now
+from app.storage.rows import insert
 from app.storage.schema import Row
 from bop_audit.errors import Conflict, Invalid, Unavailable, data_error, spec_error
 from bop_audit.monitors.refusals import with_rows
@@ -64,8 +64,10 @@ def add_batch(
         namesake = stored.counted_batches(connection, monitor).where(batch=batch_id)
         earlier = namesake.scalar(schema.monitor_batches.c.tally)
     settings = context.settings.model_copy(update={"temp_dir": upload.file.parent})
-    terms, in_child = computing.terms_of(monitor), partial(children.run, context.settings, project)
-    tally_file, fingerprints, is_retry = in_child(READING, _count, settings, terms, upload, earlier)
+    terms = computing.terms_of(monitor)
+    tally_file, fingerprints, is_retry = children.run(
+        context.settings, project, READING, _count, settings, terms, upload, earlier
+    )
     if is_retry:
         return monitor, False
     sent = _Sent(caller, batch_id, upload, tally_file, fingerprints)
@@ -76,7 +78,7 @@ def add_batch(
                 if _is_counted(connection, monitor, sent):
                     return monitor, False
             step = settings, terms, monitor.attempt, monitor.state, sent
-            computed: Computed = in_child(_ADDING, _advance, *step)
+            computed = children.run(context.settings, project, _ADDING, _advance, *step)
             if after := _commit(context, monitor, sent, computed):
                 if computed.refusal:
                     raise computed.refusal

@@ -16,11 +16,10 @@ from app.services.monitors import computing
 from app.services.monitors.computing import Computed
 from app.storage import chain, schema
 from app.storage.chain import digest, parse_entry
-from app.storage.rows import rows_in_any_project
+from app.storage.rows import Rows, rows_in_any_project
 from app.storage.schema import Row
 from bop_audit.errors import AuditError
 from bop_audit.monitors import history, state
-from bop_audit.tables.counting.rows import Rows
 from bop_audit.version import METHOD_VERSION, __version__
 
 _TERMS = (

@@ -15,13 +15,13 @@ from app.services.audits import attempts, policies
 from app.services.context import Context
 from app.services.keys import Caller
 from app.services.monitors import computing, records
+from app.services.paging import Document
 from app.storage.database import Lock, hold, now
-from app.storage.rows import rows_of
+from app.storage.rows import Rows, insert, rows_of
 from app.storage.schema import Row, monitor_batches, monitors
 from bop_audit.errors import Conflict, Invalid, NotFound, spec_error
 from bop_audit.monitors.terms import check_terms
 from bop_audit.schemas.monitor import DEFAULT_HORIZON, MonitorTerms
-from bop_audit.tables.counting.rows import Rows
 from bop_audit.tables.shaping import checked_shape
 
 # Such a name needs no quoting in a path, a header or a sentence.

@@ -19,7 +19,7 @@ from app.services.releases.certificates import certificate_of
 from app.storage import audits, chain
 from app.storage.chain import digest, parse_entry
 from app.storage.database import Lock, hold, now
-from app.storage.rows import rows_in_any_project, rows_of
+from app.storage.rows import insert, rows_in_any_project, rows_of
 from app.storage.schema import Row, reviews
 from bop_audit.errors import Conflict, Forbidden, spec_error
 from bop_audit.schemas.audit import UNFINISHED

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+from app.services.audits.idempotency import reserve
 from tests.support import bearer, eventually, paused_upload, post, upload
 
 KEY = {"Idempotency-Key": "release-7"}
@@ -43,7 +44,7 @@ def test_a_twin_in_flight_is_a_conflict(serve, database_url, tmp_path_factory):
 
 def test_a_dead_requests_reservation_lapses(serve, database_url):
     client = serve(database_url=database_url, lease_seconds=0.5)
-    reserve_key(client.context, "default", KEY["Idempotency-Key"])
+    reserve(client.context, "default", KEY["Idempotency-Key"])
     assert eventually(lambda: post(client, headers=KEY).status_code == 201)
 
 

@@ -37,7 +37,9 @@ def test_a_step_that_fails_or_meets_a_closing_leaves_nothing(serve, monkeypatch)
     client = serve(worker=False)
     open_monitor(client)
     with monkeypatch.context() as patch:
-        patch.setattr(events, "queue", lambda *_: 1 / 0)  # the last thing before the commit
+        patch.setattr(
+            batches, "_queue_events", lambda *_: 1 / 0
+        )  # the last thing before the commit
         assert send(client, 1).status_code == 500
     assert outcome(send(client, 1)) == (201, None)
     commit = batches._commit

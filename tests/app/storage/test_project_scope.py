@@ -22,7 +22,7 @@ def add_rows(connection, project):
         audits.insert(connection, {**values, "id": audit_id}, b"tally")
     jobs.enqueue(connection, "audit", f"{project}-queued")
     audits.finish(connection, project, audit, "{}", status="succeeded", verdict="certified")
-    group_pages.insert(connection, audit, PAGES)
+    group_pages.store(connection, audit, PAGES)
     reviews.insert(connection, audit, 1, f"{project}-review", "{}")
     share_links.insert(
         connection,

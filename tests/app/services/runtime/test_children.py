@@ -21,7 +21,9 @@ from tests.support import eventually
 
 def run(call, project="p", stop=None, **settings):
     with stopped_by(stop or threading.Event()):
-        return children.run(Settings(**settings), children.Task(call, project, "It", "Send less."))
+        return children.run(
+            Settings(**settings), project, children.Activity("It", "Send less."), call
+        )
 
 
 def test_tasks_run_in_a_child_that_is_kept_even_after_a_refusal():
