@@ -60,8 +60,8 @@ def with_answer(spec: Spec, result: Result, attempt: int = 1) -> Result:
     headline, sentences = answer(spec, result, attempt)
     if not result.open_doubts:
         sentences += caveats.briefly(spec, result)
-    words = {"headline": headline, "summary": " ".join(sentences[:SUMMARY_SENTENCES])}
-    return result.model_copy(update=words)
+    summary = " ".join(sentences[:SUMMARY_SENTENCES]) or "There is no row that the metric uses."
+    return result.model_copy(update={"headline": headline, "summary": summary})
 
 
 def answer(spec: Spec, result: Result, attempt: int = 1) -> Answer:

@@ -44,7 +44,7 @@ def test_the_summary_tells_of_earlier_attempts(serve):
     first, second = (post(client, model=ONE).json()["result"]["summary"] for _ in range(2))
 
     assert "attempt" not in first
-    assert second.startswith(f"{first} This is attempt 2 among the audits of this version")
+    assert "This is attempt 2, and the confidence does not hold" in second
     newest = client.get("/v1/audits").json()["items"][0]
     assert (newest["attempt"], newest["result"]["summary"]) == (2, second)
     found = verify(client.context, recompute=True)

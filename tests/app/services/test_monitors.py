@@ -6,7 +6,6 @@ from contextlib import nullcontext
 import pytest
 import sqlalchemy as sa
 
-from app.services import verification
 from app.services.monitors import batches, computing
 from app.services.verification import verify
 from app.storage import schema
@@ -140,7 +139,7 @@ def test_a_monitor_of_an_earlier_method_is_verified_by_its_sums(serve, monkeypat
     client = serve(worker=False)
     open_monitor(client)
     assert send(client, 1).json()["verdict"] == "certified"
-    monkeypatch.setattr(verification, "METHOD_VERSION", METHOD_VERSION + 1)
+    monkeypatch.setattr("app.services.monitors.records.METHOD_VERSION", METHOD_VERSION + 1)
     terms_of = computing.terms_of
 
     def verified_with(**fields):

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from app.storage import jobs
 from app.storage.schema import job_totals
 from tests.support import opened
 
@@ -15,18 +16,18 @@ def database(database_url):
 
 
 def jobs_seen(connection):
-    return sum(row.jobs for row in job_totals.read(connection))
+    return sum(row.jobs for row in connection.execute(job_totals.select()))
 
 
 def add_one(database):
     with database.write() as connection:
-        job_totals.add(connection, "certified", 0)
+        jobs.count_finished(connection, "certified", 0)
 
 
 def test_a_write_is_unseen_until_it_ends_and_undone_if_it_fails(database):
     with database.read() as reader:
         with suppress(KeyError), database.write() as writer:
-            job_totals.add(writer, "certified", 0)
+            jobs.count_finished(writer, "certified", 0)
             assert (jobs_seen(writer), jobs_seen(reader)) == (1, 0)
             raise KeyError
         add_one(database)

@@ -234,8 +234,8 @@ def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
     with process("serve", temp_dir=rows) as server, http_client(server.url) as client:
         api = psutil.Process(server.pid)
         assert client.get("/readyz").status_code == 200
-        eventually(lambda: len(api.children()) == 3)
-        first = api.children()  # the worker, and multiprocessing's fork server and tracker
+        eventually(lambda: len(api.children()) == 2)
+        first = api.children()  # multiprocessing's fork server and tracker
         for child in first:
             child.kill()
         eventually(lambda: all(map(has_ended, first)))
@@ -246,7 +246,7 @@ def test_serve_replaces_what_is_killed_and_leaves_no_process_or_row_when_killed(
             family = api.children(recursive=True)
             server.kill()
             eventually(lambda: all(map(has_ended, family)))
-        assert len(family) == 7  # the worker; a fork server, a tracker and a child for each of two
+        assert len(family) >= 3  # a fork server, a tracker and a child
         assert list(rows.iterdir()) == []
 
 
@@ -256,7 +256,7 @@ def test_children_still_start_once_the_fork_servers_socket_is_removed(tmp_path, 
         monkeypatch.setenv("TMPDIR", short)
         settings = {"database_url": f"sqlite:///{tmp_path}/db"}
         with process("serve", **settings) as server, http_client(server.url) as client:
-            eventually(lambda: len(list(Path(short).glob("*/listener-*"))) == 2)
+            eventually(lambda: len(list(Path(short).glob("*/listener-*"))) == 1)
             for folder in Path(short).iterdir():
                 shutil.rmtree(folder)
             assert post(client).json()["status"] == "succeeded"

@@ -62,7 +62,7 @@ def test_the_share_and_the_gain_of_a_partial_release():
     assert decision.worthwhile_gain == pytest.approx(0.01 * 350 / 8000)
     [everyone] = audit(counted([("all", 350, 212, 8000)])).groups
     assert dict(decision.overall) == pytest.approx(
-        {n: getattr(everyone, n) for n in ("gain", "lower", "upper")}
+        {n: getattr(everyone, n) for n in ("gain", "lower", "upper", "generic_risk")}
     )
     assert [(line.group, line.rows_needed) for line in decision.shortfalls] == [
         ({"g": "c"}, next(line.rows_needed for line in result.groups if line.group["g"] == "c"))

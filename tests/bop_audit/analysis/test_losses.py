@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.support import post
+import bop_audit
 
 LOSSES = {
     "squared_error": lambda label, score: (score - label) ** 2,
@@ -15,7 +15,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("metric", LOSSES)
-def test_gains_and_envy_match_a_paired_t_test(client, metric):
+def test_gains_and_envy_match_a_paired_t_test(metric):
     rng = np.random.default_rng(0)
     group, label = rng.integers(0, 2, (2, 400))
     generic, personalized, other = np.clip(
@@ -36,7 +36,7 @@ def test_gains_and_envy_match_a_paired_t_test(client, metric):
         "envy": {"columns": {"as 0": {"g": 0}}},
         "data": {name: column.tolist() for name, column in data.items()},
     }
-    result = post(client, body).raise_for_status().json()["result"]
+    result = bop_audit.audit(body.pop("data"), **body).model_dump()
 
     def check(found, baseline, required, family):
         inside = group == int(found["group"]["g"])
@@ -55,7 +55,7 @@ def test_gains_and_envy_match_a_paired_t_test(client, metric):
     assert "approximate_bounds" in [warning["code"] for warning in result["warnings"]]
 
 
-def test_envy_has_no_bounds_where_its_own_gaps_leave_one_class(client):
+def test_envy_has_no_bounds_where_its_own_gaps_leave_one_class():
     rng = np.random.default_rng(0)
     rows = [
         {"g": index % 2, "label": int(index < 40), "generic": 0.5, "personalized": low}
@@ -64,7 +64,7 @@ def test_envy_has_no_bounds_where_its_own_gaps_leave_one_class(client):
     ]
     spec = {"metric": "log_loss", "on_missing": "drop", "envy": {"columns": {"as 0": {"g": 0}}}}
     spec["bounds"] = "asymptotic"
-    result = post(client, {"groups": ["g"], "data": rows, **spec}).json()["result"]
+    result = bop_audit.audit(rows, groups=["g"], **spec).model_dump()
 
     assert result["bop"]["lower"] is not None
     assert [(pair["rows"], pair["lower"]) for pair in result["envy"]["pairs"]] == [(180, None)]

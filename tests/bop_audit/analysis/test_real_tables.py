@@ -4,18 +4,17 @@ import json
 
 import pytest
 
-from tests.support import upload
+from bop_audit import limits
+from tests.bop_audit.tables import tables
 
 ADULT = ["sex", "race", "immigration"]
 
 
 @pytest.fixture
-def audited(client, shared):
+def audited(shared):
     def audit(table, **spec):
-        reply = upload(client, (shared / "data" / f"{table}.csv").read_bytes(), **spec)
-        assert reply.status_code == 201, reply.text
-        assert reply.json()["status"] == "succeeded", reply.text
-        return reply.json()["result"]
+        data = (shared / "data" / f"{table}.csv").read_bytes()
+        return tables.result(data, **{"bootstrap": {}} | spec)
 
     return audit
 
@@ -125,25 +124,24 @@ def test_student(audited, expected):
     assert_matches(benefit(result), expected("student")["squared_error"])
 
 
-def test_paired_bounds(client, expected):
+def test_paired_bounds(expected):
     for case in expected("paired_bounds")["cases"]:
         agree = case["rows"] - case["helped"] - case["hurt"]
         lines = [f"a,1,0,1,{case['helped']}", f"a,1,1,0,{case['hurt']}", f"a,0,0,0,{agree}"]
         table = "\n".join(["g,label,generic,personalized,n", *lines])
-        reply = upload(client, table.encode(), groups=["g"], columns={"count": "n"})
-        (group,) = reply.json()["result"]["groups"]
+        (group,) = tables.result(table.encode(), columns={"count": "n"})["groups"]
         assert {name: group[name] for name in case} == pytest.approx(case, abs=6e-5)
 
 
-def test_limits_and_plans(client, expected):
+def test_limits_and_plans(expected):
     wanted = expected("limits")
     for line in wanted["figure_1"]["table"]:
         for place, rows in enumerate(wanted["figure_1"]["rows"]):
             asked = {"rows": rows, "epsilon": line["epsilon"]}
-            found = client.get("/v1/limits/testing", params=asked).json()
+            found = limits.testing(**asked).model_dump()
             for name in ("max_groups", "max_attributes"):
                 assert found[name] == line[name][place]
     for asked in wanted["plan"]:
         rows = asked.pop("rows_per_group")
-        found = client.get("/v1/limits/plan", params=asked).json()
+        found = limits.plan(**asked).model_dump()
         assert found["rows_per_group"] == pytest.approx(rows, rel=0.002)

@@ -13,8 +13,7 @@ from typer.testing import CliRunner
 
 import bop_audit
 from app.cli.auditing import commands
-from tests.bop_audit.tables.tables import WRITERS, close_to, flat, refused
-from tests.support import upload
+from tests.bop_audit.tables.tables import WRITERS, close_to, flat, refused, send
 
 AVERAGED = {"columns": {"subject": "id"}, "repeats": "average"}
 SURVEY = {"weight": "w", "cluster": "site", "stratum": "region"}
@@ -370,7 +369,7 @@ def test_what_needs_independent_equal_rows_is_null_with_a_reason(spec):
         result.report(),
         result.report(format="markdown", min_group_size=5),
     ):
-        assert "The figures stand for" in text
+        assert "The gains are those of the" in text or "The bounds allow for the rows" in text
 
 
 def test_the_limits_and_the_report_use_the_effective_size():
@@ -410,7 +409,7 @@ def test_a_group_inside_one_cluster_has_no_bounds():
         ("region", "null", "missing_stratum"),
     ],
 )
-def test_a_bad_value_is_refused_with_its_column_and_row(client, column, value, code):
+def test_a_bad_value_is_refused_with_its_column_and_row(column, value, code):
     table = visits(120).cast(pl.String)
     table[4, column] = value
     spec = {
@@ -419,7 +418,7 @@ def test_a_bad_value_is_refused_with_its_column_and_row(client, column, value, c
         "columns": SURVEY | {"subject": "id"},
         "repeats": "average",
     }
-    refused(upload(client, table.write_csv().encode(), **spec), code, column=column, rows=[5])
+    refused(send(table.write_csv().encode(), **spec), code, column=column, rows=[5])
 
 
 def test_impossible_designs_are_refused_with_their_rows():

@@ -140,14 +140,14 @@ BEYOND = outcomes([1, 0, 1, 0, None], [0.8, 0.1, 0.1, 0.9, 0.0], [0.7, 0.2, 0.9,
         ({"threshold": 0.5, "guards": [{"metric": "log_loss", "max_difference": 1}]}, [3, 4]),
     ],
 )
-def test_a_row_beyond_the_promise_is_refused_with_its_number(client, spec, rows):
-    reply = send(client, BEYOND, on_missing="drop", **spec)
+def test_a_row_beyond_the_promise_is_refused_with_its_number(spec, rows):
+    reply = send(BEYOND, on_missing="drop", **spec)
     refused(reply, "beyond_max_difference", "`max_difference`", "Remove it", rows=rows)
 
 
-def test_a_row_exactly_at_the_promise_keeps_it(client):
-    reply = send(client, outcomes([1], [0.8], [0.1]), metric="loss", max_difference=0.7)
-    assert reply.json()["result"]["guaranteed"]
+def test_a_row_exactly_at_the_promise_keeps_it():
+    reply = send(outcomes([1], [0.8], [0.1]), metric="loss", max_difference=0.7)
+    assert reply["result"]["guaranteed"]
 
 
 @pytest.mark.parametrize(
@@ -194,10 +194,10 @@ def test_a_row_exactly_at_the_promise_keeps_it(client):
         ),
     ],
 )
-def test_settings_that_are_missing_or_unused_are_refused(client, spec, pointer, words):
-    reply = send(client, BEYOND, **spec)
+def test_settings_that_are_missing_or_unused_are_refused(spec, pointer, words):
+    reply = send(BEYOND, **spec)
     refused(reply, "invalid_spec", words)
-    assert reply.json()["errors"][0]["pointer"] == pointer
+    assert reply.faults[0].pointer == pointer
 
 
 @pytest.mark.parametrize(
@@ -209,10 +209,10 @@ def test_settings_that_are_missing_or_unused_are_refused(client, spec, pointer, 
         {"threshold": 0.5, "guards": [{"metric": "brier"}]},
     ],
 )
-def test_what_needs_probabilities_of_two_classes_refuses_anything_else(client, spec):
-    per_cent = send(client, outcomes([1, 0], [0.2, 0.3], [0.5, 40]), **spec)
+def test_what_needs_probabilities_of_two_classes_refuses_anything_else(spec):
+    per_cent = send(outcomes([1, 0], [0.2, 0.3], [0.5, 40]), **spec)
     refused(per_cent, "not_a_probability", "from 0 to 1", column="personalized", rows=[2])
-    refused(send(client, outcomes([0, 1, 2], [0.2] * 3), **spec), "needs_two_classes")
+    refused(send(outcomes([0, 1, 2], [0.2] * 3), **spec), "needs_two_classes")
 
 
 def test_each_model_and_each_guard_may_have_its_own_threshold():
@@ -311,10 +311,10 @@ def test_calibration_matches_the_rows_and_sets_no_verdict():
                 assert point.predicted == pytest.approx(score[part].mean(), abs=0.0025)
 
 
-def test_calibration_takes_counted_lines_and_one_model(client):
+def test_calibration_takes_counted_lines_and_one_model():
     data = as_csv([["F", 1, 0.25, 30], ["F", 0, 0.25, 70]], ["g", "label", "personalized", "n"])
     spec = {"threshold": 0.5, "calibration": True, "columns": {"generic": None, "count": "n"}}
-    [total] = send(client, data, **spec).json()["result"]["calibration"]["overall"]
+    [total] = send(data, **spec)["result"]["calibration"]["overall"]
     assert (total["observed"], total["expected"], total["ratio"]) == (30, 25, 1.2)
 
 
@@ -338,6 +338,7 @@ def test_the_rows_needed_give_about_the_promised_power():
         ({"sd": 1e20}, "No audit could be large enough"),
     ],
 )
-def test_the_planner_refuses_what_cannot_be(client, query, words):
-    reply = client.get("/v1/limits/plan", params={"groups": 4, "gain": 0.02, **query})
-    refused(reply, "invalid_parameter", words)
+def test_the_planner_refuses_what_cannot_be(query, words):
+    with pytest.raises(bop_audit.AuditError) as refusal:
+        bop_audit.limits.plan(**{"groups": 4, "gain": 0.02, **query})
+    refused(refusal.value, "invalid_parameter", word)

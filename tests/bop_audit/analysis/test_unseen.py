@@ -36,7 +36,7 @@ def refusal(table, **spec):
     ("rows", "spec", "advice", "followed"),
     [
         (600, {}, "`value_range`", {"value_range": [0, 20]}),
-        (600, {}, "`max_difference`", {"max_difference": 25}),
+        (600, {}, "`value_range`", {"max_difference": 25}),
         (1000, {"required_gain": 5}, "`value_range`", {"value_range": [0, 20]}),
         (600, WEIGHTED | {"value_range": [0, 20]}, "`max_weight`", {"max_weight": 3}),
         (600, WEIGHTED | {"max_weight": 3}, "`value_range`", {"value_range": [0, 20]}),

@@ -115,7 +115,7 @@ def test_a_shift_of_a_whole_group_changes_the_overall_auc_alone():
     assert [group.gain for group in result.groups] == pytest.approx([0, 0], abs=1e-12)
     assert result.bop.overall_gain == pytest.approx(changes(table).mean(), abs=1e-12)
     assert result.bop.overall_gain < -0.1
-    assert "ranks its own people only" in result.summary
+    assert "ranks its own people only" in result.report(format="markdown")
 
 
 def test_a_group_that_lacks_a_class_has_no_gain_and_blocks_a_certificate():

@@ -5,16 +5,20 @@ import gzip
 import io
 import json
 import random
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import polars as pl
 import pytest
 import xlsxwriter
 
+from bop_audit.errors import AuditError
+from bop_audit.library import run_audit
 from bop_audit.schemas.input_limits import InputLimits
+from bop_audit.schemas.problem import STATUS_OF_ERROR
 from bop_audit.schemas.spec_checks import parse_spec
 from bop_audit.tables.reading import read_table
-from tests.support import upload
 
 HEADER = ["g", "label", "generic", "personalized"]
 ROWS = [["F", 1, 0, 1], ["F", 0, 0, 0], ["F", 1, 1, 1], ["M", 1, 1, 0], ["M", 0, 0, 0]]
@@ -84,21 +88,26 @@ WRITERS = {
 MAIN_FORMATS = ["csv", "json columns", "parquet"]
 
 
-def send(client, data, **spec):
-    if not isinstance(data, bytes):
-        data = as_csv(data)
-    return upload(client, data, **{"groups": ["g"], **QUICK, **spec})
+def send(data, limits=None, **spec):
+    """The audit of a file's bytes or of some rows, as JSON, or else the error that refused it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")
+        path.write_bytes(data if isinstance(data, bytes) else as_csv(data))
+        try:
+            parsed = parse_spec({"groups": ["g"], **QUICK, **spec})
+            return run_audit(path, parsed, limits or InputLimits()).model_dump(mode="json")
+        except AuditError as error:
+            return error
 
 
-def audit(client, data, **spec):
-    reply = send(client, data, **spec)
-    assert reply.status_code == 201, reply.text
-    assert reply.json()["status"] == "succeeded", reply.text
-    return reply.json()
+def audit(data, **spec):
+    if isinstance(found := send(data, **spec), AuditError):
+        raise found
+    return found
 
 
-def result(client, data, **spec):
-    return audit(client, data, **spec)["result"]
+def result(data, **spec):
+    return audit(data, **spec)["result"]
 
 
 def counted(result):
@@ -119,15 +128,16 @@ def warnings(result):
     return {warning["code"]: warning["detail"] for warning in result["warnings"]}
 
 
-def refused(reply, code, *words, status=422, column=None, rows=None):
-    problem = reply.json()
-    assert (reply.status_code, problem.get("code")) == (status, code), reply.text[:600]
+def refused(error, code, *words, status=422, column=None, rows=None):
+    assert isinstance(error, AuditError), "it was accepted"
+    assert error.code == code, error.detail
+    assert [each for kind, each in STATUS_OF_ERROR.items() if isinstance(error, kind)] == [status]
     for word in words:
-        assert word in problem["detail"]
+        assert word in error.detail
     if column is not None:
-        assert problem["errors"][0]["column"] == column
+        assert error.faults[0].column == column
     if rows is not None:
-        assert problem["errors"][0]["rows"] == rows
+        assert list(error.faults[0].rows) == rows
 
 
 def in_groups(*values):

@@ -22,20 +22,19 @@ from tests.bop_audit.tables.tables import (
     read,
     result,
 )
-from tests.support import upload
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_random_table_has_one_result_in_every_form(client, seed):
+def test_a_random_table_has_one_result_in_every_form(seed):
     rows, rng = messy_rows(seed, 120), random.Random(seed)
     spec = {**MESSY_SPECS[0], "groups": ["g", "age"] if seed else MESSY_SPECS[1]["groups"]}
-    expected = result(client, as_csv(rows, MESSY_HEADER), **spec)
+    expected = result(as_csv(rows, MESSY_HEADER), **spec)
     lines, header = as_counts(rows, range(5)), [*MESSY_HEADER[:5], "people"]
     for name, write in WRITERS.items():
         rng.shuffle(rows)
         rng.shuffle(lines)
-        assert result(client, write(rows, MESSY_HEADER), **spec) == expected, name
-        assert result(client, write(lines, header), columns={"count": "people"}, **spec) == expected
+        assert result(write(rows, MESSY_HEADER), **spec) == expected, name
+        assert result(write(lines, header), columns={"count": "people"}, **spec) == expected
 
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
@@ -64,7 +63,7 @@ def respelled(rows, change, start=3):
     return [[*row[:start], *map(change, row[start:])] for row in rows]
 
 
-def test_adult_saved_by_other_programs_gives_the_clean_result(client, shared):
+def test_adult_saved_by_other_programs_gives_the_clean_result(shared):
     with (shared / "data" / "adult.csv").open() as file:
         header, *rows = csv.reader(file)
     spec = {
@@ -85,7 +84,7 @@ def test_adult_saved_by_other_programs_gives_the_clean_result(client, shared):
         "R": as_csv(logical, header, quoting=csv.QUOTE_ALL),
         "NumPy": as_csv(respelled(rows, lambda value: f"{float(value):.18e}"), header),
     }
-    expected = upload(client, as_csv(rows, header), **spec).json()["result"]
+    expected = result(as_csv(rows, header), **spec)
     assert expected["data"]["rows"] == 24_421
     for name, data in forms.items():
-        assert upload(client, data, **spec).json().get("result") == expected, name
+        assert result(data, **spec) == expected, name

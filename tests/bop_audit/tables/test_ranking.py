@@ -53,7 +53,7 @@ def gain(table, group=None, baseline="generic", weight=None):
 
 
 def sent(table, **spec):
-    """The tally as the client sends it, and the service stores it."""
+    """The tally as the  sends it, and the service stores it."""
     tally = read_table(table, parse_spec(SPEC | spec), InputLimits()).tally
     return bop_audit.Tally.from_bytes(encode(tally))
 

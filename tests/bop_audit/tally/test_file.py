@@ -18,22 +18,17 @@ from bop_audit.tally.matching import spec_members
 from bop_audit.tally.raw import add
 from tests.bop_audit.analysis.test_samples import visits
 from tests.bop_audit.tables.tables import (
-    CLEAN,
     HEADER,
     MESSY_HEADER,
     MESSY_SPECS,
-    ROWS,
     as_csv,
-    audit,
     close_to,
-    counted,
     flat,
     in_groups,
     messy_rows,
     outcomes,
     read,
     refused,
-    result,
     send,
 )
 
@@ -98,15 +93,6 @@ def test_a_sum_beyond_exact_counting_is_refused(tmp_path):
         add([big] * 2048)
 
 
-def test_a_downloaded_tally_is_audited_again(client):
-    first = audit(client, ROWS)
-    data = client.get(f"/v1/audits/{first['id']}/tally").content
-    again = audit(client, data)
-    assert (again["result"], again["input"]["format"]) == (first["result"], "tally")
-    assert counted(result(client, data, metric="fnr", required_gain=-0.1))["F"] == (2, 1, 0)
-    assert counted(result(client, data, exclude_groups=[{"g": "M"}])) == {"F": CLEAN["F"]}
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -120,8 +106,8 @@ def test_a_downloaded_tally_is_audited_again(client):
         {"tradeoff": {"score": "x"}},
     ],
 )
-def test_a_spec_that_changes_a_shaping_member_is_refused(client, tmp_path, change):
-    reply = send(client, encode(part(tmp_path, as_csv())), **change)
+def test_a_spec_that_changes_a_shaping_member_is_refused(tmp_path, change):
+    reply = send(encode(part(tmp_path, as_csv())), **change)
     refused(reply, "tally_mismatch", f"`{next(iter(change))}`")
 
 
@@ -159,16 +145,16 @@ EDITS = {
 
 
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edited_tally_is_refused(client, edit):
+def test_an_edited_tally_is_refused(edit):
     spec = {"metric": "squared_error", "threshold": 0.6}
-    refused(send(client, edited(VERSION_1, *EDITS[edit]), **spec), "corrupt_file", "tally")
+    refused(send(edited(VERSION_1, *EDITS[edit]), **spec), "corrupt_file", "tally")
 
 
-def test_a_damaged_or_newer_tally_is_refused(client, tmp_path):
+def test_a_damaged_or_newer_tally_is_refused(tmp_path):
     data = encode(part(tmp_path, as_csv(outcomes([0], [0]))))
     for damaged in (data[:-1], data + b"x", data[:40] + b"\0" + data[41:], MAGIC):
-        refused(send(client, damaged), "corrupt_file")
-    refused(send(client, MAGIC + b"\4\0" + data[START:]), "tally_version", "Upgrade")
+        refused(send(damaged), "corrupt_file")
+    refused(send(MAGIC + b"\4\0" + data[START:]), "tally_version", "Upgrade")
 
 
 def test_an_uploaded_tally_is_held_to_the_limits(tmp_path):
@@ -203,9 +189,9 @@ EDITS_OF_VERSION_2 = {
 
 
 @pytest.mark.parametrize("edit", EDITS_OF_VERSION_2)
-def test_an_edited_tally_of_the_second_version_is_refused(client, tmp_path, edit):
+def test_an_edited_tally_of_the_second_version_is_refused(tmp_path, edit):
     data = encode(part(tmp_path, as_csv(outcomes([1], [0.5], [0.9])), metric="squared_error"))
-    reply = send(client, edited(data, *EDITS_OF_VERSION_2[edit]), metric="squared_error")
+    reply = send(edited(data, *EDITS_OF_VERSION_2[edit]), metric="squared_error")
     refused(reply, "corrupt_file", "tally")
 
 

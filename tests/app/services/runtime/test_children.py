@@ -61,7 +61,7 @@ def test_a_fault_comes_back_with_its_slot_and_without_its_text():
         run(partial(int, "PRIVATE"))
     logged = _describe_exception(None, "error", {"exc_info": fault.value})
     assert logged["error"] == "ValueError"
-    assert "child_loop.py" in logged["stack"][-1]
+    assert "child_pool.py" in logged["stack"][-1]
     assert "PRIVATE" not in repr((logged, fault.value))
 
 

@@ -1,5 +1,3 @@
-import csv
-import io
 import itertools
 import random
 from datetime import date, datetime
@@ -22,7 +20,6 @@ from tests.bop_audit.tables.tables import (
     as_columns,
     as_csv,
     as_frame,
-    audit,
     counted,
     in_groups,
     read,
@@ -50,16 +47,16 @@ def two_attributes(*pairs):
         ("xlsx", [1, None, ""]),
     ],
 )
-def test_empty_values_are_a_group_of_their_own(client, form, values):
-    found = result(client, WRITERS[form](in_groups(*values), HEADER))
+def test_empty_values_are_a_group_of_their_own(form, values):
+    found = result(WRITERS[form](in_groups(*values), HEADER))
     assert sizes(found) == {"1": 1, None: 2}
     assert "2 rows" in warnings(found)["null_group"]
 
 
 @pytest.mark.parametrize("form", [*MAIN_FORMATS, "xlsx"])
-def test_values_stay_as_typed(client, form):
+def test_values_stay_as_typed(form):
     values = ["NA", "None", "nan", "null", "F", "no", "01", "1", "1.5", "1.50", "Maße", "Masse"]
-    found = result(client, WRITERS[form](in_groups(*values), HEADER))
+    found = result(WRITERS[form](in_groups(*values), HEADER))
     assert sizes(found) == dict.fromkeys(values, 1)
 
 
@@ -75,8 +72,8 @@ def test_values_stay_as_typed(client, form):
         ([2**70, 2**70 + 1], {str(2**70): 1, str(2**70 + 1): 1}),
     ],
 )
-def test_differences_that_mean_nothing_are_ignored(client, values, expected):
-    found = result(client, WRITERS["json columns"](in_groups(*values), HEADER))
+def test_differences_that_mean_nothing_are_ignored(values, expected):
+    found = result(WRITERS["json columns"](in_groups(*values), HEADER))
     assert sizes(found) == expected
     assert "merged_spellings" not in warnings(found)
 
@@ -90,106 +87,96 @@ def test_differences_that_mean_nothing_are_ignored(client, values, expected):
         (["New York", "new york"], "New York"),
     ],
 )
-def test_words_in_other_case_merge_under_the_commonest(client, values, name):
-    found = result(client, in_groups(*values))
+def test_words_in_other_case_merge_under_the_commonest(values, name):
+    found = result(in_groups(*values))
     assert sizes(found) == {name: len(values)}
     assert all(f"`{value}`" in warnings(found)["merged_spellings"] for value in values)
-    assert len(sizes(result(client, in_groups(*values), spellings="exact"))) == len(set(values))
+    assert len(sizes(result(in_groups(*values), spellings="exact"))) == len(set(values))
 
 
 @pytest.mark.parametrize(
     ("common", "rare"),
     [("F", "f"), ("Aa", "aa"), ("250", "250.0"), ("AaBb", "aabb"), ("man", "Man")],
 )
-def test_other_near_spellings_need_a_decision(client, common, rare):
+def test_other_near_spellings_need_a_decision(common, rare):
     rows = in_groups(common, rare, common)
     words = f"`{common}`", f"`{rare}`", "`merge`", "`exact`"
-    refused(send(client, rows), "ambiguous_spellings", *words, column="g", rows=[2])
-    assert sizes(result(client, rows, spellings="merge")) == {common: 3}
-    assert sizes(result(client, rows, spellings="exact")) == {common: 2, rare: 1}
+    refused(send(rows), "ambiguous_spellings", *words, column="g", rows=[2])
+    assert sizes(result(rows, spellings="merge")) == {common: 3}
+    assert sizes(result(rows, spellings="exact")) == {common: 2, rare: 1}
 
 
 @pytest.mark.parametrize("slip", ["White.", "Ｗｈｉｔｅ", "Whi\u200bte", "White\0", "Whi te"])
-def test_values_that_only_look_alike_stay_apart_with_a_warning(client, slip):
-    found = result(client, in_groups("White", slip, "grade 1.5", "grade 15"))
+def test_values_that_only_look_alike_stay_apart_with_a_warning(slip):
+    found = result(in_groups("White", slip, "grade 1.5", "grade 15"))
     assert len(sizes(found)) == 4
     assert "`White`" in warnings(found)["similar_spellings"]
     assert "grade" not in warnings(found)["similar_spellings"]
 
 
-def test_values_are_never_joined_into_a_key(client):
-    found = result(client, two_attributes(("a,b", "c"), ("a", "b,c")), groups=["h", "g"])
+def test_values_are_never_joined_into_a_key():
+    found = result(two_attributes(("a,b", "c"), ("a", "b,c")), groups=["h", "g"])
     assert sizes(found) == {("a,b", "c"): 1, ("a", "b,c"): 1}
     assert found["data"]["unobserved_groups"] == 2
 
 
 @pytest.mark.parametrize("form", MAIN_FORMATS)
-def test_a_value_on_a_bin_edge_goes_to_the_bin_above(client, form):
+def test_a_value_on_a_bin_edge_goes_to_the_bin_above(form):
     data = WRITERS[form](in_groups(29.99, 30.0, 49.0, 50.0, None), HEADER)
-    found = sizes(result(client, data, groups=AGES))
+    found = sizes(result(data, groups=AGES))
     assert list(found.items()) == [("<30", 1), ("[30, 50)", 2), (">=50", 1), (None, 1)]
 
 
-def test_text_in_a_binned_column_is_refused(client):
-    refused(send(client, in_groups(20, "90+"), groups=AGES), "not_a_number", column="g", rows=[2])
+def test_text_in_a_binned_column_is_refused():
+    refused(send(in_groups(20, "90+"), groups=AGES), "not_a_number", column="g", rows=[2])
 
 
-def test_ids_as_attributes_are_warned_of_and_their_product_is_not_built(client):
+def test_ids_as_attributes_are_warned_of_and_their_product_is_not_built():
     names = [f"a{at}" for at in range(12)]
     data = as_csv([[row] * 12 + [1, 0, 1] for row in range(20)], names + HEADER[1:])
-    found = result(client, data, groups=names)
+    found = result(data, groups=names)
     assert "`bins`" in warnings(found)["tiny_groups"]
     assert found["data"]["unobserved_groups"] == 20**12 - 20
 
 
-def test_hostile_values_stay_text(client):
-    values = ["=1+1", "<script>", "$x$", "a|b", "a\nb", "a\0b", "'; DROP TABLE audits; --"]
-    found = audit(client, in_groups(*values))
-    assert sizes(found["result"]) == dict.fromkeys(values, 1)
-    stored = client.get(f"/v1/audits/{found['id']}/groups").json()["items"]
-    assert {item["group"]["g"] for item in stored} == set(values)
-    export = client.get(f"/v1/audits/{found['id']}/groups.csv").raise_for_status().text
-    assert not any(cell.startswith("=") for row in csv.reader(io.StringIO(export)) for cell in row)
+def test_a_refusal_spells_out_control_characters():
+    refused(send(in_groups("a\x1b[0m", "A\x1b[0m")), "ambiguous_spellings", "a\\x1b[0m")
 
 
-def test_a_refusal_spells_out_control_characters(client):
-    refused(send(client, in_groups("a\x1b[0m", "A\x1b[0m")), "ambiguous_spellings", "a\\x1b[0m")
-
-
-def test_an_expected_group_with_no_row_is_listed(client):
+def test_an_expected_group_with_no_row_is_listed():
     rows = in_groups("Female", "1")
     expected = [{"g": "FEMALE"}, {"g": 1.0}, {"g": "Male"}]
-    found = result(client, rows, expected_groups=expected)
+    found = result(rows, expected_groups=expected)
     assert sizes(found) == {"Female": 1, "1": 1, "Male": 0}
 
 
-def test_excluded_groups_count_in_no_figure_and_no_check(client):
+def test_excluded_groups_count_in_no_figure_and_no_check():
     rows = [["X", "", 1, 1], ["X", "pending", 1, 1], *ROWS]
-    found = result(client, rows, exclude_groups=[{"g": "X"}])
+    found = result(rows, exclude_groups=[{"g": "X"}])
     assert (counted(found), found["data"]["rows_excluded"]) == (CLEAN, 2)
-    assert found["data"]["digest"] == result(client, ROWS)["data"]["digest"]
+    assert found["data"]["digest"] == result(ROWS)["data"]["digest"]
     for label, code in [("", "missing_values"), ("pending", "class_mismatch")]:
-        reply = send(client, [*rows, ["F", label, 1, 1]], exclude_groups=[{"g": "X"}])
+        reply = send([*rows, ["F", label, 1, 1]], exclude_groups=[{"g": "X"}])
         refused(reply, code, rows=[8])
 
 
-def test_an_exclusion_never_matches_a_code_in_other_case(client):
-    found = result(client, ROWS, exclude_groups=[{"g": "m"}])
+def test_an_exclusion_never_matches_a_code_in_other_case():
+    found = result(ROWS, exclude_groups=[{"g": "m"}])
     assert counted(found) == CLEAN
     assert "`m`" in warnings(found)["unmatched_exclusion"]
 
 
-def test_ranges_are_excluded_by_name(client):
+def test_ranges_are_excluded_by_name():
     rows = in_groups(20, 40, "")
-    found = result(client, rows, groups=AGES, exclude_groups=[{"g": "[30,50)"}, {"g": None}])
+    found = result(rows, groups=AGES, exclude_groups=[{"g": "[30,50)"}, {"g": None}])
     assert sizes(found) == {"<30": 1}
-    refused(send(client, rows, groups=AGES, exclude_groups=[{"g": 40}]), "invalid_spec", "`<30`")
+    refused(send(rows, groups=AGES, exclude_groups=[{"g": 40}]), "invalid_spec", "`<30`")
 
 
-def test_exclusions_that_defeat_the_audit_are_refused(client):
-    refused(send(client, ROWS, exclude_groups=[{"g": "F"}, {"g": "M"}]), "no_rows")
+def test_exclusions_that_defeat_the_audit_are_refused():
+    refused(send(ROWS, exclude_groups=[{"g": "F"}, {"g": "M"}]), "no_rows")
     both = {"exclude_groups": [{"g": "F"}], "expected_groups": [{"g": "F"}]}
-    refused(send(client, ROWS, **both), "invalid_spec", "both")
+    refused(send(ROWS, **both), "invalid_spec", "both")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -259,12 +246,12 @@ def test_a_boolean_has_one_spelling_and_a_spec_may_use_any(tmp_path, named, mode
         assert found == {"false": 1}
 
 
-def test_two_spellings_of_a_date_are_merged_on_the_record_unless_exact(client):
+def test_two_spellings_of_a_date_are_merged_on_the_record_unless_exact():
     rows = in_groups("2024-01-01", "2024-01-01 00:00:00", "2024-13-01 00:00")
-    found = result(client, rows)
+    found = result(rows)
     assert sizes(found) == {"2024-01-01": 2, "2024-13-01 00:00": 1}
     assert "as `2024-01-01`" in warnings(found)["merged_spellings"]
-    assert sizes(result(client, rows, spellings="exact")) == {row[0]: 1 for row in rows}
+    assert sizes(result(rows, spellings="exact")) == {row[0]: 1 for row in rows}
 
 
 def test_bytes_are_named_as_text_or_a_uuid_or_in_hexadecimal(tmp_path):
@@ -276,5 +263,5 @@ def test_bytes_are_named_as_text_or_a_uuid_or_in_hexadecimal(tmp_path):
 
 
 @pytest.mark.parametrize("marked", ["\x1b[31mfemale\x1b[0m", "<b>female</b>", "**female**"])
-def test_markup_that_splits_a_group_gets_a_warning(client, marked):
-    assert "similar_spellings" in warnings(result(client, in_groups("female", marked)))
+def test_markup_that_splits_a_group_gets_a_warning(marked):
+    assert "similar_spellings" in warnings(result(in_groups("female", marked)))

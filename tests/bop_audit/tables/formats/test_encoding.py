@@ -34,9 +34,9 @@ def test_the_first_accent_may_come_far_down(tmp_path, monkeypatch, encoding):
 
 
 @pytest.mark.parametrize("word", ["Škoda", "œuf", "€"])
-def test_a_group_in_two_encodings_is_never_split_in_silence(client, word):
+def test_a_group_in_two_encodings_is_never_split_in_silence(word):
     data = as_csv(in_groups(word), encoding="cp1252") + f"{word},1,0,1\n".encode()
-    assert f"`{word}`" in warnings(result(client, data))["similar_spellings"]
+    assert f"`{word}`" in warnings(result(data))["similar_spellings"]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

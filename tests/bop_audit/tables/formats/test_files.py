@@ -54,17 +54,11 @@ TOP, BODY = PLAIN.split(b"\n", 1)
         ("xlsx", {"format": "xlsx", "positive_label": "1"}),
     ],
 )
-def test_each_format_is_read_and_named(client, writer, detected):
+def test_each_format_is_read_and_named(writer, detected):
     rows = [["é" if row[0] == "M" else row[0], *row[1:]] for row in ROWS]
-    found = audit(client, WRITERS[writer](rows, HEADER))
+    found = audit(WRITERS[writer](rows, HEADER))
     assert counted(found["result"]) == {"F": CLEAN["F"], "é": CLEAN["M"]}
     assert found["input"].items() >= detected.items()
-
-
-def test_the_file_name_and_media_type_are_ignored(client):
-    file = ("audit.csv", written(as_frame()), "text/csv")
-    reply = client.post("/v1/audits", data={"spec": '{"groups": ["g"]}'}, files={"file": file})
-    assert reply.json()["input"]["format"] == "parquet"
 
 
 SAME_TABLE = {
@@ -107,68 +101,68 @@ SAME_TABLE = {
 
 
 @pytest.mark.parametrize("form", SAME_TABLE)
-def test_an_untidy_file_gives_the_clean_result(client, form):
-    assert result(client, SAME_TABLE[form]) == result(client, PLAIN)
+def test_an_untidy_file_gives_the_clean_result(form):
+    assert result(SAME_TABLE[form]) == result(PLAIN)
 
 
 @pytest.mark.parametrize("value", ["a,b", "a\nb", "a\r\nb", 'say "a"', "a;b|c\td", "x^"])
-def test_quoted_values_keep_their_separators_and_line_breaks(client, value):
-    assert sizes(result(client, in_groups(value, value, "z"))) == {value: 2, "z": 1}
+def test_quoted_values_keep_their_separators_and_line_breaks(value):
+    assert sizes(result(in_groups(value, value, "z"))) == {value: 2, "z": 1}
 
 
-def test_stray_quotes_do_not_join_lines(client):
+def test_stray_quotes_do_not_join_lines():
     data = TOP + b'\n5" a,1,0,1\nb,1,0,1\nc 6",1,0,1\n'
-    assert sizes(result(client, data)) == {'5" a': 1, "b": 1, 'c 6"': 1}
+    assert sizes(result(data)) == {'5" a': 1, "b": 1, 'c 6"': 1}
 
 
 @pytest.mark.parametrize("form", [*MAIN_FORMATS, "json lines", "xlsx"])
 @pytest.mark.parametrize("name", ["count", "len", "*", "^a.*$", "a.b", "y_true", "größe", "PAR1"])
-def test_any_column_name_works(client, form, name):
+def test_any_column_name_works(form, name):
     data = WRITERS[form]([[*row, "x"] for row in ROWS], [name, *HEADER[1:], "ab"])
-    found = result(client, data, groups=[name])
+    found = result(data, groups=[name])
     assert counted(found) == CLEAN
     assert "unused_count_column" not in warnings(found)
 
 
-def test_typed_parquet_columns_are_read(client):
+def test_typed_parquet_columns_are_read():
     frame = as_frame([*ROWS, [None, 1, 1, 1]]).cast(
         {"g": pl.Categorical, "label": pl.Boolean, "generic": pl.Decimal(5, 2)}
     )
-    assert counted(result(client, written(frame))) == {**CLEAN, None: (1, 0, 0)}
+    assert counted(result(written(frame))) == {**CLEAN, None: (1, 0, 0)}
 
 
 @pytest.mark.parametrize("scores", [pl.Float32, pl.Float64, pl.Decimal(9, 7)])
-def test_a_typed_score_equal_to_the_threshold_counts_as_equal(client, scores):
+def test_a_typed_score_equal_to_the_threshold_counts_as_equal(scores):
     frame = as_frame(outcomes([1, 0], ["0.7", "0.6999999"]))
     frame = frame.cast({"generic": scores, "personalized": scores})
-    assert result(client, written(frame), threshold=0.7)["groups"][0]["generic_risk"] == 0
+    assert result(written(frame), threshold=0.7)["groups"][0]["generic_risk"] == 0
 
 
-def test_decimals_as_groups_lose_only_their_padding(client):
+def test_decimals_as_groups_lose_only_their_padding():
     frame = as_frame(in_groups(Decimal("10.00"), Decimal("1.50"), Decimal("100.05")))
-    assert sizes(result(client, written(frame))) == {"10": 1, "1.5": 1, "100.05": 1}
+    assert sizes(result(written(frame))) == {"10": 1, "1.5": 1, "100.05": 1}
 
 
-def test_a_workbook_keeps_all_digits_and_its_text(client):
+def test_a_workbook_keeps_all_digits_and_its_text():
     rows = [["01", 0, 0.7999999999999, 1e-12], [1, 1, 0.8, 0.8], ["NA", True, 1, 1]]
-    found = result(client, as_workbook(rows, sheets=2), threshold=0.8)
+    found = result(as_workbook(rows, sheets=2), threshold=0.8)
     assert counted(found) == {"01": (1, 0, 0), "1": (1, 0, 0), "NA": (1, 0, 0)}
     assert "Sheet1" in warnings(found)["first_sheet_only"]
 
 
-def test_merged_cells_do_not_pass_for_the_null_group(client):
+def test_merged_cells_do_not_pass_for_the_null_group():
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         for at, row in enumerate([HEADER, *ROWS]):
             sheet.write_row(at, 0, row)
         sheet.merge_range("A2:A4", "F", book.add_format())
-    refused(send(client, file.getvalue()), "merged_cells", column="g", rows=[2, 3])
+    refused(send(file.getvalue()), "merged_cells", column="g", rows=[2, 3])
 
 
-def test_decimal_commas_are_read(client):
+def test_decimal_commas_are_read():
     data = as_csv(outcomes(["1,0", "0,0"], ["0,75", "1,5e-1"]), delimiter=";")
-    found = audit(client, data, threshold=0.5)
+    found = audit(data, threshold=0.5)
     assert found["input"]["decimal"] == ","
     assert found["result"]["groups"][0]["generic_risk"] == 0
 
@@ -182,38 +176,38 @@ def test_decimal_commas_are_read(client):
         (";", ["0,5", "1.5"], [1, 2]),
     ],
 )
-def test_a_mark_that_may_separate_thousands_is_refused(client, separator, values, rows):
+def test_a_mark_that_may_separate_thousands_is_refused(separator, values, rows):
     data = as_csv(in_groups(*values), delimiter=separator)
-    reply = send(client, data, groups=[{"column": "g", "bins": [100]}])
+    reply = send(data, groups=[{"column": "g", "bins": [100]}])
     refused(reply, "ambiguous_number", "thousands", column="g", rows=rows)
 
 
-def test_one_plain_decimal_settles_the_mark(client):
+def test_one_plain_decimal_settles_the_mark():
     data = as_csv(in_groups("1,234", "0,5"), delimiter="\t")
-    assert sizes(result(client, data, groups=[{"column": "g", "bins": [100]}])) == {"<100": 2}
+    assert sizes(result(data, groups=[{"column": "g", "bins": [100]}])) == {"<100": 2}
 
 
 @pytest.mark.parametrize("form", [*MAIN_FORMATS, "json records", "json lines", "xlsx"])
-def test_a_missing_column_is_refused_with_the_nearest(client, form):
-    reply = send(client, WRITERS[form](ROWS, ["g", "lable", *HEADER[2:]]))
+def test_a_missing_column_is_refused_with_the_nearest(form):
+    reply = send(WRITERS[form](ROWS, ["g", "lable", *HEADER[2:]]))
     refused(reply, "missing_column", "nearest is `lable`", "`personalized`", column="label")
 
 
 @pytest.mark.parametrize("names", [["g", "g"], ["G", "g "]])
-def test_a_named_column_whose_copies_differ_is_refused(client, names):
+def test_a_named_column_whose_copies_differ_is_refused(names):
     data = as_csv([["F", *row] for row in ROWS], [*names, *HEADER[1:]])
-    refused(send(client, data), "duplicate_column", "copies differ", column="g", rows=[4, 5])
+    refused(send(data), "duplicate_column", "copies differ", column="g", rows=[4, 5])
 
 
 @pytest.mark.parametrize(
     "columns", [{"generic": "label"}, {"label": "G"}, {"count": "label"}, {"subject": "g"}]
 )
-def test_one_column_in_two_roles_is_refused(client, columns):
-    refused(send(client, PLAIN, columns=columns), "column_in_two_roles")
+def test_one_column_in_two_roles_is_refused(columns):
+    refused(send(PLAIN, columns=columns), "column_in_two_roles")
 
 
-def test_both_models_may_share_a_column(client):
-    found = result(client, PLAIN, columns={"generic": "personalized"})
+def test_both_models_may_share_a_column():
+    found = result(PLAIN, columns={"generic": "personalized"})
     assert counted(found) == {"F": (3, 0, 0), "M": (2, 0, 0)}
 
 
@@ -228,13 +222,13 @@ def test_both_models_may_share_a_column(client):
         (b"\n" + TOP + b"\nF,1,0,1\nTotal: 6", 7),
     ],
 )
-def test_a_line_with_too_few_or_many_fields_is_refused(client, lines, row):
-    refused(send(client, PLAIN + lines), "ragged_line", "header has 4", rows=[row])
+def test_a_line_with_too_few_or_many_fields_is_refused(lines, row):
+    refused(send(PLAIN + lines), "ragged_line", "header has 4", rows=[row])
 
 
-def test_a_short_line_is_refused_though_only_an_unused_field_is_lost(client):
+def test_a_short_line_is_refused_though_only_an_unused_field_is_lost():
     data = as_csv([[*row, "x"] for row in ROWS], [*HEADER, "x"]) + b"F,1,0,1\n"
-    refused(send(client, data), "ragged_line", rows=[6])
+    refused(send(data), "ragged_line", rows=[6])
 
 
 BROKEN = {
@@ -267,9 +261,9 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("fault", BROKEN)
-def test_a_broken_table_is_refused(client, fault):
+def test_a_broken_table_is_refused(fault):
     data, code = BROKEN[fault]
-    refused(send(client, data), code)
+    refused(send(data), code)
 
 
 @pytest.mark.parametrize(
@@ -285,47 +279,21 @@ def test_a_broken_table_is_refused(client, fault):
         "xlsx",
     ],
 )
-def test_a_truncated_file_is_refused(client, form):
-    refused(send(client, WRITERS[form](ROWS, HEADER)[:-12]), "corrupt_file")
+def test_a_truncated_file_is_refused(form):
+    refused(send(WRITERS[form](ROWS, HEADER)[:-12]), "corrupt_file")
 
 
-def test_an_arrow_stream_without_its_end_mark_is_refused(client):
-    refused(send(client, WRITERS["arrow stream"](ROWS, HEADER)[:-8]), "corrupt_file")
+def test_an_arrow_stream_without_its_end_mark_is_refused():
+    refused(send(WRITERS["arrow stream"](ROWS, HEADER)[:-8]), "corrupt_file")
 
 
 @pytest.mark.parametrize(
     "data", [b"%PDF-1.7 a,b", b"\xd0\xcf\x11\xe0\xa1", bytes(range(256)) * 9, b"hello there\n"]
 )
-def test_a_file_that_is_no_table_is_an_unknown_format(client, data):
-    refused(send(client, data), "unknown_format", "Parquet", status=415)
+def test_a_file_that_is_no_table_is_an_unknown_format(data):
+    refused(send(data), "unknown_format", "Parquet", status=415)
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "code"),
-    [
-        (b'{"groups": ["g"], "data": {"g": [NaN]}}', 400, "invalid_json"),
-        (b'{"groups": ["\xff"], "data": []}', 400, "invalid_json"),
-        (b'{"groups": ["\\ud800"], "data": []}', 400, "invalid_json"),
-        (b"", 400, "invalid_json"),
-        (b"[1", 400, "invalid_json"),
-        (b"[]", 422, "invalid_spec"),
-        (b'{"groups": ["g"]}', 422, "invalid_spec"),
-        (b'{"groups": ["g"], "data": null}', 422, "invalid_table"),
-        (b'{"groups": ["g"], "data": [], "data": []}', 422, "duplicate_key"),
-        (b'{"columns": {"label": "a", "label": "b"}, "data": []}', 422, "duplicate_key"),
-    ],
-)
-def test_a_broken_json_request_is_refused(client, body, status, code):
-    reply = client.post("/v1/audits", content=body, headers={"Content-Type": "application/json"})
-    refused(reply, code, status=status)
-
-
-@pytest.mark.parametrize("data", [as_columns(), as_records()])
-def test_a_json_request_takes_columns_or_records(client, data):
-    reply = client.post("/v1/audits", json={"groups": ["g"], "data": data})
-    assert counted(reply.json()["result"]) == CLEAN
-
-
-def test_a_member_left_out_of_a_record_is_null(client):
+def test_a_member_left_out_of_a_record_is_null():
     records = [{"label": 1, "generic": 1, "personalized": 1}, *as_records()]
-    assert counted(result(client, json.dumps(records).encode())) == {**CLEAN, None: (1, 0, 0)}
+    assert counted(result(json.dumps(records).encode())) == {**CLEAN, None: (1, 0, 0)}
