@@ -341,4 +341,4 @@ def test_the_rows_needed_give_about_the_promised_power():
 def test_the_planner_refuses_what_cannot_be(query, words):
     with pytest.raises(bop_audit.AuditError) as refusal:
         bop_audit.limits.plan(**{"groups": 4, "gain": 0.02, **query})
-    refused(refusal.value, "invalid_parameter", word)
+    refused(refusal.value, "invalid_parameter", words)
