@@ -1,7 +1,7 @@
 """Audit whether every group benefits from a personalized model.
 
     result = bop_audit.audit(table, groups=["sex", "age"])
-    print(result.verdict, result.summary)
+    print(result.headline)
 
 The names in `__all__` are public, and later releases keep them working. The modules are not.
 """
@@ -14,6 +14,7 @@ from bop_audit.version import __version__
 
 if TYPE_CHECKING:
     from bop_audit.client.routes import Client
+    from bop_audit.estimators.audit import audit_estimator
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult
     from bop_audit.rollouts import Gate, Rollout
@@ -32,6 +33,7 @@ __all__ = [
     "Tally",
     "__version__",
     "audit",
+    "audit_estimator",
     "limits",
     "make_tally",
 ]
@@ -47,6 +49,7 @@ _MODULES = {
     "Rollout": "rollouts",
     "Tally": "library",
     "audit": "library",
+    "audit_estimator": "estimators.audit",
     "limits": "limits",
     "make_tally": "library",
 }

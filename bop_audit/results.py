@@ -107,10 +107,10 @@ class AuditResult(Result):
         )
 
     def __repr__(self) -> str:
-        return f"AuditResult(verdict={self.verdict!r}, summary={self.summary!r})"
+        return f"AuditResult(verdict={self.verdict!r}, headline={self.headline!r})"
 
     def __str__(self) -> str:
-        return f"Verdict: {self.verdict or 'none'}. {self.summary}"
+        return "\n".join(filter(None, [self.headline, self.summary]))
 
 
 class Audit(replies.Audit):

@@ -49,7 +49,7 @@ class Rollout(replies.Rollout):
 
     def _assignment(self, table: Any, models: Mapping[str, str]) -> Assignment:
         limits = local_limits(None)
-        return assign(local_source(table, limits), self, models, limits)
+        return assign(local_source(table, limits), self.attributes, self.spellings, models, limits)
 
     def _chosen(self, found: Assignment) -> list[bool]:
         names = {tuple(group[a.column] for a in self.attributes) for group in self.personalized}

@@ -1,6 +1,5 @@
 """Text for a terminal. Results go to standard output, and all else to standard error."""
 
-import math
 import shutil
 import sys
 import unicodedata
@@ -12,6 +11,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
+from bop_audit.explain.measure import Measure
+from bop_audit.explain.recommendation import Status, status_of
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.comparison import ComparedAudit, Comparison, GroupFigures
@@ -49,16 +50,16 @@ def print_audit(audit: Audit) -> None:
     assert result is not None
     console = _console()
     style = _STYLES.get(result.verdict or "", "bold")
-    console.print(f"Verdict: {result.verdict or 'none'}", style=style)
-    if result.decision:
-        console.print(f"Action: {result.decision.action}", style="bold")
     if audit.rejections:
         console.print("A reviewer has rejected this version. Do not release it.", style="bold red")
+    if result.headline:
+        console.print(inert(result.headline), style=style)
     console.print(inert(result.summary))
     if result.bop:
         blocking = result.bop.blocking_groups
         groups = [*blocking, *(group for group in result.groups if group not in blocking)]
-        console.print(_group_table(groups, result.data.groups, audit.spec))
+        statuses = [status_of(group, audit.spec, result) for group in groups[:_SHOWN]]
+        console.print(_group_table(groups, statuses, result.data.groups, audit.spec))
         if result.guaranteed is not None:
             console.print(f"The bounds are {'' if result.guaranteed else 'not '}guaranteed.")
     for guard in result.guards:
@@ -80,6 +81,8 @@ def print_audit(audit: Audit) -> None:
             if isinstance(value, float):
                 console.print(f"{name.replace('_', ' ').capitalize()}: {value:.4f}")
     _print_remarks(console, result)
+    action = f" Action: {result.decision.action}." if result.decision else ""
+    console.print(f"Verdict: {result.verdict or 'none'}.{action}", style="dim")
     if audit.record_hash:
         console.print(f"Stored as audit {audit.id}", style="dim")
 
@@ -94,7 +97,14 @@ def print_monitor(monitor: Monitor) -> None:
     console.print(f"Verdict: {monitor.verdict or 'none'}", style=style)
     console.print(inert(monitor.summary))
     if monitor.groups:
-        console.print(_group_table(monitor.groups, monitor.group_count or 0, monitor.spec))
+        measure = Measure(monitor.spec.condition)
+        statuses = [
+            Status(g.finding, measure.finding(g.finding) + ", alarm" * bool(g.alarm_number))
+            for g in monitor.groups
+        ]
+        console.print(
+            _group_table(monitor.groups, statuses, monitor.group_count or 0, monitor.spec)
+        )
     for guard in monitor.guards:
         console.print(f"Guard on {guard.metric}: {guard.verdict}")
     _print_remarks(console, monitor)
@@ -148,34 +158,38 @@ def _in_points(metric: str | None) -> bool:
     return metric in METRICS and METRICS[metric].is_rate  # a newer service may know more metrics
 
 
-def _gain(value: float | None, in_points: bool, rounding: Callable[[float], int] = round) -> str:
+def _gain(value: float | None, in_points: bool) -> str:
     if value is None:
         return "-"
-    return f"{rounding(value * 10_000) / 100:+.2f}" if in_points else f"{value:+.4g}"
+    return f"{value * 100:+.2f}" if in_points else f"{value:+.4g}"
 
 
-def _group_table(groups: Sequence[GroupResult | MonitorGroup], count: int, spec: Spec) -> Table:
-    in_points = _in_points(spec.metric)
-    groups = groups[:_SHOWN]
-    decided = any(getattr(group, "rollout", None) for group in groups)
-    notes = ["Gains and bounds are in percentage points."] if in_points else []
+def _group_table(
+    groups: Sequence[GroupResult | MonitorGroup], statuses: list[Status], count: int, spec: Spec
+) -> Table:
+    measure, groups = Measure(spec.condition), groups[:_SHOWN]
+    notes = ["Gains and bounds are in percentage points."] if measure.is_rate else []
     if (left_out := count - len(groups)) > 0:
         notes.append(f"Groups not shown: {left_out:,}.")
-    table = Table(box=box.SIMPLE_HEAD, caption=" ".join(notes), caption_justify="left")
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        caption=" ".join(notes),
+        caption_justify="left",
+        pad_edge=False,
+        collapse_padding=True,
+    )
     table.add_column("Group", overflow="fold")
-    for heading in ("Rows", "Gain", "Lower", "Upper"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("Finding", no_wrap=True)
-    if decided:
-        table.add_column("Gets", no_wrap=True)
-    for group in groups:
+    for heading in ("Rows", "Gain", measure.plain_title, "Bounds"):
+        table.add_column(heading, justify="right", overflow="fold")
+    table.add_column("Status")
+    for group, status in zip(groups, statuses, strict=False):
+        is_decided = isinstance(group, GroupResult) and group.rollout
         table.add_row(
             _name(group.group),
             f"{group.rows:,}",
-            _gain(group.gain, in_points),
-            _gain(group.lower, in_points, math.floor),
-            _gain(group.upper, in_points, math.ceil),
-            (group.finding or "not judged") + ", alarm" * bool(getattr(group, "alarm_number", 0)),
-            *[getattr(group, "rollout", None)] * decided,
+            measure.gain(group.gain),
+            measure.plain(group.gain, getattr(group, "generic_risk", None)),
+            measure.bounds(group.lower, group.upper),
+            f"{status.words}: {status.gets}" if is_decided else status.words,
         )
     return table

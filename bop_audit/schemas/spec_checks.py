@@ -1,7 +1,6 @@
 """Turn a JSON object into a spec, refusing members that are unknown, wrong or at odds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from pydantic_core import ErrorDetails
 from bop_audit.errors import Fault, Invalid
 from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas import spec as members
+from bop_audit.schemas.hints import hint
 from bop_audit.schemas.metric_checks import metric_conflicts
 from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
 
@@ -83,8 +83,7 @@ def explain(cause: ErrorDetails) -> Fault:
     if cause["type"] == "extra_forbidden":
         parent = next((step for step in reversed(path[:-1]) if isinstance(step, str)), "")
         known = list(_PARENTS.get(parent, Spec).model_fields)
-        nearest = get_close_matches(str(path[-1]).lower(), known, n=1, cutoff=0)[0]
-        message = f"is not a spec member. Did you mean `{nearest}`?"
+        message = f"is not a spec field. {hint(str(path[-1]), known)}".removesuffix(".")
     elif cause["type"] == "missing":
         message = "is required: add it to the spec"
     elif cause["type"] == "model_type":

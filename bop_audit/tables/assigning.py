@@ -1,6 +1,6 @@
 """Find each row's group in a table that has no labels. No row's group depends on another row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from bop_audit.arrays import Counts, distinct
 from bop_audit.errors import data_error
 from bop_audit.schemas.input_limits import InputLimits
-from bop_audit.schemas.rollout import Rollout, RolloutAttribute
+from bop_audit.schemas.rollout import RolloutAttribute
 from bop_audit.tables.cleaning.spellings import bin_names, resolve_levels
 from bop_audit.tables.counting.keys import coded_key, key_column
 from bop_audit.tables.counting.rows import Rows
@@ -28,12 +28,14 @@ class Assignment:
 
 
 def assign(
-    source: object, rollout: Rollout, models: Mapping[str, str], limits: InputLimits
+    source: object,
+    known: Sequence[RolloutAttribute],
+    spellings: str,
+    models: Mapping[str, str],
+    limits: InputLimits,
 ) -> Assignment:
     """`models` names further columns to read."""
-    attributes = tuple(
-        Attribute(each.column, tuple(each.bins or ())) for each in rollout.attributes
-    )
+    attributes = tuple(Attribute(each.column, tuple(each.bins or ())) for each in known)
     shape = Shape(attributes=attributes, models=dict(models))
     parts, predictions = [], []
     with open_source(source, shape, limits) as (tables, _):
@@ -47,8 +49,8 @@ def assign(
     if not any(len(keys[0].codes) for keys in parts):
         raise no_rows()
     columns = [
-        _named(concatenate(column), attribute, rollout.spellings)
-        for attribute, *column in zip(rollout.attributes, *parts, strict=True)
+        _named(concatenate(column), attribute, spellings)
+        for attribute, *column in zip(known, *parts, strict=True)
     ]
     of_row, examples = distinct([column.codes for column in columns])
     groups = [tuple(each.values[each.codes[at]] for each in columns) for at in examples.tolist()]

@@ -65,7 +65,7 @@ def match_columns(names: Sequence[str], shape: Shape) -> dict[str, int]:
             missing.append(column)
     if missing:
         taken = {names[position] for position in positions.values()}
-        raise _missing(list(dict.fromkeys(missing)), names, taken)
+        raise missing_columns(list(dict.fromkeys(missing)), names, taken)
     _refuse_shared(positions, names, shape)
     return positions | copies
 
@@ -97,7 +97,7 @@ def unused_counts(names: Iterable[str], used: Iterable[str]) -> list[Notice]:
     ][:2]
 
 
-def _missing(columns: Sequence[str], names: Sequence[str], taken: set[str]) -> Invalid:
+def missing_columns(columns: Sequence[str], names: Sequence[str], taken: set[str]) -> Invalid:
     candidates = {_words(name): name for name in names[:2000] if name not in taken}
     faults = []
     for column in columns[:10]:

@@ -46,8 +46,9 @@ def _mistakes(policy: ConfiguredPolicy) -> Iterator[str]:
         if entry == "chosen_in_advance":
             yield "`open` cannot list `chosen_in_advance`: only a policy can vouch for that."
         elif entry not in (*known, HORIZON):
-            [nearest] = get_close_matches(entry, known, n=1, cutoff=0)
-            yield f"`open` lists `{entry}`, which is not a spec field. Did you mean `{nearest}`?"
+            nearest = get_close_matches(entry, known, n=1, cutoff=0.75)
+            fix = f"Did you mean `{nearest[0]}`?" if nearest else "Remove it."
+            yield f"`open` lists `{entry}`, which is not a spec field. {fix}"
     for key in policy.fixed.keys() - set(known):
         for rule in get_close_matches(key, PolicyRules.model_fields, n=1, cutoff=0.8):
             yield f"`{key}` is not a rule of a policy. Did you mean `{rule}`?"

@@ -1,0 +1,1 @@
+"""From a scikit-learn estimator and a data frame to an audit."""
