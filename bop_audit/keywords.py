@@ -14,15 +14,27 @@ Members = Mapping[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class SpecKeywords(TypedDict, total=False):
+class MonitorKeywords(TypedDict, total=False):
+    """All but `horizon`, which means something else to a monitor."""
+
     groups: str | Sequence[str | Members]
     """Attribute columns. A number needs bins: `["sex", {"column": "age", "bins": [30, 50]}]`."""
-    columns: Mapping[str, str | None]
+    columns: Mapping[str, str | Mapping[Any, str] | None]
     """The column for each role, where it has another name: `{"label": "y_true"}`."""
     repeats: Literal["refuse", "average"]
     """`average` makes the rows of one `columns.subject` in a group one observation."""
     join_on: str | None
     """The column of ids by which the tables `generic` and `personalized` are joined to `table`."""
+    arms: Mapping[str, Value]
+    """What `columns.arm` calls the models: `{"generic": "v1", "personalized": "v2"}`."""
+    allocation: float | None
+    """For an experiment: the share who were randomly given the personalized model."""
+    beyond_range: Literal["refuse", "clip"]
+    """In an experiment, `clip` caps outcomes at `value_range`."""
+    distinct_people: bool
+    """Your promise to an experiment's monitor that each person enters one batch only."""
+    competing_events: Sequence[Value]
+    """The values of `columns.event` that rule the event out."""
     policy: str | None
     """The name of a set of spec members that a service's operator has configured."""
     model: Mapping[str, str | int | None] | None
@@ -31,6 +43,12 @@ class SpecKeywords(TypedDict, total=False):
     """Your own text pairs, kept with the audit."""
     metric: str
     """The loss on which the two models are compared. By default, `error`."""
+    metric_name: str | None
+    """What the answer calls a `score` or a `loss`."""
+    power: float | None
+    """For `deviance`: from 1 (Poisson, the default) to 2 (Gamma)."""
+    quantile: float | None
+    """For `pinball`: the quantile that the models predict."""
     positive_label: Value | None
     """The positive class. By default 1, true or yes, where the classes are of that kind."""
     classes: Sequence[Value] | None
@@ -91,6 +109,11 @@ class SpecKeywords(TypedDict, total=False):
     """The codes of doubts that you have looked into and overrule, on the record."""
 
 
+class SpecKeywords(MonitorKeywords, total=False):
+    horizon: float | None
+    """The time by which the models predict the event, in the unit of `columns.time`."""
+
+
 def spec_document(keywords: Members) -> dict[str, Any]:
     """The keywords as the JSON that a request would hold, so that one set of checks serves both."""
     document = {}
@@ -116,6 +139,8 @@ def takes_spec_keywords(function: Function) -> Function:
     signature = inspect.signature(function)
     named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     for name, field in Spec.model_fields.items():
+        if name in signature.parameters:
+            continue
         default = None if field.is_required() else to_jsonable_python(field.default)
         kind = SpecKeywords.__annotations__[name]
         named.append(

@@ -28,6 +28,7 @@ from app.cli.spec_options import (
     Repeats,
     RequiredGain,
     SpecFile,
+    Sql,
     Stratum,
     Subject,
     Threshold,
@@ -37,6 +38,7 @@ from app.cli.spec_options import (
     read_spec,
     spec_document,
 )
+from app.cli.sql import query_rows
 from app.cli.terminal import print_audit, progress_bar
 from app.config.settings import Settings, load_settings
 from app.services.audits.policies import bind_spec, check_guarantee, check_policies
@@ -69,6 +71,7 @@ def audit(
     file: Annotated[
         Path | None, Argument(help="A table or a tally file; - for standard input.")
     ] = None,
+    sql: Sql = (None, None),
     groups: Groups = None,
     spec_file: SpecFile = None,
     metric: Metric = None,
@@ -120,8 +123,8 @@ def audit(
     Exits 0 only for certified; 1 error, 2 usage, 3 violated, 4 inconclusive, 5 no verdict.
     """
     check_url(url)
-    if (file is None) == (source is None):
-        raise typer.BadParameter("give either a file or --source")
+    if [file, source, sql[0]].count(None) != 2:
+        raise typer.BadParameter("give one of a file, --sql and --source")
     if source is not None and (url is None or generic or personalized):
         raise typer.BadParameter("it needs --url, and takes no other file", param_hint="--source")
     if min_group_size and output not in ("markdown", "html"):
@@ -153,7 +156,8 @@ def audit(
         with _reporting_refusals(url, timeout, written):
             paths = stack.enter_context(on_disk(settings, file, generic, personalized))
             document = spec_document(settings, paths[0], written, groups, **flags)
-        path, generic, personalized = paths
+        path: object = stack.enter_context(query_rows(*sql)) or paths[0]
+        generic, personalized = paths[1:]
         progress = stack.enter_context(progress_bar("Reading"))
         if url is None:
             from bop_audit.library import run_audit
@@ -161,7 +165,7 @@ def audit(
 
             check_policies(settings)
             spec = bind_spec(settings, DEFAULT_PROJECT, document)
-            finished = run_audit(Parts(*paths), spec, settings, progress)
+            finished = run_audit(Parts(path, generic, personalized), spec, settings, progress)
             if (found := finished.result) and found.bop:
                 conditions = found.bop, *found.guards
                 check_guarantee(settings, spec, [each.guaranteed for each in conditions])
@@ -225,10 +229,11 @@ def client_of(url: str, timeout: float) -> Iterator["bop_audit.Client"]:
 
 @commands.command()
 def tally(
-    sources: Annotated[
-        list[str], Argument(help="Tables or tally files; for Spark, paths or table names.")
-    ],
     output: Annotated[Path, Option(help="The tally file to write.", dir_okay=False)],
+    sources: Annotated[
+        list[str] | None, Argument(help="Tables or tally files; for Spark, paths or table names.")
+    ] = None,
+    sql: Sql = (None, None),
     spec_file: SpecFile = None,
     groups: Groups = None,
     metric: Metric = None,
@@ -251,6 +256,9 @@ def tally(
     from bop_audit.tables.spark.driver import tally_spark
     from bop_audit.tally.file import encode
 
+    sources = sources or []
+    if bool(sources) == bool(sql[0]) or (sql[0] and (engine == "spark" or generic or personalized)):
+        raise typer.BadParameter("give either files, or --sql alone")
     paths = [Path(source) for source in sources]
     parts = {path.resolve() for path in (generic, personalized) if path}
     if (
@@ -265,7 +273,7 @@ def tally(
         )
     # The limit on uploads is the very thing that a tally gets around.
     settings = load_settings().model_copy(update={"max_upload_bytes": sys.maxsize})
-    first = paths[0] if engine == "local" else None
+    first = paths[0] if paths and engine == "local" else None
     document = spec_document(
         settings,
         first,
@@ -285,6 +293,9 @@ def tally(
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":
         total = tally_spark(sources, spec, settings)
+    elif sql[0]:
+        with query_rows(*sql) as rows:
+            total = count_table(rows, spec, settings)
     elif parts:
         with (
             on_disk(settings, paths[0], generic, personalized) as joined,

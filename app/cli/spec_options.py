@@ -45,6 +45,10 @@ GenericPart = Annotated[
 PersonalizedPart = Annotated[
     Path | None, Option("--personalized", help="The same for the personalized model.")
 ]
+Sql = Annotated[
+    tuple[str | None, str | None],
+    Option(metavar="URL QUERY", help="In place of a file: a database's URL, and a SELECT."),
+]
 JoinOn = Annotated[
     str | None, Option(help="The column of ids that joins those files to the table.")
 ]

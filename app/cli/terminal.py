@@ -73,7 +73,7 @@ def print_audit(audit: Audit) -> None:
         console.print(f"Envy-freeness: {result.envy.verdict}")
     for total in result.calibration.overall if result.calibration else ():
         console.print(
-            f"Calibration, {total.model} model: {total.observed:,.0f} positives observed, "
+            f"Calibration, {total.model} model: {total.observed:,.0f} observed, "
             f"{total.expected:,.1f} expected"
         )
     for parity in [] if result.bop else result.parity or []:

@@ -154,7 +154,8 @@ def _sample_fields(tally: CleanTally) -> dict[str, Any]:
     sampling = tally.sampling
     fields: dict[str, Any] = {"stands_for": "rows" if sampling.lines is None else "people"}
     fields |= {"lines": sampling.lines, "clusters": sampling.clusters, "strata": sampling.strata}
-    if sampling.weight is not None and sampling.weight_squares is not None:
+    is_weighted = not (tally.models and tally.models.follow_up)
+    if is_weighted and sampling.weight is not None and sampling.weight_squares is not None:
         size = effective_rows(*np.sum([sampling.weight, sampling.weight_squares], axis=1))
         fields |= {"stands_for": "population", "effective_rows": float(size)}
     return fields

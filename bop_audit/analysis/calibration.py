@@ -25,7 +25,16 @@ def totals(tally: CleanTally, level: float) -> dict[ModelRole, Floats]:
     return {
         role: _totals(tally, cells, cells.group, len(tally.groups), level)
         for role, cells in _by_model(tally).items()
-    }
+    } | {role: _amounts(tally.totals[role]) for role in _ROLES if role in tally.totals}
+
+
+def _amounts(sums: Floats) -> Floats:
+    """The totals of amounts have no interval, since nothing limits how much those vary."""
+    people, mass, *both = sums
+    observed, expected = np.array(both) * np.nan_to_num(ratio(people, mass))
+    return np.array(
+        [observed, expected, ratio(observed, expected), *np.full((2, len(mass)), np.nan)]
+    )
 
 
 def totals_form(model: ModelRole, found: Floats) -> Form:
@@ -39,6 +48,12 @@ def calibration_section(
     tally: CleanTally, spec: Spec, level: float, order: Indices
 ) -> Calibration | None:
     models = _by_model(tally)
+    if tally.totals:
+        pooled = ((r, tally.totals[r].sum(axis=1)[:, None]) for r in _ROLES if r in tally.totals)
+        overall = [
+            ObservedAndExpected(**records(totals_form(r, _amounts(s)))[0]) for r, s in pooled
+        ]
+        return Calibration(overall=overall, thresholds=[], curves=[])
     if not models:
         return None
     drawn = order[tally.rows[order] > 0][:GROUPS_DRAWN].tolist() if len(order) > 1 else []

@@ -17,6 +17,7 @@ from bop_audit.schemas.result_benefit import FindingCounts
 from bop_audit.schemas.spec import Spec
 from bop_audit.stats import clusters, melded, planner
 from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.shape import CENSORED
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ class Assessment:
             return needed
         level = self.lower_levels[at]
         needed[at] = self.method.rows_needed(at, required=self.required, level=level)
+        if seen.follow_up and self.method.name == "dirichlet":  # it counted the uncensored
+            censored = seen.follow_up.by_status[:, CENSORED]
+            needed = np.ceil(needed / (1 - ratio(censored, seen.follow_up.rows)))
         # The present size has just fallen short, at these very rates.
         needed = np.maximum(needed, seen.rows + 1)
         return np.where(needed > planner.MAX_ROWS, np.nan, needed)
@@ -158,7 +162,10 @@ def assess(
     lower_levels: Floats | None = None,
 ) -> Assessment:
     """`family` counts the bounded groups that could each fail the model, these among them."""
-    obstacle = np.where(judged, method.obstacles(), Obstacle.FALLBACK)
+    obstacle = method.obstacles()
+    if follow_up := method.observed.follow_up:
+        obstacle = np.where(follow_up.is_short, Obstacle.SHORT_FOLLOW_UP, obstacle)
+    obstacle = np.where(judged, obstacle, Obstacle.FALLBACK)
     levels = np.full(len(obstacle), level) if lower_levels is None else lower_levels
     at = np.flatnonzero(obstacle == Obstacle.NONE)
     found = method.bounds(

@@ -10,7 +10,7 @@ from bop_audit.analysis.gains import Assessment
 from bop_audit.analysis.json_lines import Form, Where
 from bop_audit.arrays import Flags, Floats, Indices, with_nulls
 from bop_audit.explain.obstacles import CAUSES, reason
-from bop_audit.metrics.observations import Disagreements, Observed
+from bop_audit.metrics.observations import Arms, Disagreements, Observed
 from bop_audit.metrics.obstacles import Obstacle
 from bop_audit.schemas.result_base import ModelRole
 from bop_audit.schemas.result_groups import GroupGain
@@ -18,6 +18,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.stats.entropy import Decomposition
 from bop_audit.stats.parity import RATES
 from bop_audit.tally.cleaned import CleanTally
+from bop_audit.tally.shape import CENSORED, EVENT
 
 _NO_UPPER = f"No upper bound, because {CAUSES[Obstacle.FEW_CLUSTERS]}."
 
@@ -88,6 +89,13 @@ def gain_form(
         form["personalized_risk"] = seen.risk[at]
         if seen.effective_rows is not None:
             form["effective_rows"] = seen.effective_rows[at]
+        if seen.follow_up:
+            form["events"], form["censored"] = seen.follow_up.by_status[at][:, [EVENT, CENSORED]].T
+        if isinstance(arms := seen.sample, Arms):
+            form["arms"] = {
+                role: {"rows": rows[at], "mean": means[at]}
+                for role, rows, means in zip(spec.models, arms.rows, arms.means, strict=True)
+            }
         form |= {
             name: values[at]
             for name, values in seen.extra.items()
@@ -112,6 +120,11 @@ def gain_form(
 def _reasons(assessment: Assessment, at: Indices) -> list[str | None]:
     codes = assessment.obstacle[at].tolist()
     words = {code: reason(Obstacle(code), assessment.condition) for code in set(codes)}
+    if (follow_up := assessment.observed.follow_up) and Obstacle.SHORT_FOLLOW_UP in words:
+        words[Obstacle.SHORT_FOLLOW_UP] = (
+            f"No bounds, because {CAUSES[Obstacle.SHORT_FOLLOW_UP]}. To get them, shorten "
+            f"`horizon` to {follow_up.longest_horizon:g}."
+        )
     lacks_upper = np.isnan(assessment.upper[at]).tolist()
     return [
         words[code] or (_NO_UPPER if lacks else None)

@@ -4,11 +4,19 @@ from dataclasses import replace
 from typing import assert_never
 
 from bop_audit.analysis import unseen
-from bop_audit.analysis.row_methods import AucDirichlet, DeLong, Dirichlet, Melded, Method, Student
+from bop_audit.analysis.row_methods import (
+    AucDirichlet,
+    DeLong,
+    Dirichlet,
+    Melded,
+    Method,
+    Student,
+    TwoArms,
+)
 from bop_audit.analysis.survey_methods import Clustered, SurveyT
-from bop_audit.arrays import Amounts
+from bop_audit.arrays import Amounts, Floats
 from bop_audit.metrics.definition import Condition
-from bop_audit.metrics.observations import Disagreements, Observed, Placements, RealGains
+from bop_audit.metrics.observations import Arms, Disagreements, Observed, Placements, RealGains
 from bop_audit.metrics.obstacles import LOSS_FACTOR, MIN_AUDIT_ROWS, Obstacle
 
 
@@ -29,6 +37,8 @@ def methods_for(observed: Observed, condition: Condition, audit_rows: int) -> li
             textbook = DeLong(observed, placements)
             methods = [_auc_dirichlet(observed, placements, condition, audit_rows), textbook]
             rarer_label_rows = textbook.rarer_label_rows() if observed.survey else None
+        case Arms() as arms:
+            methods = [TwoArms(observed, arms)]
         case other:
             assert_never(other)
     if (survey := observed.survey) is not None:
@@ -43,7 +53,7 @@ def _dirichlet(
 ) -> Dirichlet:
     known = unseen.known_loss_bound(condition, gains, observed.rows, audit_rows)
     lacking = _lacking(observed, condition, audit_rows, has_loss_bound=known is not None)
-    [bins] = unseen.in_pseudo_weights([gains.bins], condition.max_weight)
+    [bins] = unseen.in_pseudo_weights([gains.bins], _pseudo_weight(observed, condition))
     return Dirichlet(
         observed,
         gains,
@@ -59,7 +69,7 @@ def _auc_dirichlet(
     observed: Observed, placements: Placements, condition: Condition, audit_rows: int
 ) -> AucDirichlet:
     classes = [placements.negatives, placements.positives]
-    negatives, positives = unseen.in_pseudo_weights(classes, condition.max_weight)
+    negatives, positives = unseen.in_pseudo_weights(classes, _pseudo_weight(observed, condition))
     return AucDirichlet(
         observed,
         replace(placements, negatives=negatives, positives=positives),
@@ -73,6 +83,10 @@ def _lacking(
     """The limit that the spec must give, since the audit is too small to estimate it."""
     if audit_rows >= MIN_AUDIT_ROWS:
         return Obstacle.NONE
-    if observed.weights is None or condition.max_weight is not None:
+    if observed.weights is None or _pseudo_weight(observed, condition) is not None:
         return Obstacle.NONE if has_loss_bound else Obstacle.NO_LOSS_BOUND
     return Obstacle.NO_MAX_WEIGHT if has_loss_bound else Obstacle.NEITHER_LIMIT
+
+
+def _pseudo_weight(observed: Observed, condition: Condition) -> Floats | float | None:
+    return observed.follow_up.pseudo_weight if observed.follow_up else condition.max_weight

@@ -7,6 +7,7 @@ import numpy as np
 
 from bop_audit.arrays import Bins, Counts, Floats, Indices, distinct
 from bop_audit.metrics.observations import (
+    Arms,
     Disagreements,
     Observed,
     Placements,
@@ -14,7 +15,7 @@ from bop_audit.metrics.observations import (
 )
 from bop_audit.metrics.obstacles import Obstacle, first_obstacle, too_small
 from bop_audit.schemas.result_benefit import MethodName
-from bop_audit.stats import auc, dirichlet, dirichlet_planner, melded, paired_t, planner
+from bop_audit.stats import auc, dirichlet, dirichlet_planner, melded, paired_t, planner, two_arms
 from bop_audit.stats.bounds import Bounds
 
 POWER = 0.8
@@ -196,3 +197,28 @@ class DeLong(AucMethod):
         return auc.rows_needed(
             self._at(at), required=required, level=level, miss=1 - POWER, textbook=True
         )
+
+
+@dataclass(frozen=True)
+class TwoArms:
+    name: ClassVar[MethodName] = "two_arms"
+    observed: Observed
+    arms: Arms
+    guaranteed: ClassVar[bool] = False  # it held wherever it was tried, but has no proof
+
+    def obstacles(self) -> Counts:
+        return first_obstacle(
+            self.observed.rows, {Obstacle.ONE_ARM: self.arms.rows.min(axis=0) == 0}
+        )
+
+    def _at(self, at: Indices) -> tuple[Bins, Bins, float]:
+        return self.arms.generic.of(at), self.arms.personalized.of(at), self.arms.span
+
+    def bounds(self, at: Indices, *, required: float, level: Floats, upper_level: float) -> Bounds:
+        return two_arms.bounds(
+            *self._at(at), required=required, level=level, upper_level=upper_level
+        )
+
+    def rows_needed(self, at: Indices, *, required: float, level: Floats) -> Floats:
+        growth = two_arms.growth_needed(*self._at(at), required=required, level=level, power=POWER)
+        return np.ceil(growth * self.observed.rows[at])

@@ -26,7 +26,7 @@ def known_loss_bound(
     return None if can_estimate and 0 < LOSS_FACTOR * gains.largest < implied else implied
 
 
-def in_pseudo_weights(histograms: list[Bins], max_weight: float | None) -> list[Bins]:
+def in_pseudo_weights(histograms: list[Bins], max_weight: Floats | float | None) -> list[Bins]:
     """The same histograms, with weights in units of each group's pseudo-observation."""
     if histograms[0].weight is None:
         return histograms

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from bop_audit.client.connection import Connection, parse, segment
 from bop_audit.client.uploads import Send, files_to_send, with_rows
 from bop_audit.errors import Invalid
-from bop_audit.keywords import SpecKeywords, spec_document, takes_spec_keywords
+from bop_audit.keywords import MonitorKeywords, spec_document, takes_spec_keywords
 from bop_audit.library import source_and_spec
 from bop_audit.schemas.monitor import DEFAULT_HORIZON, Batch, Monitor, MonitorGroup
 from bop_audit.tables.local import local_limits
@@ -25,7 +25,7 @@ class MonitorRoutes:
         spec: Mapping[str, Any] | None = None,
         *,
         horizon: int = DEFAULT_HORIZON,
-        **members: Unpack[SpecKeywords],
+        **members: Unpack[MonitorKeywords],
     ) -> Monitor:
         """Open a monitor, or find it if it is there with the same terms.
 

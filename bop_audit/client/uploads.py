@@ -56,7 +56,7 @@ def files_to_send(
                 if parts.models:
                     shape = part_shapes(parts, shape, spec.join_on)[name]
                 files[name] = io.BytesIO()
-                used_columns(source, shape).write_parquet(files[name])
+                used_columns(source, shape, limits).write_parquet(files[name])
         yield files
 
 

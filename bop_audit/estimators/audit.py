@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import PrivateAttr
+from sklearn.base import is_classifier
 
 from bop_audit.arrays import Counts
 from bop_audit.errors import Invalid, data_error, spec_error
@@ -21,6 +22,7 @@ from bop_audit.estimators.training import (
 )
 from bop_audit.keywords import spec_document
 from bop_audit.library import audit
+from bop_audit.metrics.several_classes import LOSSES
 from bop_audit.results import AuditResult
 from bop_audit.schemas.spec import Spec
 from bop_audit.schemas.spec_checks import json_pointer, parse_spec
@@ -82,6 +84,8 @@ def audit_estimator(
     """
     frame = frame_of(table)
     document = _document(estimator, label, keywords)
+    if is_classifier(estimator) and "classes" not in document:
+        document |= _several_classes(frame, document)
     spec = parse_spec(document)
     _check_options(spec, test_size)
     roles = [name for role, name in spec.columns if name and role not in spec.models]
@@ -120,6 +124,8 @@ def audit_estimator(
             columns[_column(name)] = predictions(model, held, spec)
     if columns[_column("personalized")].ndim == 2:
         document["classes"] = models["personalized"].classes_.tolist()
+        if spec.metric in LOSSES and not spec.has_several_classes and not spec.guards:
+            document.setdefault("positive_label", document["classes"][1])  # either gives the same
     if not fitted:
         without = {name: f"without {name}" for name in spec.attributes}
         document["without"] = {
@@ -145,8 +151,22 @@ def _document(estimator: Any, label: str | None, keywords: Mapping[str, Any]) ->
     document = {"metric": default_metric(estimator)} | spec_document(keywords)
     if isinstance(given := document.get("columns", {}), dict):
         models = {role: _column(role) for role in ("generic", "personalized")}
-        document["columns"] = given | models | ({"label": label} if label else {})
+        document["columns"] = (
+            ({"label": None} if given.get("event") else {})
+            | given
+            | models
+            | ({"label": label} if label else {})
+        )
     return document
+
+
+def _several_classes(frame: Frame, document: dict[str, Any]) -> dict[str, Any]:
+    """The spec's checks must know in advance if there are more than two."""
+    label = (
+        document["columns"].get("label", "label") if isinstance(document["columns"], dict) else None
+    )
+    found = frame[label].drop_nulls().unique().to_list() if label in frame.columns else []
+    return {"classes": found} if len(found) > 2 else {}
 
 
 def _check_options(spec: Spec, test_size: float) -> None:
@@ -154,6 +174,7 @@ def _check_options(spec: Spec, test_size: float) -> None:
         raise Invalid("invalid_parameter", "`test_size` is a share of the rows, such as 0.5.")
     unusable = {
         "columns.count": spec.columns.count,
+        "columns.arm": spec.columns.arm,
         "join_on": spec.join_on,
         "without": spec.without,
         "tradeoff": spec.tradeoff,
@@ -169,7 +190,7 @@ def _check_options(spec: Spec, test_size: float) -> None:
 
 def _has_outcome(frame: Frame, spec: Spec) -> Any:
     """Checked before any fit, so that a gap neither wastes one nor passes for a class."""
-    names = [str(spec.columns.label)]
+    names = filter(None, (spec.columns.label, spec.columns.time, spec.columns.event))
     known = np.ones(len(frame), dtype=bool)
     for name in names:
         column = frame[name].fill_nan(None) if frame[name].dtype.is_float() else frame[name]

@@ -37,12 +37,17 @@ def positive_at(classes: Sequence[Any], spec: Spec) -> int | None:
 def predictions(model: Any, table: Any, spec: Spec) -> Any:
     """One value for each row, or a row of probabilities where no class is the positive one."""
     metric = spec.condition.metric
-    if not is_classifier(model) or (metric.reads_classes and spec.threshold is None):
+    if spec.horizon is not None:
+        curves = model.predict_survival_function(table)
+        return np.array([1 - curve(min(spec.horizon, curve.x[-1])) for curve in curves])
+    if not is_classifier(model) or all(
+        c.metric.reads_classes and not c.threshold for c in spec.conditions
+    ):
         return np.ravel(model.predict(table))
     positive = positive_at(model.classes_, spec)
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(table)
-        return chances if positive is None else chances[:, positive]
+        return chances if positive is None or spec.has_several_classes else chances[:, positive]
     takes_any_score = metric.inputs in (Inputs.RANKS, Inputs.CLASSES)
     if takes_any_score and positive is not None and hasattr(model, "decision_function"):
         scores = model.decision_function(table)

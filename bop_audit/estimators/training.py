@@ -10,21 +10,27 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from bop_audit.errors import AuditError, Invalid, data_error
+from bop_audit.errors import AuditError, Invalid, data_error, spec_error
 from bop_audit.estimators.models import Frame, Model, frame_of, require_columns
 from bop_audit.schemas.spec import Spec
+from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.faults import quote
+from bop_audit.tables.layouts.censoring import with_events
+from bop_audit.tally.shape import EVENT
 
 _ID = re.compile(r"(.*[_ ])?u?u?id|unnamed: 0|index", re.IGNORECASE)
 _QUIET_SECONDS = 2
 
 
 def choose_features(frame: Frame, spec: Spec, given: Sequence[str] | None) -> list[str]:
-    roles = {name: role for role, name in spec.columns if name and role not in _MODELS}
+    roles = {
+        name: role for role, name in spec.columns if isinstance(name, str) and role not in _MODELS
+    }
     if given is None:
         given = [
             name
@@ -105,7 +111,23 @@ def fit_models(
 
 
 def _outcome(rows: Frame, spec: Spec) -> Any:
-    return np.array(rows[str(spec.columns.label)].to_list())
+    if spec.horizon is None:
+        return np.array(rows[str(spec.columns.label)].to_list())
+    if spec.competing_events:
+        raise spec_error(
+            "A survival curve treats competing events as censored, and so overstates the risk. "
+            "Predict the risks yourself, and use `audit`.",
+            "/competing_events",
+        )
+    time, event = (
+        pl.Series(rows[str(c)].to_list()) for c in (spec.columns.time, spec.columns.event)
+    )
+    frame = pl.DataFrame({"time": time, "label": event}).with_row_index("row", 1)
+    found = with_events(frame, spec, DecimalMarks())
+    # scikit-survival's form of an outcome.
+    return np.rec.fromarrays(
+        [found["event"] == EVENT, found["time"]], dtype=[("event", bool), ("time", float)]
+    )
 
 
 def _commonest(column: nw.Series[Any]) -> Any:

@@ -25,6 +25,7 @@ _NO_GROUP_IN_THEM = frozenset(
         "merged_classes",
         "more_than_two_classes",
         "net_benefit_probably_meant",
+        "mostly_zero_labels",
         "no_positive_label",
         "no_predicted_classes",
         "one_class_predicted",
@@ -43,6 +44,9 @@ _NO_GROUP_IN_THEM = frozenset(
     }
 )
 _WITHOUT_DETAILS = {
+    "capped_outcomes": "The answer is about outcomes that were capped at `value_range`.",
+    "other_arms": "Rows of other arms were left out.",
+    "short_follow_up": "In some group, nobody was followed to the horizon.",
     "approximate_bounds": "The bounds are not guaranteed, and can mislead if losses are skewed.",
     "crowded_scores": "Many scores lie close together, so bounds were widened for rounding.",
     "reach_blocks_certificate": "A known limit on one person's loss could give a certificate.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bop_audit.explain.measure import Measure
-from bop_audit.explain.wording import DOWN, UP, counted, group_name, listed, percent
+from bop_audit.explain.wording import DOWN, UP, counted, exact, group_name, listed, percent
 from bop_audit.metrics.definition import Inputs
 from bop_audit.metrics.obstacles import LOSS_FACTOR, WEIGHT_FACTOR
 from bop_audit.schemas.result import Result
@@ -24,6 +24,7 @@ DOUBTS = {
     "loss_is_a_score": "higher seems to be better in columns that were read as losses",
     "score_is_a_loss": "lower seems to be better in columns that were read as scores",
     "one_model_a_row": "each person seems to have seen only one model",
+    "sample_ratio": "the arms are not of the sizes that the allocation gives",
     "many_dropped": "so many rows were dropped that the rest may mislead",
     "duplicate_parts": "the same rows seem to have been added twice",
     "count_is_an_id": "the column of counts looks like an id",
@@ -34,6 +35,9 @@ DOUBTS = {
 # Warnings whose finding belongs in the summary, the gravest first.
 _GRAVE = (
     "count_named_like_a_weight",
+    "short_follow_up",
+    "mostly_zero_labels",
+    "capped_outcomes",
     "unguarded_rate_harmed",
     "one_class_predicted",
     "identical_models",
@@ -96,7 +100,7 @@ def _harmed_slice(spec: Spec, result: Result) -> Iterator[str]:
 def briefly(spec: Spec, result: Result) -> Iterator[str]:
     """For the summary: what the bounds do not cover, and whom the result does not."""
     claims = result.decision and result.decision.action != "collect_more"
-    if claims and not is_guaranteed(result):
+    if (claims or spec.horizon) and result.bop and not is_guaranteed(result):
         yield guarantee(spec, result)
     if nobody := left_out(spec, result):
         yield f"The result does not cover {listed(nobody)}."
@@ -149,6 +153,8 @@ def guarantee(spec: Spec, result: Result) -> str:
         limit = "held in simulation, but have no proof"
         if share := section.covered_cluster_share:
             limit = f"cover only harm that reaches {percent(share, 2, UP)} of clusters"
+        elif spec.horizon:
+            limit = "assume that, within a group, being lost to follow-up is unrelated to risk"
         elif spec.columns.weight and spec.max_weight is None:
             limit = f"allow for nobody over {WEIGHT_FACTOR} times as heavy as the heaviest rows"
         elif measure.metric.row_loss and measure.condition.loss_bound is None:
@@ -161,6 +167,15 @@ def assumptions(spec: Spec, result: Result) -> Iterator[str]:
         yield guarantee(spec, result)
     units = "Clusters were drawn" if spec.columns.cluster else "People were drawn"
     yield f"{units} independently, and neither model was trained on them."
+    if spec.allocation:
+        yield f"Each got one model at random, {percent(spec.allocation)} the personalized one."
+        yield "Groups were fixed before that, and nobody's outcome depends on another's model."
+    if spec.horizon:
+        yield (
+            f"The outcome is the event by time {exact(spec.horizon)}. People who were followed "
+            "that "
+            "long stand for those of their group who were censored earlier."
+        )
     yield "The groups and the requirement were chosen before anyone saw the results."
     if any(condition.metric.inputs is Inputs.RANKS for condition in spec.conditions):
         yield "A group's AUC ranks its own people only."

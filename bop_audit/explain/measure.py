@@ -107,6 +107,8 @@ class Measure:
     def plain_title(self) -> str:
         if self.metric.cases:
             return f"Gain in 1,000 {self.counted}"
+        if self.condition.allocation:
+            return "Relative lift"
         return f"Share of generic {self._loss}"
 
     @property

@@ -24,6 +24,8 @@ CAUSES = {
     Obstacle.NEITHER_LIMIT: f"{_SMALL_AUDIT} how much one person could lose or weigh",
     Obstacle.FEW_CLUSTERS: "its rows lie in too few clusters to speak for others",
     Obstacle.OLD_TALLY: "some rows come from a tally file of version 1, which has no histogram",
+    Obstacle.ONE_ARM: "it has nobody in one of the two arms",
+    Obstacle.SHORT_FOLLOW_UP: "nobody in it was followed to the horizon",
 }
 MAX_WEIGHT = "`max_weight`, the largest weight that anybody in the population has"
 FEW_CLUSTERS_REMEDY = (
@@ -55,6 +57,8 @@ def remedy(obstacle: Obstacle, condition: Condition) -> str:
         Obstacle.FEW_CLUSTERS: FEW_CLUSTERS_REMEDY,
         Obstacle.NO_FREEDOM: "sample more clusters",
         Obstacle.OLD_TALLY: "tally the rows again",
+        Obstacle.ONE_ARM: "run the test until it has people in both, or use coarser groups",
+        Obstacle.SHORT_FOLLOW_UP: "shorten `horizon`",
         Obstacle.OVERFLOW: "give the values in a larger unit",
         Obstacle.NO_VARIANCE: "remove `bounds` from the spec",
     }.get(obstacle, "add rows for it, use coarser groups, or exclude it on the record")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from bop_audit.metrics.observations import Observed
 from bop_audit.metrics.survey_errors import with_survey_error
 from bop_audit.tally.comparison import Comparison
-from bop_audit.tally.shape import Thresholds
+from bop_audit.tally.shape import KeptLoss, LabelReading, Thresholds
 
 if TYPE_CHECKING:
     from polars import Expr
@@ -68,6 +68,12 @@ class Metric:
     row_loss: "Callable[[Expr, Expr], Expr] | None" = None
     # For a metric of classes: the loss of a mistake on a negative row, and on a positive one.
     prices: "Callable[[Condition], tuple[float, float]] | None" = None
+    # Whether labels are numbers even where they are all 0 or 1.
+    needs_amounts: bool = False
+    # For a family of metrics: the spec's field that picks one, its value, and the pick itself.
+    parameter_name: str | None = None
+    parameter: float | None = None
+    at: "Callable[[float], Metric] | None" = None
     observe: Callable[[Comparison, "Condition"], Observed]
 
     @property
@@ -100,6 +106,25 @@ class Condition:
     value_range: tuple[float, float] | None = None
     max_weight: float | None = None
     asymptotic: bool = False  # whether textbook bounds are asked for
+    # Set where the losses are in columns of their own, whose roles start with this.
+    prefix: str = ""
+    allocation: float | None = None  # in an experiment
+
+    @property
+    def is_given(self) -> bool:
+        """Whether rows hold their losses already, so that the label plays no part."""
+        return bool(self.prefix) or not self.metric.needs_label
+
+    def kept(self, baseline: str, reading: LabelReading = "number") -> KeptLoss:
+        if self.is_given:
+            name = "loss" if self.metric.needs_label else self.metric.name
+            return KeptLoss(name, baseline, "number", prefix=self.prefix)
+        return KeptLoss(self.metric.name, baseline, reading, self.metric.parameter)
+
+    @property
+    def worst_value(self) -> float:
+        assert self.value_range is not None
+        return self.value_range[not self.metric.higher_is_better]
 
     @property
     def natural_bound(self) -> float | None:
@@ -122,7 +147,8 @@ class Condition:
     def question(self) -> str:
         """The same for two conditions whose rows have the same losses."""
         if self.metric.prices is None:
-            return self.metric.name
+            parameter = "" if self.metric.parameter is None else f" {self.metric.parameter!r}"
+            return self.prefix + self.metric.name + parameter
         cuts = astuple(self.threshold) if self.threshold else ()
         settings = (repr(value + 0.0) for value in (*self.metric.prices(self), *cuts))
         return " ".join([self.metric.name, *settings])
@@ -131,4 +157,7 @@ class Condition:
         seen = self.metric.observe(comparison, self)
         if comparison.whole_people is not None:
             seen = replace(seen, pool=lambda: self.observe(comparison.everyone))
-        return with_survey_error(seen, comparison, self.question)
+        seen = with_survey_error(seen, comparison, self.question)
+        if comparison.follow_up is None:
+            return seen
+        return seen.with_follow_up(comparison.follow_up, all_rows=self.metric.rows is Rows.ALL)

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+import numpy as np
 
 from bop_audit.arrays import Amounts, Bins, Counts, Floats
 from bop_audit.stats.clusters import Clusters
 from bop_audit.stats.survey import effective_rows
+from bop_audit.tally.comparison import FollowUp
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,18 @@ class Placements:
     rounding: Floats  # the most by which rounding the scores could have moved the gain
 
 
-Sample = Disagreements | RealGains | Placements
+@dataclass(frozen=True)
+class Arms:
+    """An experiment's outcomes, as their distance from the worst one. Arrays run over the arms."""
+
+    generic: Bins
+    personalized: Bins
+    span: float
+    rows: Counts
+    means: Floats  # of the outcomes themselves
+
+
+Sample = Disagreements | RealGains | Placements | Arms
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,23 @@ class Observed:
     # The sums of the rows' weights and of their squares, if they have any.
     weights: tuple[Floats, Floats] | None = None
     survey: SurveyError | None = None
+    follow_up: FollowUp | None = None
+
+    def with_follow_up(self, follow_up: FollowUp, *, all_rows: bool) -> "Observed":
+        """The censored are rows too, and nothing is known of a group whose follow-up is short."""
+
+        def known(figure: Floats) -> Floats:
+            return np.where(follow_up.is_short, np.nan, figure)
+
+        return replace(
+            self,
+            rows=follow_up.rows if all_rows else self.rows,
+            baseline_risk=known(self.baseline_risk),
+            risk=known(self.risk),
+            gain=known(self.gain),
+            extra={name: known(figure) for name, figure in self.extra.items()},
+            follow_up=follow_up,
+        )
 
     @cached_property
     def pooled(self) -> "Observed | None":
@@ -83,6 +114,8 @@ class Observed:
 
     def overall(self, figure: str) -> float:
         """`baseline_risk`, `risk`, `gain` or an extra figure, for all rows together."""
+        if self.follow_up is not None and self.follow_up.is_short.any():
+            return math.nan
         if self.pooled is not None:
             return self.pooled.overall(figure)
         if not self.rows.any():

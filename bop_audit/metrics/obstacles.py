@@ -30,6 +30,8 @@ class Obstacle(IntEnum):
     NEITHER_LIMIT = 12
     FEW_CLUSTERS = 13
     OLD_TALLY = 14
+    ONE_ARM = 15
+    SHORT_FOLLOW_UP = 16
 
 
 def too_small(rows: Counts, rarer_label_rows: Amounts | None) -> dict[Obstacle, Flags]:

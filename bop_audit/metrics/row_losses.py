@@ -11,7 +11,6 @@ from bop_audit.metrics.histograms import histogram, weights_by_group
 from bop_audit.metrics.observations import Observed, RealGains
 from bop_audit.tally.comparison import Comparison
 from bop_audit.tally.sections import pool
-from bop_audit.tally.shape import LabelReading
 
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
@@ -47,16 +46,6 @@ def mean_loss(
 
 def span(low: float, high: float) -> float:
     return high - low
-
-
-def loss_on_rows(metric: Metric, role: str, reading: LabelReading) -> pl.Expr:
-    """One model's loss on each of a batch's parsed rows."""
-    assert metric.row_loss is not None
-    # Rows with a gap get cells of their own, whose sums are never used.
-    outcome = pl.lit(float(reading == "positive"))
-    if reading == "number" and metric.needs_label:
-        outcome = pl.col("outcome").fill_null(0)
-    return metric.row_loss(pl.col(role).fill_null(0), outcome)
 
 
 def observe_losses(comparison: Comparison, condition: Condition) -> Observed:

@@ -7,7 +7,7 @@ import numpy as np
 from bop_audit.arrays import Counts, Flags, count_by, sum_by
 from bop_audit.errors import data_error
 from bop_audit.metrics.definition import Condition
-from bop_audit.metrics.observations import Disagreements, RealGains
+from bop_audit.metrics.observations import Arms, Disagreements, RealGains
 from bop_audit.monitors import names, pool
 from bop_audit.monitors.state import State
 from bop_audit.schemas.spec import Spec
@@ -45,7 +45,7 @@ class CleanBatch:
 
     groups: list[Group]
     judged: Flags
-    totals: list[Totals]  # by condition
+    totals: list[Totals | Arms]  # by condition
     people: Counts
     rows_kept: Counts  # more than the people, where each one's rows are averaged
     rows_missing: Counts  # dropped for a missing value
@@ -93,6 +93,8 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     people = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
     models = compare(resolved, resolve_design(tally, spec), spec, "generic")
     doubts, cautions = find_doubts(tally, groups, kept, resolved, spec)
+    # Tested batch by batch, the split would fail by chance in the end.
+    doubts = [each for each in doubts if each.code != "sample_ratio"]
     if state.batches:
         # A long record would hide a mistake in one batch, and small batches a lasting one.
         seen = {each.code for each in doubts} | {each.code for each in state.doubts}
@@ -126,9 +128,11 @@ def clean_batch(state: State, tally: Tally, spec: Spec) -> CleanBatch:
     )
 
 
-def _totals(condition: Condition, models: Comparison) -> Totals:
+def _totals(condition: Condition, models: Comparison) -> Totals | Arms:
     seen = condition.observe(models)
     rows, sample = seen.rows.astype(float), seen.sample
+    if isinstance(sample, Arms):
+        return sample
     if isinstance(sample, Disagreements):
         helped, hurt = sample.helped.astype(float), sample.hurt.astype(float)
         return Totals(rows, helped - hurt, helped + hurt)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bop_audit.arrays import Counts, Floats, Indices, or_null
 from bop_audit.metrics.definition import Condition
+from bop_audit.monitors.experiments import gain_bound
 from bop_audit.monitors.state import State, Track, shares
 from bop_audit.schemas.result_base import Verdict
 from bop_audit.schemas.spec import Spec
@@ -89,11 +90,10 @@ def _lower_shares(spec: Spec, state: State) -> Floats:
 
 
 def _gains(condition: Condition, track: Track, lower_level: Floats, upper_level: Floats) -> Gains:
-    assert condition.loss_bound is not None
     state, judged = track.arrays(), ~np.isnan(upper_level)
     terms: dict[str, Any] = {
         "required": condition.required_gain,
-        "loss_bound": condition.loss_bound,
+        "loss_bound": gain_bound(condition),
         "level": lower_level,
         "upper_level": np.where(judged, upper_level, lower_level),
     }

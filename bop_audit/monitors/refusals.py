@@ -25,7 +25,7 @@ def with_rows(refusal: Invalid, source: object, spec: Spec, limits: InputLimits)
     rows: list[int] = []
     with open_source(source, shape, limits, spec.join_on) as (tables, _):
         if not isinstance(tables, Tally):
-            with prepared(tables, shape, limits, spec.join_on) as table:
+            with prepared(tables, shape, spec, limits) as table:
                 rows = find_rows(table, shape, refusal)
     detail = refusal.detail + (_LASTING if refusal.code in BROKEN_PROMISES else _FIXED_TERMS)
     return row_error(refusal.code, detail, refusal.column, rows)

@@ -22,6 +22,7 @@ class Track(msgspec.Struct, frozen=True):
     squares: list[float] = []
     log_detectors: list[list[float]] = []
     alarm_numbers: list[int] = []  # the batch at which the alarm sounded, or 0
+    outcomes: list[float] = []  # in an experiment, their sum
 
     @classmethod
     def of(cls, state: sequential.State, alarm_numbers: Counts) -> Self:
@@ -75,6 +76,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     people: list[int] = []
     rows_kept: list[int] = []
     rows_missing: list[int] = []
+    arm_sizes: tuple[int, int] = (0, 0)
 
 
 def shares(first_numbers: list[int], judged: list[bool], conditions: int) -> Floats:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from bop_audit.arrays import Counts, count_by, sum_by
 from bop_audit.errors import Invalid, data_error
-from bop_audit.monitors import pool
+from bop_audit.metrics.observations import Arms
+from bop_audit.monitors import experiments, pool
 from bop_audit.monitors.cleaning import CleanBatch, clean_batch
 from bop_audit.monitors.state import Remark, State, Track, shares
 from bop_audit.schemas.input_limits import InputLimits
@@ -70,7 +71,7 @@ def advance(
     after = _with_counts(terms, after, batch, at)
     if limits is not None:
         _check_limits(after, batch, limits)
-    doubts = [*batch.doubts]
+    doubts = [*batch.doubts, *experiments.sample_ratio(after, terms.spec)]
     if "many_dropped" not in {each.code for each in doubts} | {each.code for each in state.doubts}:
         missing = np.array(after.rows_missing) * after.judged
         doubts += many_dropped(after.groups, np.array(after.rows_kept), missing, terms.spec)
@@ -119,18 +120,23 @@ def _with_counts(terms: MonitorTerms, state: State, batch: CleanBatch, at: Count
     share = shares(state.first_numbers, state.judged, len(conditions))
     tracks = []
     for condition, track, own in zip(conditions, state.tracks, batch.totals, strict=True):
-        assert condition.loss_bound is not None
+        outcomes: list[float] = []
+        if isinstance(own, Arms):
+            own, outcomes = experiments.person_gains(own, condition, track, at, size)
         sums = (sum_by(at, each, size) for each in (own.rows, own.gains, own.squares))
         after = sequential.update(
             track.arrays(),
             sequential.Totals(*sums),
             required=condition.required_gain,
-            loss_bound=condition.loss_bound,
+            loss_bound=experiments.gain_bound(condition),
             horizon=terms.horizon,
             alarm_level=error_level(terms.spec.confidence) * share,
         )
         earlier = _padded(track.alarm_numbers, size)
-        tracks.append(Track.of(after, np.where(earlier, earlier, after.alarmed * state.batches)))
+        track = Track.of(after, np.where(earlier, earlier, after.alarmed * state.batches))
+        tracks.append(replace(track, outcomes=outcomes))
+    if isinstance(arms := batch.totals[0], Arms):
+        state = replace(state, arm_sizes=tuple((arms.rows.sum(axis=1) + state.arm_sizes).tolist()))
     counted = state.tracks[0].rows  # stands in for what an older state lacks
     return replace(
         state,

@@ -10,7 +10,14 @@ from bop_audit.schemas.spec import Spec
 _HONOURED = frozenset(
     {
         "accept_doubts",
+        "allocation",
+        "arms",
+        "beyond_range",
         "classes",
+        "distinct_people",
+        "metric_name",
+        "power",
+        "quantile",
         "columns",
         "chosen_in_advance",
         "confidence",
@@ -67,6 +74,13 @@ def _obstacles(spec: Spec) -> Iterator[tuple[str, str]]:
                 "A monitor's bounds hold only for independent rows that count alike, so it takes "
                 f"no `columns.{role}`. Use one planned audit, which does.",
             )
+    if spec.allocation and not spec.distinct_people:
+        yield (
+            "/distinct_people",
+            "A monitor keeps no ids, and people who return make its bounds too narrow. Send each "
+            "person in one batch only, once their outcome is final, and promise so with "
+            '`"distinct_people": true`.',
+        )
     pointers = ["/metric", *(f"/guards/{index}/metric" for index in range(len(spec.guards)))]
     for pointer, condition in zip(pointers, spec.conditions, strict=True):
         name = condition.metric.name

@@ -23,7 +23,10 @@ def figure_names(spec: Spec) -> list[str]:
     rates = (f"{model}_{rate}" for model in spec.models for rate in _RATES)
     calibrated = spec.models if spec.calibration else []
     totals = (f"{model}_{name}" for model in calibrated for name in _CALIBRATION.values())
-    return [*_FIGURES, *rates, *_extra_fields(spec), *totals]
+    arms = (
+        f"{model}_{name}" for model in spec.models if spec.allocation for name in ("rows", "mean")
+    )
+    return [*_FIGURES, *rates, *_extra_fields(spec), *totals, *arms]
 
 
 def _extra_fields(spec: Spec) -> tuple[str, ...]:
@@ -33,6 +36,7 @@ def _extra_fields(spec: Spec) -> tuple[str, ...]:
     if compared and (columns.weight or columns.cluster):
         fields += ["standard_error", "degrees_of_freedom"]
     fields += ["effective_rows"] * (columns.weight is not None) + ["rollout"] * compared
+    fields += ["events", "censored"] * (spec.horizon is not None)
     return tuple(dict.fromkeys(fields))
 
 
@@ -53,4 +57,11 @@ def figures_of(record: dict[str, Any], spec: Spec) -> list[Any]:
     rates = record["rates"] or [dict.fromkeys(_RATES)] * len(spec.models)
     estimates = (model[rate] and model[rate]["estimate"] for model in rates for rate in _RATES)
     totals = (model[name] for model in record.get("calibration") or () for name in _CALIBRATION)
-    return [*map(record.get, _FIGURES), *estimates, *map(record.get, _extra_fields(spec)), *totals]
+    arms = (arm[name] for arm in (record.get("arms") or {}).values() for name in ("rows", "mean"))
+    return [
+        *map(record.get, _FIGURES),
+        *estimates,
+        *map(record.get, _extra_fields(spec)),
+        *totals,
+        *arms,
+    ]

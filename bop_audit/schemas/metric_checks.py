@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition, Inputs
-from bop_audit.schemas.spec import Spec
+from bop_audit.schemas.spec import Guard, Spec
 
 Faults = Iterator[tuple[str, str]]
 
@@ -55,12 +56,17 @@ def _guard_conflicts(spec: Spec) -> Faults:
     for index, guard in enumerate(guards):
         name, pointer = guard.metric.name, f"/guards/{index}"
         yield from _settings(guard, pointer)
-        if not (own.metric.needs_label and guard.metric.needs_label):
+        if guard.prefix or (spec.has_several_classes and guard.metric.needs_two_classes):
+            continue
+        if guard.metric.needs_amounts and own.metric.inputs is not Inputs.AMOUNTS:
+            yield pointer, f"`{name}` is for amounts, and `{spec.metric}` is not: remove the guard."
+        elif not (own.metric.needs_label and guard.metric.needs_label):
             given = name if own.metric.needs_label else spec.metric
             yield (
                 "/guards",
                 f"`{given}` reads the model columns as each row's result, which no other metric "
-                f"can share: remove the guard on `{name}`, and audit that metric by itself.",
+                "can share. Give a guard on `loss` or `score` its own `columns`, or remove the "
+                f"guard on `{name}`.",
             )
         elif holds_classes and (guard.threshold or not guard.metric.reads_classes):
             yield (
@@ -68,14 +74,20 @@ def _guard_conflicts(spec: Spec) -> Faults:
                 f"The guard on `{name}` reads the model columns as scores, but `{spec.metric}` as "
                 "classes: give the audit a `threshold` too.",
             )
-        elif guard.metric.reads_classes and not holds_classes and guard.threshold is None:
+        elif guard.metric.reads_classes and not spec.predicts_classes and guard.threshold is None:
             yield (
                 "/guards",
                 f"The guard on `{name}` needs predicted classes: set `threshold`, in the spec or "
                 "in the guard.",
             )
     questions = [
-        (c.metric.name, c.metric.reads_classes and c.threshold, c.metric.takes_costs and c.costs)
+        (
+            c.metric.name,
+            c.metric.parameter,
+            c.prefix,
+            c.metric.reads_classes and c.threshold,
+            c.metric.takes_costs and c.costs,
+        )
         for c in spec.conditions
     ]
     if len(set(questions)) < len(questions):
@@ -104,6 +116,21 @@ def _unused_settings(spec: Spec, conditions: list[Condition]) -> Faults:
                 f"/guards/{index}/{member}",
                 f"`{guard.metric}` does not use `{member}`: remove it from that guard.",
             )
+    for pointer, given, used in _askers(spec):
+        names = {each.metric.parameter_name for each in used}
+        for name, metric in (("power", "deviance"), ("quantile", "pinball")):
+            if getattr(given, name) is not None and name not in names:
+                yield (
+                    f"{pointer}/{name}",
+                    f"`{name}` is only for `{metric}`: use it, or remove this.",
+                )
+        if given.metric == "pinball" and not (given.quantile or spec.quantile):
+            yield f"{pointer}/quantile", "`pinball` needs the `quantile` predicted, such as 0.9."
+        if given.metric_name and METRICS[given.metric].needs_label:
+            yield (
+                f"{pointer}/metric_name",
+                "`metric_name` is only for `loss` and `score`: remove it.",
+            )
     if spec.score_range and all(c.metric.inputs is not Inputs.RANKS for c in conditions):
         yield "/score_range", "`score_range` is only for `auc`: use that metric, or remove it."
 
@@ -111,19 +138,27 @@ def _unused_settings(spec: Spec, conditions: list[Condition]) -> Faults:
 def _promise_conflicts(spec: Spec) -> Faults:
     if spec.max_weight is not None and spec.columns.weight is None:
         yield "/max_weight", "`max_weight` needs weights: name `columns.weight`, or remove it."
-    conditions = spec.conditions
-    ranges = [("", spec.value_range, conditions)]
-    for index, guard in enumerate(spec.guards):
-        ranges.append((f"/guards/{index}", guard.value_range, [conditions[index + 1]]))
-    for pointer, given, users in ranges:
-        if given is not None and (fault := _range_fault(*given, users=users)):
+    for pointer, given, users in _askers(spec):
+        if given.value_range is not None and (
+            fault := _range_fault(*given.value_range, users=users)
+        ):
             yield f"{pointer}/value_range", fault
+
+
+def _askers(spec: Spec) -> Iterator[tuple[str, Spec | Guard, list[Condition]]]:
+    """The spec and each guard, with the conditions that their settings can reach."""
+    conditions = spec.conditions
+    yield "", spec, conditions
+    for index, guard in enumerate(spec.guards):
+        yield f"/guards/{index}", guard, [conditions[index + 1]]
 
 
 def _range_fault(low: float, high: float, *, users: list[Condition]) -> str | None:
     metrics = [each.metric for each in users if each.value_range == (low, high)]
     if not high - low >= 1e-30:
         return "`value_range` must have the lowest value first and a higher one next: [0, 20]."
+    if not metrics and users[0].metric.loss_bound is None:
+        return f"No range limits `{users[0].metric.name}` here: give `max_difference` in its place."
     if not metrics:
         return f"`{users[0].metric.name}` has a limit of its own: remove `value_range`."
     if all(each.inputs is Inputs.PROBABILITIES for each in metrics) and (low < 0 or high > 1):
@@ -139,7 +174,7 @@ def _score_conflicts(spec: Spec) -> Faults:
     if any(low >= high for low, high in (ranges.generic, ranges.personalized)):
         yield "/score_range", "`score_range` must have the lowest score first, as in [0, 100]."
     holds_scores = own.metric.needs_label and (own.threshold or not own.metric.reads_classes)
-    if spec.calibration and not (spec.models and holds_scores):
+    if spec.calibration and not (spec.models and (holds_scores or spec.has_several_classes)):
         yield (
             "/calibration",
             "`calibration` needs models that give probabilities: set `threshold`, or a `metric` "

@@ -8,7 +8,8 @@ from bop_audit.schemas.result_groups import GroupGain, GroupResult, Merits
 from bop_audit.schemas.spec import MetricName
 
 MethodName = Annotated[
-    Literal["melded", "dirichlet", "paired_t", "delong", "survey_t", "clustered"], OPEN_ENUM
+    Literal["melded", "dirichlet", "paired_t", "delong", "survey_t", "clustered", "two_arms"],
+    OPEN_ENUM,
 ]
 
 

@@ -82,6 +82,24 @@ class ObservedAndExpected(Section):
     """Its upper end."""
 
 
+class Arm(Section):
+    """One arm of an experiment, within a group."""
+
+    rows: int
+    """Its people."""
+    mean: float | None
+    """Their mean outcome."""
+
+
+class ArmPair(Section):
+    """The two arms of an experiment, within a group."""
+
+    generic: Arm
+    """Those who got the generic model."""
+    personalized: Arm
+    """Those who got the personalized model."""
+
+
 class GroupGain(Merits):
     """What a group gains from the personalized model, on one metric."""
 
@@ -128,6 +146,12 @@ class GroupGain(Merits):
     """With weights: (Σw)² / Σw², the number of equal rows that would tell as much."""
     effective_clusters: float | None = None
     """With clusters: 1 / Σh², where h is a cluster's share of the group's weight."""
+    arms: ArmPair | None = None
+    """In an experiment: each arm's size and mean."""
+    events: int | None = None
+    """With a `horizon`: the people who had the event by then."""
+    censored: int | None = None
+    """With a `horizon`: the people who were lost to follow-up before it. They are among `rows`."""
 
 
 class GroupResult(GroupGain):

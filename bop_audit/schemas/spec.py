@@ -1,11 +1,23 @@
 """The spec: what to audit in a table, and against which pass mark."""
 
+import zlib
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
-from bop_audit.metrics.catalogue import METRICS
-from bop_audit.metrics.definition import Condition
+from bop_audit.metrics import several_classes
+from bop_audit.metrics.arms import observe_arms
+from bop_audit.metrics.catalogue import METRICS, metric_at
+from bop_audit.metrics.definition import Condition, Inputs, Metric
 from bop_audit.metrics.rates import ERROR, FNR, FPR
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.tally.shape import ScoreRanges, Thresholds
@@ -27,6 +39,7 @@ DoubtCode = Literal[
     "loss_is_a_score",
     "score_is_a_loss",
     "one_model_a_row",
+    "sample_ratio",
     "many_dropped",
     "duplicate_parts",
     "count_is_an_id",
@@ -61,14 +74,22 @@ Attribute = Annotated[
 ]
 
 
+ModelColumn = Annotated[
+    Annotated[str, Tag("<one>")]
+    | Annotated[dict[str, str], Field(min_length=2, max_length=1000), Tag("<each>")],
+    Discriminator(lambda value: "<each>" if isinstance(value, dict) else "<one>"),
+]
+
+
 class Columns(Member):
     """Which column plays which role."""
 
     label: str | None = "label"
     """The true outcome. The metrics `loss` and `score` do not read it."""
-    generic: str | None = "generic"
-    """Predictions of the model without the attributes. Null audits one model alone."""
-    personalized: str | None = "personalized"
+    generic: ModelColumn | None = "generic"
+    """Predictions of the model without the attributes, or for each class the column of its
+    probability. Null audits one model alone."""
+    personalized: ModelColumn | None = "personalized"
     """Predictions of the model with the attributes. Null only for a trade-off alone."""
     count: str | None = None
     """How many people each line stands for, as from a SQL `GROUP BY`."""
@@ -81,6 +102,39 @@ class Columns(Member):
     """The site, school or sampling unit whose rows may be alike. At most 10,000."""
     stratum: str | None = None
     """The stratum inside which clusters were drawn."""
+    arm: str | None = None
+    """In long form or an experiment: which model a row is from."""
+    value: str | None = None
+    """In long form or an experiment: that model's prediction, score or loss."""
+    time: str | None = None
+    """The time to the event or to censoring. A duration counts in days."""
+    event: str | None = None
+    """What happened at that time: 0 for censored, and 1 for the event."""
+
+
+class GuardColumns(Member):
+    """The columns of a guard's own losses or scores."""
+
+    generic: str | None = None
+    """The generic model's."""
+    personalized: str | None = None
+    """The personalized model's."""
+    value: str | None = None
+    """In long form or an experiment, in place of both."""
+
+    @property
+    def prefix(self) -> str:
+        """It names their roles in a tally, whatever the order of the guards."""
+        return f"guard{zlib.crc32(self.model_dump_json().encode()):x}."
+
+
+class Arms(Member):
+    """What `columns.arm` calls the two models."""
+
+    generic: Value = "generic"
+    """The generic model, or the control arm."""
+    personalized: Value = "personalized"
+    """The personalized model, or the treatment arm."""
 
 
 def number_as_text(version: object) -> object:
@@ -136,6 +190,9 @@ ScoreRange = Annotated[
     Discriminator(_one_or_each),
 ]
 MaxDifference = Annotated[float, Field(ge=1e-60, le=1e120)]
+OwnName = Annotated[str, Field(min_length=1, max_length=40)]
+Power = Annotated[float, Field(ge=1, le=2)]
+Quantile = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Costs(Member):
@@ -161,7 +218,15 @@ class Guard(Member):
     max_difference: MaxDifference | None = None
     """A promise about this metric's losses, like the audit's member of this name."""
     value_range: Range | None = None
-    """Its own promise about the values. By default, the audit's."""
+    """Its own promise about the values. By default the audit's, unless it has `columns`."""
+    columns: GuardColumns | None = None
+    """For `loss` and `score`: columns of its own, such as toxicity or latency."""
+    metric_name: OwnName | None = None
+    """What the answer calls that loss or score."""
+    power: Power | None = None
+    """Its own `power`. By default, the audit's."""
+    quantile: Quantile | None = None
+    """Its own `quantile`. By default, the audit's."""
 
 
 class BootstrapSpec(Member):
@@ -228,7 +293,21 @@ class Spec(Member):
     """What to do where `columns.subject` repeats. `average` makes a person's rows in a group one
     observation, so that the question is whether the average person gains."""
     join_on: str | None = None
-    """The column of ids by which the parts `generic` and `personalized` are joined to the table."""
+    """The column of ids by which the parts `generic` and `personalized` are joined to the table,
+    or by which rows in long form are paired."""
+    arms: Arms = Arms()
+    """What `columns.arm` calls the two models. Rows of other arms are left out."""
+    allocation: float | None = Field(None, ge=1e-4, le=1 - 1e-4)
+    """For an experiment: the share of the two arms' people who were randomly given the
+    personalized model."""
+    beyond_range: Annotated[Literal["refuse", "clip"], OPEN_ENUM] = "refuse"
+    """In an experiment, `clip` moves an outcome beyond `value_range` to its nearer end."""
+    distinct_people: bool = False
+    """Your promise to an experiment's monitor that each person enters one batch only."""
+    horizon: float | None = Field(None, gt=0, le=1e60)
+    """The time by which the models predict the event, in the unit of `columns.time`."""
+    competing_events: list[Value] = Field([], max_length=100)
+    """The values of `columns.event` that rule the event out, such as death from another cause."""
     policy: str | None = None
     """The name of a set of spec members that the operator has configured."""
     model: ModelRef | None = None
@@ -237,18 +316,25 @@ class Spec(Member):
     """Your own text pairs, kept with the audit."""
     metric: Annotated[MetricName, OPEN_ENUM] = ERROR.name
     """The loss on which the two models are compared."""
+    metric_name: OwnName | None = None
+    """What the answer calls a `score` or a `loss`, such as `NDCG@10`."""
+    power: Power | None = None
+    """For `deviance`: from 1 (Poisson, the default) to 2 (Gamma)."""
+    quantile: Quantile | None = None
+    """For `pinball`: the quantile that the models predict."""
     positive_label: Value | None = None
     """The positive class. By default 1, true or yes, where the classes are of that kind."""
     classes: list[Value] | None = Field(None, min_length=1)
-    """All class values, for data where that is ambiguous."""
+    """All class values, for data where that is ambiguous, in the order of any list of
+    probabilities."""
     threshold: Threshold | None = None
     """Read the model columns as scores: one at or above this predicts `positive_label`.
     It may differ by model."""
     costs: Costs | None = None
     """The price of each mistake, for the metric `cost`."""
     score_range: ScoreRange | None = None
-    """The lowest and highest possible score, for `auc`; by default [0, 1]. It may differ by
-    model."""
+    """For a tally of `auc` that adds up: the lowest and highest possible score, by default [0, 1].
+    It may differ by model."""
     max_difference: MaxDifference | None = None
     """Your promise, made in advance, that the two models' losses on one person never differ by
     more than this. It makes the bounds guaranteed. A row beyond it is refused."""
@@ -263,7 +349,7 @@ class Spec(Member):
     """`conservative` bounds allow for large losses that the sample has missed. `asymptotic` ones
     are the textbook's, with no guarantee. Rates on plain rows get exact bounds either way."""
     calibration: bool = False
-    """Also compare each model's probabilities with the outcomes, in every group."""
+    """Also compare each model's probabilities or amounts with the outcomes, in every group."""
     required_gain: float = 0.0
     """What every group must gain. -0.02 asks whether no group loses 2 percentage points."""
     epsilon: float = Field(0.01, gt=0, le=0.5)
@@ -308,6 +394,40 @@ class Spec(Member):
     accept_doubts: list[Annotated[DoubtCode, OPEN_ENUM]] = []
     """The codes of doubts that you have looked into and overrule, on the record."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_metric(cls, given: Any) -> Any:
+        is_risk = isinstance(given, dict) and given.get("horizon") is not None
+        return {"metric": "brier"} | given if is_risk else given
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes in the order of their probabilities, if the spec says."""
+        if self.classes is None and isinstance(self.columns.personalized, dict):
+            return list(self.columns.personalized)
+        return [
+            str(each).lower() if type(each) is bool else str(each) for each in self.classes or ()
+        ]
+
+    @property
+    def has_several_classes(self) -> bool:
+        return len(self.class_names) > 2
+
+    @property
+    def scores_one_class(self) -> bool:
+        """Whether, among several classes, the probability of the positive one is what counts."""
+        asked: list[Spec | Guard] = [self, *self.guards]
+        return self.has_several_classes and (
+            self.calibration
+            or any(
+                e.threshold is not None or METRICS[e.metric].inputs is Inputs.RANKS for e in asked
+            )
+        )
+
+    @property
+    def is_long(self) -> bool:
+        return self.columns.arm is not None and self.allocation is None
+
     @property
     def attributes(self) -> list[str]:
         return _columns_of(self.groups)
@@ -335,9 +455,15 @@ class Spec(Member):
         return [Condition(m, threshold=threshold, max_weight=self.max_weight) for m in (FPR, FNR)]
 
     def _condition(self, given: "Spec | Guard") -> Condition:
-        metric, costs = METRICS[given.metric], given.costs or self.costs
+        costs = given.costs or self.costs
         threshold = self.threshold if given.threshold is None else given.threshold
-        values = given.value_range or self.value_range
+        metric, prefix, values = self._metric(given), "", given.value_range or self.value_range
+        if isinstance(given.columns, GuardColumns):
+            prefix, values = given.columns.prefix, given.value_range
+        elif self.has_several_classes and metric.name in several_classes.LOSSES:
+            metric, prefix = several_classes.over_several_classes(metric), f"{metric.name}."
+        if self.allocation is not None:
+            values = values or [0.0, 1.0]
         return Condition(
             metric=metric,
             required_gain=given.required_gain + 0.0,
@@ -347,7 +473,20 @@ class Spec(Member):
             value_range=(values[0], values[1]) if values and metric.bound_from_range else None,
             max_weight=self.max_weight,
             asymptotic=self.bounds == "asymptotic",
+            prefix=prefix,
+            allocation=self.allocation,
         )
+
+    def _metric(self, given: "Spec | Guard") -> Metric:
+        metric = METRICS[given.metric]
+        if name := metric.parameter_name:
+            metric = metric_at(given.metric, getattr(given, name) or getattr(self, name))
+        if given.metric_name:
+            metric = replace(metric, words=given.metric_name)
+        if self.allocation is not None:
+            capped = "capped " * (self.beyond_range == "clip" and given.value_range is not None)
+            metric = replace(metric, words=capped + metric.words, observe=observe_arms)
+        return metric
 
     @property
     def score_ranges(self) -> ScoreRanges:
@@ -365,7 +504,9 @@ class Spec(Member):
     def predicts_classes(self) -> bool:
         """Whether the model columns give classes, as they are or through `threshold`."""
         return bool(self.models) and (
-            METRICS[self.metric].reads_classes or self.threshold is not None
+            METRICS[self.metric].reads_classes
+            or self.threshold is not None
+            or (self.has_several_classes and not self.scores_one_class)
         )
 
 

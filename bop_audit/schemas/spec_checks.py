@@ -11,6 +11,7 @@ from bop_audit.errors import Fault, Invalid
 from bop_audit.metrics.definition import Inputs
 from bop_audit.schemas import spec as members
 from bop_audit.schemas.hints import hint
+from bop_audit.schemas.layout_checks import layout_conflicts
 from bop_audit.schemas.metric_checks import metric_conflicts
 from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
 
@@ -37,6 +38,7 @@ _PARENTS: dict[str, type[members.Member]] = {
     "threshold": members.ModelThresholds,
     "score_range": members.ModelRanges,
     "costs": members.Costs,
+    "arms": members.Arms,
 }
 _TAGS = ("<name>", "<binned>", "<one>", "<each>")  # name a branch of a union, not a member
 _VALUE_BRANCHES = ("str", "bool", "constrained-int", "float")
@@ -82,7 +84,10 @@ def explain(cause: ErrorDetails) -> Fault:
     message = cause["msg"].removeprefix("Input ")
     if cause["type"] == "extra_forbidden":
         parent = next((step for step in reversed(path[:-1]) if isinstance(step, str)), "")
-        known = list(_PARENTS.get(parent, Spec).model_fields)
+        is_guards = path[0] == "guards" and parent == "columns"
+        known = list(
+            (members.GuardColumns if is_guards else _PARENTS.get(parent, Spec)).model_fields
+        )
         message = f"is not a spec field. {hint(str(path[-1]), known)}".removesuffix(".")
     elif cause["type"] == "missing":
         message = "is required: add it to the spec"
@@ -97,6 +102,9 @@ def explain(cause: ErrorDetails) -> Fault:
 
 
 def _conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
+    if faults := list(layout_conflicts(spec)):  # the other checks take the layout as sound
+        yield from faults
+        return
     yield from _group_conflicts(spec)
     yield from _column_conflicts(spec)
     yield from _sample_conflicts(spec)
@@ -133,7 +141,7 @@ def _group_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
 
 def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
     columns, metric = spec.columns, spec.condition.metric
-    if columns.label is None and (metric.needs_label or spec.tradeoff):
+    if columns.label is None and not spec.horizon and (metric.needs_label or spec.tradeoff):
         yield "/columns/label", "Name a label column: only `loss` and `score` need none."
     if columns.personalized is None and (columns.generic is not None or not spec.tradeoff):
         yield (
@@ -142,7 +150,7 @@ def _column_conflicts(spec: Spec) -> Iterator[tuple[str, str]]:
             "`columns.generic` to null. Both may be null only with `tradeoff`.",
         )
     real_valued = [c.metric.name for c in spec.conditions if not c.metric.reads_classes]
-    if columns.count is not None and real_valued:
+    if columns.count is not None and real_valued and not spec.allocation:
         yield (
             "/columns/count",
             f"`columns.count` cannot be used with `{real_valued[0]}`, since averaged lines hide "

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bop_audit.metrics.catalogue import loss_on_rows
 from bop_audit.metrics.definition import Condition
-from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.counting.batches import count_batch
 from bop_audit.tables.counting.ids import hashed, ids_of, require_ids
@@ -51,6 +51,8 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
     audited = rows.filter("audited")
     if shape.cluster is not None:
         _require_one_cluster(audited, shape)
+    if shape.has_arms:
+        _require_one_arm(rows, shape)
     means = [
         each
         for scope, unit in {
@@ -98,12 +100,12 @@ def _questions(kinds: Kinds, rules: Rules, facts: Facts) -> Iterator[_Question]:
         return pl.col(name)
 
     def row_loss(condition: Condition, role: str) -> pl.Expr:
-        if meaning.labels_are_numbers:
-            return loss_on_rows(condition.metric, role, "number")
+        if meaning.labels_are_numbers or condition.is_given:
+            return loss_on_rows(condition.kept(role), role)
         return (
             pl.when(column(meaning.is_positive(cells)))
-            .then(loss_on_rows(condition.metric, role, "positive"))
-            .otherwise(loss_on_rows(condition.metric, role, "negative"))
+            .then(loss_on_rows(condition.kept(role, "positive"), role))
+            .otherwise(loss_on_rows(condition.kept(role, "negative"), role))
         )
 
     shape, meaning, cells = rules.shape, rules.meaning, kinds.cells
@@ -139,6 +141,7 @@ def _means(
         means.append(pl.col(f"spelled {at}").min())
     means += [pl.col("weight").mean()] * (shape.weight is not None)
     means += [pl.col(key_column("cluster")).first()] * (shape.cluster is not None)
+    means += [pl.col(key_column("arm")).first()] * shape.has_arms
     people = audited.lazy().with_columns(**values).group_by(unit).agg(means).collect()
     for at, each in enumerate(questions):
         keys = {
@@ -184,6 +187,19 @@ def _require_one_cluster(audited: pl.DataFrame, shape: Shape) -> None:
             "clusters are not independent. Give each person one cluster, such as their first.",
             shape.cluster,
             moved["row"].drop_nulls().sort().head(ROWS_SHOWN).to_list(),
+        )
+
+
+def _require_one_arm(rows: pl.DataFrame, shape: Shape) -> None:
+    in_both = rows.filter(pl.col(key_column("arm")).n_unique().over("person") > 1)
+    if in_both.height:
+        raise row_error(
+            "person_in_both_arms",
+            "Some person has rows in both arms, so people were not assigned at random. Keep each "
+            "person in the arm of their first row. If each has both models' results, use `join_on` "
+            "in place of `allocation`.",
+            shape.subject,
+            in_both["row"].sort().head(ROWS_SHOWN).to_list(),
         )
 
 

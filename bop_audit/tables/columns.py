@@ -1,5 +1,6 @@
 """Which of a table's columns plays which role."""
 
+import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from bop_audit.errors import Fault, Invalid, data_error
+from bop_audit.schemas.layout_checks import EXPERIMENT, LONG_FORM
 from bop_audit.tables.faults import listing, quote
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import Shape
@@ -108,7 +110,31 @@ def missing_columns(columns: Sequence[str], names: Sequence[str], taken: set[str
         f"{' '.join(fault.detail for fault in faults)} The table has "
         f"{listing(names, 50) or 'no columns'}. Name the right ones in `groups` and `columns`."
     )
-    return Invalid("missing_column", detail, faults)
+    return Invalid("missing_column", detail + _other_layout(columns, names), faults)
+
+
+def _other_layout(missing: Sequence[str], names: Sequence[str]) -> str:
+    """The spec that a table needs, if its names suggest that it is of another kind."""
+
+    def first(pattern: str) -> str | None:
+        return next(
+            (n for n in names[:2000] if re.search(rf"(^|_)({pattern})($|_)", _words(n))), None
+        )
+
+    time, event = first("time|futime|days|duration|months|years"), first("event|status|death|died")
+    if "label" in missing and time and event and time != event:
+        spec = json.dumps({"columns": {"time": time, "event": event}})[:-1]
+        return (
+            f' For a time to an event, write {spec}, "horizon": the time that the risks are for}}.'
+        )
+    if {"generic", "personalized"} <= {*missing} and first(
+        "arm|variant|model|system|treatment|run"
+    ):
+        return (
+            f" If each item has a row for each model, write {LONG_FORM}. If each person saw one "
+            f"model, write {EXPERIMENT}."
+        )
+    return ""
 
 
 def _words(name: str) -> str:
@@ -127,6 +153,7 @@ def _refuse_shared(positions: dict[str, int], names: Sequence[str], shape: Shape
     may_share = [
         # A model's scores are the natural scores for the trade-off too.
         {"generic", "personalized", *(["score"] * shape.scored)},
+        *({"id", role} for role in ("subject", "cluster")),
         {"generic", *shape.without_roles.values()},  # without its only attribute, it is generic
         *({role, "stratum", "cluster"} for role in shape.group_roles),
     ]

@@ -9,6 +9,7 @@ import orjson
 
 from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.values import MISSING, standard_moment
+from bop_audit.tally.matching import mismatch
 from bop_audit.tally.raw import Tally, add
 from bop_audit.tally.sections import Cells
 
@@ -22,6 +23,14 @@ def add_parts(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
     whole = add(tallies)
+    if whole.shape.has_follow_up and len(whole.groups[0].codes) < sum(
+        len(each.groups[0].codes) for each in tallies
+    ):
+        raise mismatch(
+            "Censoring is estimated within each group, so a group's rows cannot come in parts. Put "
+            "them in one table",
+            "horizon",
+        )
     parts: list[bytes] = []
     for tally in tallies:
         own = fingerprint(tally)

@@ -78,6 +78,7 @@ def unsupported_type(column: str, kind: str) -> Invalid:
 
 def nested_value(column: str, rows: Sequence[int] = ()) -> Invalid:
     detail = f"The column {quote(column)} holds lists or objects: give one plain value a row."
+    detail += " If those are the probabilities of classes, give their order in `classes`."
     return row_error("nested_value", detail, column, rows)
 
 

@@ -48,7 +48,7 @@ def with_true_readings(tally: Tally, rules: Rules) -> Tally:
     """
     meaning, sections = rules.meaning, dict(tally.sections)
     for name, plan in tally.shape.sections.items():
-        if plan.loss is None:
+        if plan.loss is None or plan.loss.prefix:
             continue
         cells, reading = sections[name], plan.loss.reading
         if reading == "number" or meaning.labels_are_numbers:

@@ -62,7 +62,7 @@ def read_table(
             tally = reduced(masked(tables, spec), spec)
             return Reading(tally, _clean(tally, spec, limits), "tally", compression=compression)
         shape = replace(shape, has_placements=bool(shape.ranked))  # all rows are here to be ranked
-        with prepared(tables, shape, limits, spec.join_on, progress) as rows:
+        with prepared(tables, shape, spec, limits, progress) as rows:
             tally = reduced(tally_rows(rows, shape, spec, limits), spec)
             cleaned = _clean(tally, spec, limits)
     table, mark = rows.table, rows.marks.settle()
@@ -80,7 +80,7 @@ def count_table(
     with open_source(source, shape, limits, spec.join_on) as (tables, _):
         if isinstance(tables, Tally):
             return masked(tables, spec)
-        with prepared(tables, shape, limits, spec.join_on, progress) as rows:
+        with prepared(tables, shape, spec, limits, progress) as rows:
             return tally_rows(rows, shape, spec, limits)
 
 
@@ -110,7 +110,7 @@ def count_files(
                 if isinstance(tables, Tally):
                     tallies.append(masked(tables, spec))
                     continue
-                with prepared(tables, shape, limits, progress=show) as rows:
+                with prepared(tables, shape, spec, limits, show) as rows:
                     if shape.averaging:
                         first_passes.append(first_pass(rows, shape, limits, spill))
                     else:

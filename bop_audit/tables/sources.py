@@ -11,15 +11,17 @@ import msgspec
 import polars as pl
 import pyarrow as pa
 
-from bop_audit.errors import AuditError, data_error, too_large
+from bop_audit.errors import AuditError, data_error, spec_error, too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables.faults import corrupt, no_rows
 from bop_audit.tables.formats.detection import head_of, open_file, unpack
 from bop_audit.tables.formats.json_tables import open_document
 from bop_audit.tables.formats.memory import open_object
+from bop_audit.tables.formats.streams import is_stream, open_stream
 from bop_audit.tables.parts import Parts, naming_the_part, part_shapes
 from bop_audit.tables.row_checks import checked
 from bop_audit.tables.size_limits import check_size, max_cells
+from bop_audit.tables.spill import Spill
 from bop_audit.tables.table import Table
 from bop_audit.tables.totals import refusing_totals
 from bop_audit.tally.file import MAGIC, decode
@@ -38,6 +40,12 @@ def open_source(
     """
     parts = source if isinstance(source, Parts) else Parts(source)
     with ExitStack() as scratch, refusing_damage():
+        if parts.models and shape.inputs:
+            raise spec_error(
+                "Long form, experiments, times to an event and class probabilities take one table. "
+                "Put the parts together first.",
+                "/join_on",
+            )
         if parts.models:
             yield _open_parts(parts, shape, join_on, limits, scratch), None
         else:
@@ -46,7 +54,7 @@ def open_source(
                 check_size(content, limits)
                 yield narrowed(content, shape), compression
             else:
-                yield {"file": _open_table(content, shape, limits)}, compression
+                yield {"file": _open_table(content, shape.as_read, limits, scratch)}, compression
 
 
 def _unpacked(source: object, limits: InputLimits, scratch: ExitStack) -> tuple[object, str | None]:
@@ -56,7 +64,7 @@ def _unpacked(source: object, limits: InputLimits, scratch: ExitStack) -> tuple[
     return _decode(path, limits) if head_of(path).startswith(MAGIC) else path, compression
 
 
-def _open_table(content: object, shape: Shape, limits: InputLimits) -> Table:
+def _open_table(content: object, shape: Shape, limits: InputLimits, scratch: ExitStack) -> Table:
     if isinstance(content, Tally):
         raise data_error(
             "tally_in_join", "A tally keeps no ids, so it cannot be joined: send the table's rows."
@@ -65,6 +73,8 @@ def _open_table(content: object, shape: Shape, limits: InputLimits) -> Table:
         table = open_file(content, shape, limits)
     elif isinstance(content, msgspec.Raw):
         table = open_document(content, shape)
+    elif is_stream(content):
+        table = open_stream(content, shape, scratch.enter_context(Spill(limits.temp_dir)))
     else:
         table = open_object(content, shape)
     return refusing_totals(checked(table, shape), shape)
@@ -75,24 +85,27 @@ def _open_parts(
 ) -> dict[str, Table]:
     shapes = part_shapes(parts, shape, join_on)
     main, _ = _unpacked(parts.file, limits, scratch)
-    tables = {"file": _open_table(main, shapes["file"], limits)}
+    tables = {"file": _open_table(main, shapes["file"], limits, scratch)}
     for role, source in parts.models.items():
         with naming_the_part(role), refusing_damage():
             part, _ = _unpacked(source, limits, scratch)
             try:
-                tables[role] = _open_table(part, replace(shapes[role], label=shape.label), limits)
+                tables[role] = _open_table(
+                    part, replace(shapes[role], label=shape.label), limits, scratch
+                )
             except AuditError:  # a part need not have the label
-                tables[role] = _open_table(part, shapes[role], limits)
+                tables[role] = _open_table(part, shapes[role], limits, scratch)
     return tables
 
 
-def used_columns(source: object, shape: Shape) -> pl.DataFrame:
+def used_columns(source: object, shape: Shape, limits: InputLimits) -> pl.DataFrame:
     """The columns that play a role, from a table in memory."""
-    with refusing_damage():
-        frames = [batch.frame for batch in checked(open_object(source, shape), shape).batches()]
+    shape = shape.as_read
+    with ExitStack() as scratch, refusing_damage():
+        frames = [batch.frame for batch in _open_table(source, shape, limits, scratch).batches()]
     if not frames:
         raise no_rows()
-    rows = pl.concat(frames)
+    rows = pl.concat(frames, how="vertical_relaxed")
     return pl.DataFrame({column: rows[role] for role, column in shape.columns.items()})
 
 

@@ -99,4 +99,6 @@ def _number_roles(shape: Shape) -> list[str]:
 
 
 def _text(frame: pl.DataFrame, role: str, shape: Shape) -> pl.Series:
+    if frame[role].dtype.is_nested():  # each class's probability, which no total row has
+        return frame[role].is_not_null().cast(pl.String).replace("false", "")
     return as_text(frame[role], shape.columns[role]).fill_null("").str.strip_chars()

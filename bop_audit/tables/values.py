@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
@@ -176,6 +177,10 @@ def coded(series: pl.Series, column: str) -> Coded:
 def series_of(values: Sequence[object], column: str, rows_before: int) -> pl.Series:
     """A column from Python's values, which may be of several types."""
     kinds = set(map(type, values)) - {type(None)}
+    if kinds and kinds <= {list, tuple, np.ndarray}:  # each class's probability
+        with suppress(TypeError, ValueError, OverflowError):
+            lists = [None if each is None else [*map(float, each)] for each in cast(Any, values)]
+            return pl.Series(lists, dtype=pl.List(pl.Float64))
     if any(issubclass(kind, _NESTED) for kind in kinds):
         rows = [at for at, value in enumerate(values, 1) if isinstance(value, _NESTED)]
         raise nested_value(column, [rows_before + row for row in rows])

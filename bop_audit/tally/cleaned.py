@@ -96,6 +96,8 @@ class CleanTally:
     fallback: Flags | None = None  # the groups that keep the generic model, if there are any
     mass_dropped: Floats | float = 0.0  # how many people each group's dropped rows stand for
     slicing: Slicing | None = None  # None unless two models are compared
+    # Where labels are amounts, by model: each group's people, their mass, and its two totals.
+    totals: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def mass(self) -> Amounts:

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 import orjson
 
-from bop_audit.arrays import Amounts, Codes, Counts, Flags, distinct, sum_by
+from bop_audit.arrays import Amounts, Codes, Counts, Flags, Floats, distinct, sum_by
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.sections import Grid
 from bop_audit.tally.shape import Thresholds
@@ -145,6 +145,29 @@ class Design:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """What became of each group's people by the horizon."""
+
+    by_status: Counts  # by group, and then by the key `status`
+    pseudo_weight: Floats  # that of somebody who is followed to the horizon
+    is_short: Flags  # nobody was, in the group or in one that it pools
+    longest_horizon: float  # that every group was followed to
+
+    @property
+    def rows(self) -> Counts:
+        return np.asarray(self.by_status.sum(axis=1))
+
+    def regrouped(self, by: Regrouping) -> "FollowUp":
+        heaviest = np.ones(by.size)
+        for index in by.indices:
+            np.maximum.at(heaviest, index, self.pseudo_weight)
+        by_status = by.table(self.by_status).astype(np.int64)
+        return FollowUp(
+            by_status, heaviest, by.table(self.is_short.astype(np.int64)) > 0, self.longest_horizon
+        )
+
+
+@dataclass(frozen=True)
 class Comparison:
     """In a one-model audit the baseline is the personalized model itself."""
 
@@ -158,6 +181,7 @@ class Comparison:
     by_cluster: dict[str, Grid] = field(default_factory=dict)  # sums of gains, by question
     # Where people were averaged: each over all of their rows, in whichever groups those lie.
     whole_people: "Comparison | None" = None
+    follow_up: FollowUp | None = None
 
     @cached_property
     def everyone(self) -> "Comparison":
@@ -189,4 +213,5 @@ class Comparison:
             self.ranks and self.ranks.regrouped(by),
             self.design,
             {question: cells.regrouped(by.indices) for question, cells in self.by_cluster.items()},
+            follow_up=self.follow_up and self.follow_up.regrouped(by),
         )

@@ -43,7 +43,7 @@ def spec_members(shape: Shape) -> dict[str, Any]:
         members["tradeoff"] = {"score": shape.score}
         if shape.split is not None:
             members["tradeoff"]["split"] = {"column": shape.split, "fit": shape.fit}
-    return members
+    return members | dict(orjson.loads(shape.prepared_under))
 
 
 def _for_each_model(pair: Thresholds | ScoreRanges) -> Any:

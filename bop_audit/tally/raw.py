@@ -67,7 +67,11 @@ def add(tallies: Sequence[Tally]) -> Tally:
 def narrowed(tally: Tally, asked: Shape) -> Tally:
     """The tally that the same rows would have given for a spec that needs no more than it has."""
     made = tally.shape
-    asked = replace(asked, has_placements=made.has_placements and bool(asked.ranked))
+    asked = replace(
+        asked,
+        has_placements=made.has_placements and bool(asked.ranked),
+        has_totals=made.has_totals and asked.has_totals,
+    )
     if asked == made:
         return tally
     require_enough(made, asked)

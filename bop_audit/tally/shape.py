@@ -15,6 +15,8 @@ LabelReading = Literal["negative", "positive", "number"]
 IN_UNIT_RANGE, OUTSIDE_UNIT_RANGE = range(2)
 # The values of the key `numeric`, which says what the label is where labels may be amounts.
 TEXT, NUMBER, ONE_OF_MANY_NUMBERS = range(3)
+# The values of the key `status`: what had become of a person by the horizon.
+CENSORED, EVENT, COMPETING_EVENT, EVENT_FREE = range(4)
 # Beside labels of 0 and 1 alone, a label from here up is likelier a code than a count.
 FAR_OFF = 7
 # The key `score` is the largest i from 0 to this with score >= i / SCORE_STEPS.
@@ -74,10 +76,13 @@ class KeptLoss:
     metric: str
     baseline: str
     reading: LabelReading
+    parameter: float | None = None  # such as a quantile
+    prefix: str = ""  # of the roles of the columns that hold these losses
 
     @property
     def section(self) -> str:
-        return f"{self.metric}/{self.baseline}/{self.reading}"
+        parameter = "" if self.parameter is None else f" {self.parameter!r}"
+        return f"{self.prefix}{self.metric}{parameter}/{self.baseline}/{self.reading}"
 
 
 @dataclass(frozen=True)
@@ -164,6 +169,22 @@ class Shape:
     score: str | None = None
     split: str | None = None
     fit: str | None = None  # only a default for later specs, since the split's values are all kept
+    guard_columns: dict[str, str] = field(default_factory=dict)  # by role
+    # Where rows are prepared: the columns that are read in place of the models', by role. The
+    # spec's fields that say how, and any that pick a metric of a family, are kept as JSON.
+    inputs: dict[str, str] = field(default_factory=dict)
+    prepared_under: str = "{}"
+    has_arms: bool = False
+    has_follow_up: bool = False
+    has_totals: bool = False  # of observed and expected amounts
+
+    @cached_property
+    def as_read(self) -> "Shape":
+        """What a reader is asked for."""
+        if not self.inputs:
+            return self
+        weight = None if self.has_follow_up else self.weight
+        return replace(self, models=self.inputs, guard_columns={}, weight=weight)
 
     @cached_property
     def group_roles(self) -> list[str]:
@@ -222,6 +243,7 @@ class Shape:
             **{role: getattr(self, role) for role in ("score", "split", "count", "subject")},
             **{role: getattr(self, role) for role in DESIGN_ROLES},
             **self.models,
+            **self.guard_columns,
         }
         return {role: column for role, column in named.items() if column is not None}
 
@@ -233,7 +255,7 @@ class Shape:
         """
         label = ("label",) * (self.label is not None) + ("numeric",) * self.labels_may_be_amounts
         main = (*label, *(key for role in self.audited_roles for key in self._keys_of(role)))
-        main += ("weighs",) * (self.weight is not None)
+        main += ("weighs",) * (self.weight is not None) + ("arm", "capped") * self.has_arms
         parts = {"main": main} | {r: (*main, *self._keys_of(r)) for r in self.further_roles}
         mass, rows_are_weighted = self._mass_sums, bool(self.weight and not self.averaging)
         # Only the sections from which bounds come need the weights sorted into bins.
@@ -265,6 +287,12 @@ class Shape:
         for role in self.audited_roles if self.calibration else ():
             keys = (*main, f"{role}.step")
             plans[f"calibration/{role}"] = SectionPlan(keys, ("score", *mass), scores_of=role)
+        for role in self.audited_roles if self.has_totals else ():
+            plans[f"totals/{role}"] = SectionPlan(
+                main, ("expected", "observed", *mass), scores_of=role
+            )
+        if self.has_follow_up:
+            plans["follow_up"] = SectionPlan(("status",), ("pseudo.highest", "time.highest"))
         if self.averaging:
             plans |= self._people_sections()
         if self.cluster is not None:
@@ -274,7 +302,7 @@ class Shape:
     def _people_sections(self) -> dict[str, SectionPlan]:
         weighted = self.weight is not None
         keys = ("question", "scope", *["reading"] * self.labels_may_be_amounts, "gain_bin")
-        keys += ("weight_bin",) * weighted
+        keys += ("weight_bin",) * weighted + ("arm",) * self.has_arms
         return {
             "people": SectionPlan(keys, WEIGHTED_LOSS_SUMS if weighted else LOSS_SUMS, "people")
         }
@@ -310,6 +338,7 @@ class Shape:
         """The columns of numbers whose `MOMENTS` are kept. `outcome` is the label as a number."""
         counted = part == "main" and self.count is not None
         roles = self.roles_in(part) if self.scored else []
+        roles = [*roles, *(self.guard_columns if part == "main" else ())]
         return roles + ["outcome"] * self.labels_may_be_amounts + ["count"] * counted
 
     def evidence_sums(self, part: str) -> tuple[str, ...]:
@@ -323,7 +352,7 @@ class Shape:
 
     def part_of(self, role: str) -> str:
         """The section that counts a model column."""
-        return "main" if role in self.audited_roles else role
+        return "main" if role in self.audited_roles or role in self.guard_columns else role
 
     def finer(self, asked: Attribute) -> int | None:
         """The position of the attribute that has this column, and all of these bin edges."""
@@ -353,6 +382,10 @@ class Shape:
             sizes["numeric"] = 3
         if self.score is not None:
             sizes["score"] = SCORE_STEPS + 1
+        if self.has_arms:
+            sizes |= {"arm": 2, "capped": 2}
+        if self.has_follow_up:
+            sizes["status"] = 4
         if self.has_placements:
             sizes["class"] = 2
         if self.losses or self.averaging or self.has_placements:

@@ -36,10 +36,12 @@ class _ScoreRanges(Stored):
     personalized: tuple[float, float]
 
 
-class _Loss(Stored):
+class _Loss(Stored, omit_defaults=True):
     metric: str
     baseline: str
     reading: LabelReading
+    parameter: float | None = None
+    prefix: str = ""
 
 
 class _Averaging(Stored):
@@ -73,6 +75,12 @@ class _Shape(Stored, omit_defaults=True):
     fit: str | None
     has_placements: bool = False
     ranked_under: str = "{}"
+    guard_columns: dict[str, str] = msgspec.field(default_factory=dict)
+    inputs: dict[str, str] = msgspec.field(default_factory=dict)
+    prepared_under: str = "{}"
+    has_arms: bool = False
+    has_follow_up: bool = False
+    has_totals: bool = False
 
 
 class _Section(Stored):

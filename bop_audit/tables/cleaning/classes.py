@@ -96,7 +96,9 @@ def resolve_classes(
     names, merged = _names([declared, *seen.values()], keep_case)
     return Classes(
         names=tuple(key if yes_or_no else names.get(key, key) for key in order),
-        positive=order[positive] if positive is not None and len(keys) <= 2 else None,
+        positive=order[positive]
+        if positive is not None and (len(keys) <= 2 or _one_against_rest(spec))
+        else None,
         favorable_is_positive=positive is None or favorable == positive,
         yes_or_no=yes_or_no,
         numbers={role: {v: order[k] for v, k in found.items()} for role, found in seen.items()},
@@ -207,3 +209,8 @@ def _mismatch(
         role,
         [value for value, key in seen[role].items() if key in odd],
     )
+
+
+def _one_against_rest(spec: Spec) -> bool:
+    """Only listed classes may be the rest, or a stray `unknown` would pass for a negative."""
+    return spec.has_several_classes and any(c.metric.needs_two_classes for c in spec.conditions)

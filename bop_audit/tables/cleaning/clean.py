@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bop_audit.arrays import Counts, count_by, distinct, sum_by
+from bop_audit.arrays import Counts, Floats, count_by, distinct, sum_by
 from bop_audit.errors import data_error, spec_error
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import bit_of, class_key
@@ -14,6 +14,7 @@ from bop_audit.tables.cleaning.design import Sample, resolve_design
 from bop_audit.tables.cleaning.digest import digest_of
 from bop_audit.tables.cleaning.doubts.finding import find_doubts
 from bop_audit.tables.cleaning.groups import Groups, describe, require_a_judged_group
+from bop_audit.tables.cleaning.layouts import layout_notices, require_follow_up
 from bop_audit.tables.cleaning.promises import check_promises
 from bop_audit.tables.cleaning.resolved import Resolved, resolve, sparing_excluded
 from bop_audit.tables.faults import listing, no_rows, quote
@@ -32,6 +33,7 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
         raise no_rows()
     shape = tally.shape
     groups, kept, spelled = resolve(tally, spec)
+    require_follow_up(spelled, spec)
     _require_judged_rows(groups, spelled)
     size, classes = len(groups.names), spelled.classes
     resolved = spelled.renumbered(groups.index, size)
@@ -42,6 +44,10 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
     models = compare(resolved, sample, spec, shape.audited_roles[0]) if shape.models else None
 
     rows = np.rint(sum_by(main.group, main.people, size)).astype(np.int64)
+    sampling = _sampling(tally, main, size, sample.design)
+    if models and models.follow_up:
+        rows = models.follow_up.rows
+        sampling = replace(sampling, weight=rows.astype(float))  # as the weights add up to
     scores = _scores(resolved.sections["score"], spec, classes) if spec.tradeoff else None
     reported = {shape.envy_roles[role]: role for role in groups.reported}
     envy = [reported[name] for name in (spec.envy.columns if spec.envy else ()) if name in reported]
@@ -64,7 +70,11 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
         scores=scores,
         calibration={
             role: score_cells(resolved, f"calibration/{role}", f"{role}.step")
-            for role in (shape.audited_roles if shape.calibration else ())
+            for role in (shape.audited_roles if shape.calibration and classes.names else ())
+        },
+        totals={
+            role: _totals(resolved.sections[f"totals/{role}"], size)
+            for role in (shape.audited_roles if shape.has_totals and not classes.names else ())
         },
         scores_are_probabilities=shape.scored
         and all(main.keys[role].present() == [str(IN_UNIT_RANGE)] for role in shape.audited_roles),
@@ -77,10 +87,11 @@ def clean(tally: Tally, spec: Spec) -> CleanTally:
             *classes.notices,
             *_group_notices(tally, spec, groups, rows),
             *cautions,
+            *layout_notices(resolved, spec, groups.names),
         ),
         doubts=tuple(doubts),
         mass_excluded=_mass_excluded(tally, groups, main),
-        sampling=_sampling(tally, main, size, sample.design),
+        sampling=sampling,
         fallback=groups.fallback if groups.fallback.any() else None,
         slicing=_slicing(tally, spec, groups, spelled, sample, models),
     )
@@ -95,6 +106,11 @@ def _require_judged_rows(groups: Groups, resolved: Resolved) -> None:
             "prediction. Check `exclude_groups` and `columns`.",
         )
     require_a_judged_group(groups)
+
+
+def _totals(cells: Cells, size: int) -> Floats:
+    sums = cells.people, cells.mass, cells.sums["observed"], cells.sums["expected"]
+    return np.array([sum_by(cells.group, each, size) for each in sums])
 
 
 def _mass_excluded(tally: Tally, groups: Groups, audited: Cells) -> float:

@@ -9,6 +9,7 @@ from bop_audit.metrics.definition import Condition, Rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.design import Sample
 from bop_audit.tables.cleaning.doubts.evidence import Numbers
+from bop_audit.tables.cleaning.layouts import follow_up_of
 from bop_audit.tables.cleaning.outcomes import people_by_label
 from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.shaping import conditions_on
@@ -60,6 +61,7 @@ def _compare(
         _ranks(resolved, sample, baseline) if baseline in shape.ranked else None,
         sample.design,
         clustered,
+        follow_up=follow_up_of(resolved, spec),
     )
 
 
@@ -99,7 +101,7 @@ def _gains(
         asked = cells.keys["question"].where(lambda value: value == question)
         return cells.take(asked & (cells.keys["scope"].integers() == scope))
     if condition.metric.row_loss:
-        return resolved.true_losses(baseline, condition.metric.name, clustered=clustered)
+        return resolved.true_losses(baseline, condition, clustered=clustered)
     cells = section(resolved.shape.part_of(baseline))
     used, before, after = resolved.priced(cells, baseline, condition)
     if clustered:
@@ -113,23 +115,26 @@ def _gains(
 
 
 def _losses(resolved: Resolved, cells: Cells, baseline: str, condition: Condition) -> Losses:
-    keys = [cells.keys[key].integers() for key in ("gain_bin", "weight_bin") if key in cells.keys]
+    keys = [
+        cells.keys[key].integers() for key in ("gain_bin", "weight_bin", "arm") if key in cells.keys
+    ]
     by_label = None
-    if condition.metric.rows is Rows.ALL:
+    if condition.metric.rows is Rows.ALL and not condition.prefix:
         by_label = people_by_label(resolved.cells_with(baseline), resolved.classes, resolved.groups)
     return Losses(
         Grid.merged(cells.group, [np.maximum(key, 0) for key in keys], cells.count, cells.sums),
         is_binned=bool((keys[0] >= 0).all()),
         by_label=by_label,
-        are_probabilities=_are_probabilities(resolved, baseline),
+        are_probabilities=_are_probabilities(resolved, baseline, condition),
     )
 
 
-def _are_probabilities(resolved: Resolved, baseline: str) -> bool:
+def _are_probabilities(resolved: Resolved, baseline: str, condition: Condition) -> bool:
     """Whether both columns give the chance of one of two classes, or a pass or a fail."""
     roles = baseline, "personalized"
-    if resolved.shape.label is None:
-        columns = [Numbers.of(resolved.cells_with(role), role) for role in roles]
+    if not condition.metric.needs_label:
+        own = [condition.prefix + role for role in roles]
+        columns = [Numbers.of(resolved.cells_with(role), role) for role in own]
         return all(each.only_bits for each in columns) and any(each.highest for each in columns)
     if resolved.labels_are_numbers or not resolved.shape.scored:
         return False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bop_audit.arrays import Counts, Flags, Floats, count_by, sum_by
+from bop_audit.schemas.layout_checks import EXPERIMENT
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import class_key
 from bop_audit.tables.cleaning.groups import EXCLUDED, Groups, describe
@@ -49,14 +50,15 @@ def drop_missing(tally: Tally, spec: Spec, groups: Groups) -> Kept:
             lost = keep & np.logical_or.reduce([np.zeros_like(keep), *absent.values()])
             keep &= ~lost
             # Several sections count the same rows, and only one of them reports each.
-            if not (lost.any() and (name == audited or roles == [name])):
+            is_censored = shape.has_follow_up and roles == ["weighs"]
+            if is_censored or not (lost.any() and (name == audited or roles == [name])):
                 continue
             lost &= ~np.isin(group, _exempt(groups, name))
             if not lost.any():
                 continue
             if spec.on_missing == "error" and roles != ["weighs"]:
                 role = next(role for role in absent if (absent[role] & lost).any())
-                raise _refusal(tally, groups, cells.take(absent[role] & lost), role)
+                raise _refusal(tally, spec, groups, cells.take(absent[role] & lost), role)
             by_group = count_by(group[lost], cells.count[lost], size)
             if name == audited:
                 dropped += by_group
@@ -116,18 +118,21 @@ def _require_weights(tally: Tally, groups: Groups) -> None:
         )
 
 
-def _refusal(tally: Tally, groups: Groups, lost: Cells, role: str) -> FaultInTally:
+def _refusal(tally: Tally, spec: Spec, groups: Groups, lost: Cells, role: str) -> FaultInTally:
     shape, values, exempt = tally.shape, lost.keys[role].present(), _exempt(groups, role)
     if role == "personalized" or role in shape.further_roles:
         exempt += np.flatnonzero(groups.fallback).tolist()
     hint = ""
     if words := [value for value in values if class_key(value)]:
         hint = f" If {listing(words)} is a real class, list all classes in `classes`."
-    if shape.label is None:
-        hint = " Where each person got only one model, as in an A/B test, no audit is possible."
+    if spec.is_long:
+        hint = f" Each {quote(spec.join_on)} needs a row for each of the two models."
+    elif shape.label is None and not shape.has_arms:
+        hint = f" Where each person got one model, as in an A/B test, write {EXPERIMENT}."
+    whose = f" of the {role} model" * (spec.is_long and role in spec.models)
     return FaultInTally(
         "missing_values",
-        f"The column {quote(shape.columns[role])} has no value in "
+        f"The column {quote(shape.columns[role])} has no value{whose} in "
         f"{rows_phrase(int(lost.count.sum()))}. Add the real values, never a stand-in such as 0. "
         "If they are missing purely by chance, set `on_missing` to `drop` to leave such rows "
         f"out.{hint}",

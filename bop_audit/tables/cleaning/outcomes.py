@@ -10,6 +10,7 @@ from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import as_bits, class_key
 from bop_audit.tables.cleaning.classes import NO_CLASSES, Classes, resolve_classes
 from bop_audit.tables.faults import FaultInTally, listing, quote
+from bop_audit.tables.values import value_text
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.coded import Coded
 from bop_audit.tally.sections import Cells
@@ -21,9 +22,9 @@ def resolve_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tu
     main = sections["main"]
     if shape.label is None:
         return NO_CLASSES, True
-    need = _needs_two_classes(spec)
+    spec, need = _as_counted(spec), _needs_two_classes(spec)
     if shape.labels_may_be_amounts and _are_amounts(main, shape, spec):
-        if need:
+        if need and not (need[0] == "calibration" and shape.has_totals):
             raise spec_error(
                 f"`{need[0]}` needs two classes and a `positive_label`, but the column "
                 f"{quote(shape.label)} holds other numbers. Remove it, or set `positive_label`.",
@@ -40,6 +41,8 @@ def resolve_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tu
     if (shape.threshold or shape.guard_thresholds) and len(classes.names) == 1:
         classes = replace(classes, names=(*classes.names, f"not {classes.names[0]}"))
     outside = _outside_unit_range(sections, shape)
+    if outside and shape.calibration and outside[0] in shape.audited_roles:
+        raise _not_probabilities(*outside, shape)
     if shape.labels_may_be_amounts and not (classes.yes_or_no and classes.positive == 1):
         if outside and spec.positive_label is None:
             return classes, True  # margins fitted to −1 and 1
@@ -60,6 +63,18 @@ def resolve_outcomes(sections: dict[str, Cells], shape: Shape, spec: Spec) -> tu
         )
         classes = replace(classes, notices=[*classes.notices, Notice("score_scale", detail)])
     return classes, not spec.condition.metric.needs_label
+
+
+def _as_counted(spec: Spec) -> Spec:
+    """The spec, with the classes that rows have once they are prepared."""
+    if spec.horizon:
+        return spec.model_copy(update={"positive_label": None})
+    if spec.scores_one_class:
+        name = value_text(spec.positive_label)
+        return spec.model_copy(update={"classes": [name, f"not {name}"]})
+    if spec.classes is None and spec.class_names:
+        return spec.model_copy(update={"classes": spec.class_names})
+    return spec
 
 
 def people_by_label(cells: Cells, classes: Classes, size: int) -> Floats | None:
@@ -113,7 +128,7 @@ def _few_numbers(main: Cells) -> dict[str | None, int] | None:
 def _are_amounts(main: Cells, shape: Shape, spec: Spec) -> bool:
     words = main.keys["label"].take(main.keys["numeric"].integers() == TEXT).present()
     keys = {class_key(value) for value in main.keys["label"].present()}
-    if _few_numbers(main) is not None:
+    if _few_numbers(main) is not None and not any(c.metric.needs_amounts for c in spec.conditions):
         if as_bits(keys) is not None or keys <= {"-1", "1"}:
             return False
         if len(keys) <= 2 and (spec.positive_label is not None or len(words) >= len(keys)):
@@ -132,15 +147,17 @@ def _are_amounts(main: Cells, shape: Shape, spec: Spec) -> bool:
 
 
 def _require_positive(classes: Classes, main: Cells, shape: Shape, need: tuple[str, str]) -> None:
-    if len(classes.names) > 2:
+    if len(classes.names) > 2 and classes.positive is None:
         column, key = shape.columns["label"], main.keys["label"]
         rows = count_by(classes.of("label", key), main.count, len(classes.names))
         rarest = set(np.argsort(-rows, kind="stable")[2:].tolist())
         raise FaultInTally(
             "needs_two_classes",
             f"`{need[0]}` needs two classes, but there are {len(classes.names)}: "
-            f"{listing(classes.names)}. Recode the column {quote(column)} as two, leaving unknown "
-            f"labels empty, or do without `{need[0]}`.",
+            f"{listing(classes.names)}. If some are no real class, leave those labels of "
+            f"{quote(column)} empty. "
+            "If the models give each class's probability, map the classes to their columns, as in "
+            '"generic": {"cat": "p_cat", "dog": "p_dog", "fox": "p_fox"} under `columns`.',
             column,
             "label",
             [value for value, number in classes.numbers["label"].items() if number in rarest],
@@ -171,7 +188,7 @@ def _outside_unit_range(sections: dict[str, Cells], shape: Shape) -> tuple[str, 
 def _not_probabilities(role: str, flags: list[str], shape: Shape) -> FaultInTally:
     return FaultInTally(
         "not_a_probability",
-        f"With `positive_label`, the column {quote(shape.columns[role])} must hold probabilities, "
+        f"Beside two classes, the column {quote(shape.columns[role])} must hold probabilities, "
         "from 0 to 1. Correct it, or remove `positive_label` if the labels are amounts.",
         shape.columns[role],
         role,

@@ -5,8 +5,8 @@ import polars as pl
 
 from bop_audit.arrays import Flags
 from bop_audit.errors import spec_error
+from bop_audit.metrics.catalogue import loss_on_rows
 from bop_audit.metrics.definition import Condition, Inputs
-from bop_audit.metrics.row_losses import loss_on_rows
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import FaultInTally, quote
@@ -50,6 +50,11 @@ def _check_weights(resolved: Resolved, most: float) -> None:
 def _check_range(resolved: Resolved, condition: Condition, low: float, high: float) -> None:
     shape, slack = resolved.shape, _SINGLE_PRECISION * min(max(-low, high), 10 * (high - low))
     roles = [*shape.audited_roles, *shape.further_roles]
+    if condition.prefix:
+        roles = [condition.prefix + role for role in shape.audited_roles]
+    fix = "clip the predictions in the model itself"
+    if shape.has_arms:
+        fix = 'set `beyond_range` to "clip"'
     for role in roles + ["outcome"] * (condition.metric.inputs is Inputs.AMOUNTS):
         lowest, highest = _range_of(resolved, role)
         if lowest < low - slack or highest > high + slack:
@@ -59,8 +64,8 @@ def _check_range(resolved: Resolved, condition: Condition, low: float, high: flo
                 "beyond_value_range",
                 f"The column {quote(shape.columns[named])} runs from {lowest:.9g} to "
                 f"{highest:.9g}, but `value_range` promises {low:.9g} to {high:.9g} for "
-                f"`{condition.metric.name}`. Correct the values, clip the predictions in the model "
-                f"itself, or give a range that holds for everybody. {_NOT_FROM_THE_ROWS}",
+                f"`{condition.metric.name}`. Correct the values, {fix}, "
+                f"or give a range that holds for everybody. {_NOT_FROM_THE_ROWS}",
                 named,
                 ~pl.col(role).is_between(low - slack, high + slack),
             )
@@ -98,18 +103,19 @@ def _require_probabilities(resolved: Resolved, condition: Condition) -> None:
 
 
 def _check_losses(resolved: Resolved, condition: Condition, most: float) -> None:
-    cells = resolved.true_losses("generic", condition.metric.name)
+    cells = resolved.true_losses("generic", condition)
     extreme = np.maximum(cells.sums["highest"], -cells.sums["lowest"])
     if extreme.max(initial=0) <= most:
         return
 
     def beyond(reading: LabelReading) -> pl.Expr:
         before, after = (
-            loss_on_rows(condition.metric, role, reading) for role in ("generic", "personalized")
+            loss_on_rows(condition.kept(role, reading), role)
+            for role in ("generic", "personalized")
         )
         return (before - after).abs() > most
 
-    if resolved.labels_are_numbers:
+    if resolved.labels_are_numbers or condition.is_given:
         rows = beyond("number")
     else:
         positive = cells.keys["label"].take(resolved.labels(cells) == resolved.classes.positive)

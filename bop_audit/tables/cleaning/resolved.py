@@ -18,7 +18,7 @@ from bop_audit.tables.faults import FaultInTally
 from bop_audit.tally.matching import mismatch
 from bop_audit.tally.raw import Tally
 from bop_audit.tally.sections import Cells, stack
-from bop_audit.tally.shape import KeptLoss, LabelReading, Shape, Thresholds, by_cluster
+from bop_audit.tally.shape import LabelReading, Shape, Thresholds, by_cluster
 
 
 @dataclass(frozen=True)
@@ -74,23 +74,26 @@ class Resolved:
     ) -> tuple[Flags, Floats, Floats]:
         """Under a metric of classes: the cells that it uses, and both losses in every cell."""
         assert condition.metric.prices is not None
-        label, positive = self.labels(cells), self.is_positive(cells)
+        label: Counts | Flags = self.labels(cells)
+        positive = self.is_positive(cells)
         price = np.array(condition.metric.prices(condition), dtype=float)[positive.view(np.uint8)]
-        before, after = (
-            price * (self.predicted(cells, role, condition.threshold) != label)
-            for role in (baseline, "personalized")
-        )
+        predicted = [
+            self.predicted(cells, r, condition.threshold) for r in (baseline, "personalized")
+        ]
+        if condition.metric.needs_two_classes:  # the positive class against any others
+            label, predicted = positive, [each == self.classes.positive for each in predicted]
+        before, after = (price * (each != label) for each in predicted)
         used = {Rows.ALL: positive | True, Rows.NEGATIVES: ~positive, Rows.POSITIVES: positive}
         return used[condition.metric.rows], before, after
 
-    def true_losses(self, baseline: str, metric: str, *, clustered: bool = False) -> Cells:
+    def true_losses(self, baseline: str, condition: Condition, *, clustered: bool = False) -> Cells:
         """Losses were kept for every reading of each label. This takes the right one's cells."""
 
         def read_as(reading: LabelReading) -> Cells:
-            name = KeptLoss(metric, baseline, reading).section
+            name = condition.kept(baseline, reading).section
             return self.sections[by_cluster(name) if clustered else name]
 
-        if self.labels_are_numbers:
+        if self.labels_are_numbers or condition.is_given:
             cells = read_as("number")
         else:
             negative, positive = read_as("negative"), read_as("positive")

@@ -73,12 +73,16 @@ def parse_rows(
         if role == "weight" or role in shape.numbered_keys:
             numbers[role] = _numbers(role, source, shape, marks)
             keys |= number_keys(role, source.series.dtype, shape)
+        elif role in shape.guard_columns:
+            numbers[role] = _guard_values(source, frame, marks, role)
         elif role == "label" and shape.labels_may_be_amounts:
             numbers["outcome"], keys["label"], keys["numeric"] = _outcome(source, marks)
         elif role == "cluster":
             keys |= hashed_clusters(frame, shape)
         elif role != "stratum":
             keys[role] = _as_key(source, role in shape.group_roles and marks.usual == ",")
+    for power in {loss.parameter for loss in shape.losses if loss.metric == "deviance"}:
+        _require_deviance(frame, numbers, shape, is_gamma=power == 2)
     rows = frame.drop(roles).with_columns(**numbers).lazy()
     keyed = rows.with_columns(key.alias(key_column(name)) for name, key in keys.items())
     return keyed.collect(engine="in-memory")
@@ -99,10 +103,10 @@ def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks)
     if role == "weight":
         return source.weights(marks)
     if role in shape.models and shape.metric == SCORE.name:
-        source = replace(source, series=_booleans_as_bits(source.series))
+        source = replace(source, series=booleans_as_bits(source.series))
     numbers = source.numbers(marks)
     inputs = {METRICS[loss.metric].inputs for loss in shape.losses if role in shape.models}
-    calibrated = shape.calibration and role in shape.audited_roles
+    calibrated = shape.calibration and role in shape.audited_roles and not shape.has_totals
     if role == "score" or calibrated or Inputs.PROBABILITIES in inputs:
         rule = "must hold probabilities, from 0 to 1"
         source.require_between(numbers, 0, 1, "not_a_probability", rule)
@@ -118,7 +122,32 @@ def _numbers(role: str, source: NumberColumn, shape: Shape, marks: DecimalMarks)
     return numbers
 
 
-def _booleans_as_bits(series: pl.Series) -> pl.Series:
+def _guard_values(
+    source: NumberColumn, frame: pl.DataFrame, marks: DecimalMarks, role: str
+) -> pl.Series:
+    numbers = replace(source, series=booleans_as_bits(source.series)).numbers(marks)
+    _require_moderate(numbers, source)
+    if numbers.has_nulls():
+        model = role.partition(".")[2]
+        is_needed = frame[model].is_not_null() if model in frame.columns else True
+        rule = "is guarded, so it needs a value wherever the model has one"
+        source.refuse(numbers.is_null() & is_needed, "missing_values", rule)
+    return numbers
+
+
+def _require_deviance(
+    frame: pl.DataFrame, numbers: dict[str, pl.Series], shape: Shape, *, is_gamma: bool
+) -> None:
+    for name in (name for name in numbers if name in shape.models or name == "outcome"):
+        role, may_be_0 = ("label", not is_gamma) if name == "outcome" else (name, False)
+        wrong = numbers[name] < (0 if may_be_0 else 1 / LARGEST)
+        rule = f"must hold numbers {'from' if may_be_0 else 'above'} 0 under this `deviance`"
+        NumberColumn(frame[role], shape.columns[role], frame["row"]).refuse(
+            wrong, "not_positive", rule
+        )
+
+
+def booleans_as_bits(series: pl.Series) -> pl.Series:
     """A pass or a fail is a score. Under `loss`, true might mean either, and is refused."""
     if series.dtype == pl.String:
         return series.replace(_BITS)

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from bop_audit.metrics.catalogue import METRICS
-from bop_audit.metrics.row_losses import loss_on_rows
+from bop_audit.metrics.catalogue import loss_on_rows
 from bop_audit.tables.counting.keys import first_bits, key_column
 from bop_audit.tables.counting.numbers import LARGEST
 from bop_audit.tally.shape import GAIN_BITS, SectionPlan, Shape
@@ -15,14 +14,15 @@ def section_query(rows: pl.LazyFrame, name: str, shape: Shape) -> pl.LazyFrame:
     # How many people a line stands for: one, a count, or its share of an averaged person.
     people = pl.col("count") if shape.count else pl.col("share") if shape.averaging else None
     if plan.loss:
-        metric, reading = METRICS[plan.loss.metric], plan.loss.reading
-        before, after = (
-            loss_on_rows(metric, role, reading) for role in (plan.loss.baseline, "personalized")
-        )
+        before, after = (loss_on_rows(plan.loss, r) for r in (plan.loss.baseline, "personalized"))
         rows = with_gains(
             rows.with_columns(before=before, after=after), pl.col("before") - pl.col("after")
         )
-    sums = gain_sums(plan) if plan.loss else _row_sums(plan, shape, people)
+    sums = (
+        gain_sums(plan, people if shape.count else None)
+        if plan.loss
+        else _row_sums(plan, shape, people)
+    )
     count = pl.col("count").sum() if shape.count else pl.len()
     keys = map(key_column, (*shape.group_roles, *plan.keys))
     return rows.group_by(keys).agg(count=count, **{total: sums[total] for total in plan.sums})
@@ -33,16 +33,19 @@ def with_gains(rows: pl.LazyFrame, gain: pl.Expr) -> pl.LazyFrame:
     return rows.with_columns(gain=gain).with_columns(bins)
 
 
-def gain_sums(plan: SectionPlan) -> dict[str, pl.Expr]:
+def gain_sums(plan: SectionPlan, count: pl.Expr | None = None) -> dict[str, pl.Expr]:
     """Over observations with the losses `before` and `after`, their `gain`, and any `weight`."""
     gain, weight = pl.col("gain"), _number("weight") if "weight" in plan.sums else None
+    times = weight if count is None else count
     sums = {
-        "baseline": _times(pl.col("before"), weight).sum(),
-        "personalized": _times(pl.col("after"), weight).sum(),
-        "gain": _times(gain, weight).sum(),
+        "baseline": _times(pl.col("before"), times).sum(),
+        "personalized": _times(pl.col("after"), times).sum(),
+        "gain": _times(gain, times).sum(),
         "lowest": gain.min(),
         "highest": gain.max(),
     }
+    if count is not None:
+        return sums | {"squares": ((gain - sums["gain"] / count.sum()).pow(2) * count).sum()}
     if weight is None:
         return sums | {"squares": gain.var(ddof=0) * pl.len()}
     weighted = gain * weight
@@ -56,7 +59,8 @@ def _row_sums(plan: SectionPlan, shape: Shape, people: pl.Expr | None) -> dict[s
         score = _number(plan.scores_of)
         mass = _times(_number("weight"), people) if shape.weight else people
         sums |= {"score": _times(score, mass).sum(), "lowest": score.min(), "highest": score.max()}
-    return sums
+        sums |= {"expected": sums["score"], "observed": _times(_number("outcome"), mass).sum()}
+    return sums | {f"{name}.highest": _number(name).max() for name in ("pseudo", "time")}
 
 
 def _weight_sums(people: pl.Expr | None) -> dict[str, pl.Expr]:

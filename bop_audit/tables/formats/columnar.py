@@ -56,7 +56,7 @@ def open_parquet(path: Path, shape: Shape) -> Table:
         if rows != footer.num_rows:
             raise corrupt("file")
 
-    return _table("parquet", names, positions, read, shape)
+    return arrow_table("parquet", names, positions, read, shape)
 
 
 def _refuse_bad_checksum(file: parquet.ParquetFile, columns: Iterable[str]) -> None:
@@ -85,7 +85,7 @@ def open_arrow_file(path: Path, shape: Shape) -> Table:
             for at in range(file.num_record_batches):
                 yield file.get_batch(at), (at + 1) / file.num_record_batches
 
-    return _table("arrow", names, match_columns(names, shape), read, shape)
+    return arrow_table("arrow", names, match_columns(names, shape), read, shape)
 
 
 def open_arrow_stream(path: Path, shape: Shape) -> Table:
@@ -103,7 +103,7 @@ def open_arrow_stream(path: Path, shape: Shape) -> Table:
             if rest := source.read(len(STREAM_START)):
                 raise joined_files() if rest == STREAM_START else corrupt("Arrow stream")
 
-    return _table("arrow", names, match_columns(names, shape), read, shape)
+    return arrow_table("arrow", names, match_columns(names, shape), read, shape)
 
 
 def _open_ipc(opener: Any, source: pa.NativeFile, wanted: list[int] | None = None) -> Any:
@@ -123,7 +123,7 @@ def _open_ipc(opener: Any, source: pa.NativeFile, wanted: list[int] | None = Non
         pa.register_extension_type(interval)
 
 
-def _table(
+def arrow_table(
     format: str, names: Sequence[str], positions: Mapping[str, int], read: _Reader, shape: Shape
 ) -> Table:
     wanted, most_rows = sorted(set(positions.values())), batch_rows(shape)
@@ -170,7 +170,12 @@ def series_from_arrow(column: pa.ChunkedArray, field: pa.Field) -> pl.Series:
         column = column.cast(pa.timestamp(kind.unit, "UTC"))
     if pa.types.is_interval(kind):
         raise unsupported_type(field.name, str(kind))
-    if pa.types.is_nested(kind) and b"ARROW:extension:name" not in (field.metadata or {}):
+    holds_floats = pa.types.is_floating(getattr(kind, "value_type", pa.null()))  # probabilities
+    if (
+        pa.types.is_nested(kind)
+        and not holds_floats
+        and b"ARROW:extension:name" not in (field.metadata or {})
+    ):
         raise nested_value(field.name)
     schema = pa.schema([field.with_type(column.type).with_name("values")])
     return pl.DataFrame(pa.table([column], schema=schema).to_reader()).to_series()

@@ -42,14 +42,10 @@ def open_object(table: Any, shape: Shape) -> Table:
     if isinstance(table, list) and all(isinstance(record, Mapping) for record in table):
         keys = list(dict.fromkeys(key for record in table for key in record))
         return _open(keys, lambda at: [record.get(keys[at]) for record in table], shape)
-    if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pa.ChunkedArray):
-        whole = pa.table(table)
-        names = whole.column_names
-        return _open(names, lambda at: series_from_arrow(whole[at], whole.field(at)), shape)
     raise UnknownFormat(
         "unknown_format",
         f"A {type(table).__name__} is not a table. Give a pandas, Polars or Arrow table, a mapping "
-        "of names to columns, a list of records, a path, or a tally.",
+        "of names to columns, a list of records, a cursor, a path, or a tally.",
     )
 
 
@@ -144,14 +140,13 @@ def _from_array(values: Any, name: str) -> pl.Series:
         array = np.empty(())
     if array.shape[1:] == (1,):  # as Keras and PyTorch return predictions
         array = np.ma.array(np.asarray(array), mask=np.ma.getmask(array))[:, 0]
+    if array.ndim == 2 and array.dtype.kind == "f":  # as from `predict_proba`
+        return pl.Series(np.ma.filled(array, np.nan))
     if array.ndim != 1:
-        hint = " Of `predict_proba`, give the positive class's column, such as `[:, 1]`."
-        raise data_error(
-            "invalid_table",
-            f"The column {quote(name)} is not a list or an array with one value a row."
-            + (hint if array.shape[1:] == (2,) else " Give a NumPy array of one dimension."),
-            name,
-        )
+        detail = f"The column {quote(name)} is not a list or an array with one value a row."
+        raise data_error("invalid_table", f"{detail} Give a NumPy array of one dimension.", name)
+    if array.dtype.kind == "m":
+        return pl.Series(array.astype("timedelta64[us]"))
     if array.dtype.kind == "M":  # as Python's values, times in nanoseconds would be whole numbers
         array = array.astype("datetime64[us]")
     if array.dtype.kind not in "biuf":

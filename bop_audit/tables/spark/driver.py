@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from bop_audit.errors import Invalid
+from bop_audit.errors import Invalid, spec_error
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.columns import match_columns, unused_counts
@@ -45,6 +45,12 @@ _TURNED_OFF = (
 def tally_spark(sources: Sequence[str], spec: Spec, limits: InputLimits) -> Tally:
     """Tally paths or table names together, in the active session or else a new one."""
     shape = checked_shape(spec, limits)
+    if shape.inputs:
+        raise spec_error(
+            "Spark takes one row a case, with a column for each model. For long form, experiments, "
+            "times to an event and class probabilities, use the local engine.",
+            "/columns",
+        )
     # Only the limits travel to the executors: the caller may have passed settings with secrets.
     limits = InputLimits(**limits.model_dump(include=set(InputLimits.model_fields) - {"temp_dir"}))
     if not sources:

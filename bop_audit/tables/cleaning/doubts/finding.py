@@ -8,7 +8,7 @@ import numpy as np
 
 from bop_audit.arrays import Flags, count_by
 from bop_audit.schemas.spec import Spec
-from bop_audit.tables.cleaning.doubts import codes, direction, losses, rows, scales
+from bop_audit.tables.cleaning.doubts import codes, direction, losses, rows, scales, split
 from bop_audit.tables.cleaning.doubts.evidence import Evidence
 from bop_audit.tables.cleaning.groups import Groups
 from bop_audit.tables.cleaning.missing import Kept
@@ -35,6 +35,7 @@ def find_doubts(
         *rows.duplicate_parts(tally),
         *rows.many_dropped(groups.names, rows_kept, kept.rows_missing * judged, spec),
         *_further_columns(resolved, spec, groups),
+        *split.sample_ratio(resolved, spec, groups.names),
     ]
     return doubts, list(_warnings(evidence, {each.code for each in doubts}))
 
@@ -42,12 +43,15 @@ def find_doubts(
 def column_doubts(resolved: Resolved, spec: Spec, judged: Flags) -> Iterator[Notice]:
     """What the labels and the audited models show. It may be asked of several tables pooled."""
     evidence = _evidence(resolved, spec, "main", judged)
-    if evidence.rows and evidence.roles:
+    if evidence.rows and resolved.shape.has_arms:  # the generic column holds the worst outcome
+        yield from losses.wrong_direction(replace(evidence, roles=["personalized"]))
+    elif evidence.rows and evidence.roles:
         yield from codes.label_codes(evidence)
         yield from codes.placeholder_classes(evidence)
         yield from _wrong_column(evidence)
         yield from losses.one_model_a_row(evidence)
-        yield from rows.same_predictions(evidence)
+        if not spec.condition.prefix:  # probabilities may differ where the likeliest class does not
+            yield from rows.same_predictions(evidence)
 
 
 def _further_columns(resolved: Resolved, spec: Spec, groups: Groups) -> Iterator[Notice]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bop_audit.arrays import Floats, sum_by
+from bop_audit.schemas.layout_checks import EXPERIMENT
 from bop_audit.tables.cleaning.doubts.evidence import Evidence, doubt
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.shape import NONZERO_SUMS
@@ -86,8 +87,8 @@ def one_model_a_row(evidence: Evidence) -> Iterator[Notice]:
             f"No row has a value other than 0 in both {evidence.column('generic')} and "
             f"{evidence.column('personalized')}, where chance would give about "
             f"{(first * second / np.maximum(rows, 1)).sum():,.0f}. It looks as if each person got "
-            "one model, as in an A/B test, and a 0 stands in for the other. An audit needs both "
-            "models' results for the same person, so it cannot judge such a table.",
+            "one model, as in an A/B test, and a 0 stands in for the other. Give each person one "
+            f"outcome and their arm, and write {EXPERIMENT}.",
         )
 
 

@@ -1,0 +1,1 @@
+"""Steps that bring other layouts to one row a case, with a column for each model."""
