@@ -54,12 +54,23 @@ _MODULES = {
     "make_tally": "library",
 }
 
+
+def _needs_the_extra(*_: Any, **__: Any) -> None:
+    detail = "`audit_estimator` needs scikit-learn: install bop-audit with the extra `sklearn`."
+    raise AuditError("missing_extra", detail)
+
+
 if not TYPE_CHECKING:  # or a type checker would let any misspelled name pass
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = import_module(f"{__name__}.{_MODULES[name]}")
+        try:
+            module = import_module(f"{__name__}.{_MODULES[name]}")
+        except ModuleNotFoundError as error:
+            if error.name not in ("sklearn", "narwhals"):
+                raise
+            return _needs_the_extra
         return module if name == _MODULES[name] else getattr(module, name)
 
 

@@ -71,7 +71,7 @@ def audit(
     file: Annotated[
         Path | None, Argument(help="A table or a tally file; - for standard input.")
     ] = None,
-    sql: Sql = (None, None),
+    sql: Sql = None,
     groups: Groups = None,
     spec_file: SpecFile = None,
     metric: Metric = None,
@@ -123,7 +123,7 @@ def audit(
     Exits 0 only for certified; 1 error, 2 usage, 3 violated, 4 inconclusive, 5 no verdict.
     """
     check_url(url)
-    if [file, source, sql[0]].count(None) != 2:
+    if [file, source, sql].count(None) != 2:
         raise typer.BadParameter("give one of a file, --sql and --source")
     if source is not None and (url is None or generic or personalized):
         raise typer.BadParameter("it needs --url, and takes no other file", param_hint="--source")
@@ -156,7 +156,7 @@ def audit(
         with _reporting_refusals(url, timeout, written):
             paths = stack.enter_context(on_disk(settings, file, generic, personalized))
             document = spec_document(settings, paths[0], written, groups, **flags)
-        path: object = stack.enter_context(query_rows(*sql)) or paths[0]
+        path: object = stack.enter_context(query_rows(sql)) or paths[0]
         generic, personalized = paths[1:]
         progress = stack.enter_context(progress_bar("Reading"))
         if url is None:
@@ -233,7 +233,7 @@ def tally(
     sources: Annotated[
         list[str] | None, Argument(help="Tables or tally files; for Spark, paths or table names.")
     ] = None,
-    sql: Sql = (None, None),
+    sql: Sql = None,
     spec_file: SpecFile = None,
     groups: Groups = None,
     metric: Metric = None,
@@ -257,7 +257,7 @@ def tally(
     from bop_audit.tally.file import encode
 
     sources = sources or []
-    if bool(sources) == bool(sql[0]) or (sql[0] and (engine == "spark" or generic or personalized)):
+    if bool(sources) == bool(sql) or (sql and (engine == "spark" or generic or personalized)):
         raise typer.BadParameter("give either files, or --sql alone")
     paths = [Path(source) for source in sources]
     parts = {path.resolve() for path in (generic, personalized) if path}
@@ -293,8 +293,8 @@ def tally(
     spec = bind_spec(settings, DEFAULT_PROJECT, document)
     if engine == "spark":
         total = tally_spark(sources, spec, settings)
-    elif sql[0]:
-        with query_rows(*sql) as rows:
+    elif sql:
+        with query_rows(sql) as rows:
             total = count_table(rows, spec, settings)
     elif parts:
         with (

@@ -46,7 +46,7 @@ PersonalizedPart = Annotated[
     Path | None, Option("--personalized", help="The same for the personalized model.")
 ]
 Sql = Annotated[
-    tuple[str | None, str | None],
+    tuple[str, str] | None,
     Option(metavar="URL QUERY", help="In place of a file: a database's URL, and a SELECT."),
 ]
 JoinOn = Annotated[

@@ -9,14 +9,15 @@ from bop_audit.errors import AuditError
 
 
 @contextmanager
-def query_rows(address: str | None, query: str | None) -> Iterator[Any]:
+def query_rows(source: tuple[str, str] | None) -> Iterator[Any]:
     """A cursor that streams the rows, or None without a query. Nothing is ever committed."""
-    if address is None or query is None:
+    if source is None:
         yield None
         return
     import sqlalchemy
     from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+    address, query = source
     try:
         url = sqlalchemy.make_url(address)
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bop_audit.arrays import Floats
+from bop_audit.metrics.brier import BRIER
 from bop_audit.metrics.definition import Metric
 
 _CLIP = float(np.finfo(np.float64).eps)  # as in scikit-learn
@@ -27,7 +28,7 @@ def over_several_classes(metric: Metric) -> Metric:
     return replace(
         metric,
         needs_two_classes=False,
-        loss_bound=2.0 if metric.name == "brier" else None,
+        loss_bound=2.0 if metric.name == BRIER.name else None,
         bound_from_range=None,
         bound_on_probabilities=-math.log(_CLIP),
     )

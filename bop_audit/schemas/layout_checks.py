@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
+from bop_audit.metrics.log_loss import LOG_LOSS
 from bop_audit.schemas.spec import Spec
 
 Faults = Iterator[tuple[str, str]]
@@ -101,7 +102,7 @@ def _event_conflicts(spec: Spec) -> Faults:
             "show the wrong risk. Move the columns of `explore` to `groups`.",
         )
     for name in (spec.metric, *(guard.metric for guard in spec.guards)):
-        if METRICS[name].inputs in (Inputs.AMOUNTS, Inputs.LOSSES) or name == "log_loss":
+        if METRICS[name].inputs in (Inputs.AMOUNTS, Inputs.LOSSES) or name == LOG_LOSS.name:
             fix = "use `brier`, `auc`, `net_benefit`, `cost` or a rate"
             yield "/metric", f"`{name}` is not built for a time to an event: {fix}."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bop_audit.metrics.amounts import PINBALL
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition, Inputs
 from bop_audit.schemas.spec import Guard, Spec
@@ -124,7 +125,7 @@ def _unused_settings(spec: Spec, conditions: list[Condition]) -> Faults:
                     f"{pointer}/{name}",
                     f"`{name}` is only for `{metric}`: use it, or remove this.",
                 )
-        if given.metric == "pinball" and not (given.quantile or spec.quantile):
+        if given.metric == PINBALL.name and not (given.quantile or spec.quantile):
             yield f"{pointer}/quantile", "`pinball` needs the `quantile` predicted, such as 0.9."
         if given.metric_name and METRICS[given.metric].needs_label:
             yield (

@@ -95,6 +95,11 @@ def _lower(first: Samples, second: Samples, level: Floats, mark: float) -> tuple
     points = narrow.quantile(np.tile(special.ndtr(_NODES), size)).reshape(size, nodes)
 
     def score(groups: Indices, t: Floats) -> tuple[Floats, Floats]:
+        """As `Samples.score`, for the average.
+
+        Args:
+            groups, t: The groups' positions, and a value for each.
+        """
         found = wide.score(groups.repeat(nodes), (2 * t[:, None] - points[groups]).ravel())
         scores, slopes = (each.reshape(-1, nodes) for each in found)
         total = special.ndtri(np.clip(special.ndtr(scores) @ _WEIGHTS, 1e-300, 1 - 1e-16))

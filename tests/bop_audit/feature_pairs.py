@@ -42,13 +42,16 @@ FEATURES = {
 CASES = list(itertools.product(METRICS, itertools.combinations(FEATURES, 2)))
 # What cannot go together, as the docs say. Everything else must give a result.
 _NO_LABEL = ["guards", "guard on auc", "calibration"]
+_NO_CLASSES = ["guards", "guard on auc", "tradeoff"]
 _CONFLICTS = {
     "counts": [
         *["squared_error", "absolute_error", "log_loss", "loss", "score", "brier", "auc"],
-        *["repeats", "guards", "guard on auc"],
+        *["deviance", "pinball", "repeats", "guards", "guard on auc"],
     ],
     "repeats": ["auc", "guard on auc"],
     "one model": ["guards", "guard on auc", "slices", "without", "fallback"],
+    "deviance": _NO_CLASSES,
+    "pinball": _NO_CLASSES,
     "loss": _NO_LABEL,
     "score": _NO_LABEL,
     "brier": ["guards"],  # a metric may not guard itself

@@ -104,7 +104,7 @@ def test_a_regressor_is_judged_on_squared_error():
 
 
 def test_without_probabilities_there_are_classes_and_ranks():
-    assert run(pipeline(RidgeClassifier())).bop.metric == "error"
+    assert run(pipeline(RidgeClassifier())).groups[0].helped is not None
     result = run(pipeline(RidgeClassifier()), metric="auc")
     loss = lambda *a, **k: -roc_auc_score(*a, **k)  # noqa: E731
     assert_gains_by_hand(result, PATIENTS, loss, lambda m, rows: m.decision_function(rows))
@@ -248,3 +248,28 @@ def test_attributes_that_carry_nothing_are_seldom_certified():
         certified += run(pipeline(attributes=["sex"]), table, groups=["sex"]).verdict == "certified"
     print(f"{certified} of 200 certified")
     assert certified <= 10
+
+
+@pytest.mark.parametrize("classes", [["mild", "severe"], ["mild", "severe", "fatal"]])
+def test_classes_need_no_positive_one(classes):
+    outcome = np.array(classes)[PATIENTS.died * (1 + (PATIENTS.age > 65) * (len(classes) > 2))]
+    table = PATIENTS.assign(died=outcome)
+    loss = lambda y, p, **_: brier_score_loss(np.unique(y, return_inverse=True)[1], p)  # noqa: E731
+    assert_gains_by_hand(run(table=table), table, loss, lambda m, rows: m.predict_proba(rows))
+
+
+@pytest.mark.full
+def test_a_survival_model_gives_its_risk_at_the_horizon():
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+    random = np.random.default_rng(0)
+    times = random.exponential(
+        [np.exp(PATIENTS.marker * np.where(PATIENTS.sex == "male", 1, -1)), np.full(4000, 3)]
+    )
+    table = PATIENTS.assign(years=times.min(axis=0), died=times[0] < times[1])
+    columns = {"time": "years", "event": "died"}
+    result = run(
+        pipeline(CoxPHSurvivalAnalysis(alpha=1)), table, label=None, columns=columns, horizon=1
+    )
+    assert "years" not in result.models["personalized"].features
+    assert result.verdict == "certified"

@@ -30,6 +30,10 @@ ECHOES = (
 # These are in the changelog, with their upgrade steps.
 ANNOUNCED = ("audit_id: the type null is new",)
 LATER_RELEASES = sorted(folder for folder in RELEASES.iterdir() if folder.name != "0.1.0")
+# A reply repeats a mapping of classes to columns only to whoever sent one.
+CLASS_COLUMNS = tuple(
+    f"columns.{role}: the type object is new" for role in ("generic", "personalized")
+)
 
 
 @pytest.fixture(params=sorted(folder.name for folder in RELEASES.iterdir()))
@@ -44,7 +48,9 @@ def load(release, name):
 def test_the_api_has_no_breaking_change(client, release):
     today = client.get("/openapi.json").json()
     changes = breaking_changes(load(release, "openapi"), today)
-    assert [change for change in changes if not change.endswith(ECHOES + ANNOUNCED)] == []
+    assert [
+        change for change in changes if not change.endswith(ECHOES + ANNOUNCED + CLASS_COLUMNS)
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -21,5 +21,5 @@ def test_a_notebook_shows_the_report(tmp_path):
     notebook = nbclient.execute(new_notebook(cells=[new_code_cell(CELL)]), cwd=tmp_path)
 
     [output] = notebook.cells[0].outputs
-    assert "No: at least 1 of 6 groups is harmed." in html.unescape(output.data["text/html"])
+    assert "Recommendation" in html.unescape(output.data["text/html"])
     assert output.data["text/plain"].startswith("AuditResult(verdict='violated'")

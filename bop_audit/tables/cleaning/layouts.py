@@ -7,6 +7,7 @@ import numpy as np
 from bop_audit.arrays import count_by
 from bop_audit.errors import data_error, spec_error
 from bop_audit.explain.wording import counted
+from bop_audit.metrics.distances import ABSOLUTE_ERROR
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import class_key
 from bop_audit.tables.cleaning.groups import describe
@@ -63,7 +64,7 @@ def layout_notices(resolved: Resolved, spec: Spec, groups: list[Group]) -> Itera
             f"generic arm and {rows_phrase(personalized)} of the personalized arm were capped. "
             "Check that the cap was chosen in advance.",
         )
-    if spec.metric == "absolute_error" and resolved.labels_are_numbers:
+    if spec.condition.metric is ABSOLUTE_ERROR and resolved.labels_are_numbers:
         zeros = main.count[main.keys["label"].where(lambda value: class_key(value) == "0")].sum()
         if zeros > _MOSTLY * main.count.sum():
             yield Notice(

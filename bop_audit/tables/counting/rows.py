@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from bop_audit.metrics.amounts import DEVIANCE
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Inputs
 from bop_audit.metrics.given_loss import SCORE
@@ -81,7 +82,7 @@ def parse_rows(
             keys |= hashed_clusters(frame, shape)
         elif role != "stratum":
             keys[role] = _as_key(source, role in shape.group_roles and marks.usual == ",")
-    for power in {loss.parameter for loss in shape.losses if loss.metric == "deviance"}:
+    for power in {loss.parameter for loss in shape.losses if loss.metric == DEVIANCE.name}:
         _require_deviance(frame, numbers, shape, is_gamma=power == 2)
     rows = frame.drop(roles).with_columns(**numbers).lazy()
     keyed = rows.with_columns(key.alias(key_column(name)) for name, key in keys.items())

@@ -359,7 +359,8 @@ def test_a_release_from_the_registry_through_the_review_board(registry, browser,
         assert verify(service.context, recompute=True).faults == []
         with service.context.database.write() as connection:
             connection.exec_driver_sql(
-                "UPDATE reviews SET document = json_set(document, '$.expires_at', '2999-01-01')"
+                "UPDATE reviews SET document = json_set(document, '$.expires_at', "
+                "'2999-01-01T00:00Z')"
             )
         assert answer()["allowed"]
         [fault] = verify(service.context).faults

@@ -190,14 +190,8 @@ def test_weighted_auc_and_parity_are_those_of_scikit_learn_and_fairlearn(shared)
         rows = table.filter(race=line.group["race"])
         exact = []
         for model in ("generic", "personalized"):
-            scores = rows[model].to_numpy()
-            steps = np.floor(512 * np.log(scores / (1 - scores)))
-            rounded, whole = (
-                roc_auc_score(rows["label"], each, sample_weight=rows["weight"])
-                for each in (steps, scores)
-            )
-            assert getattr(line, f"{model}_auc") == pytest.approx(rounded, abs=1e-9)
-            assert rounded == pytest.approx(whole, abs=0.01)  # these scores crowd into few steps
+            whole = roc_auc_score(rows["label"], rows[model], sample_weight=rows["weight"])
+            assert getattr(line, f"{model}_auc") == pytest.approx(whole, abs=1e-9)
             exact.append(whole)
         assert line.lower < exact[1] - exact[0] < line.upper
     given = {

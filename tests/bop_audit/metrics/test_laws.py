@@ -35,6 +35,8 @@ RISKS = {
     "squared_error": mean_of(lambda y, p: (y - p) ** 2),
     "absolute_error": mean_of(lambda y, p: abs(y - p)),
     "log_loss": mean_of(lambda y, p: -math.log(p if y else 1 - p)),
+    "deviance": mean_of(lambda y, p: 2 * (p - y - y * math.log(p))),
+    "pinball": mean_of(lambda y, p: 0.8 * (y - p) if y > p else 0.2 * (p - y)),
     "loss": mean_of(lambda y, p: p),
     "score": mean_of(lambda y, p: -p),
     "brier": mean_of(lambda y, p: (y - p) ** 2),
@@ -65,7 +67,11 @@ def people(size=400):
 
 def spec_for(metric):
     spec = {"groups": ["g"], "metric": metric.name, "bootstrap": {"resamples": 0}}
-    if metric.loss_bound is None and not (metric.needs_label and metric.bound_on_probabilities):
+    if metric.parameter_name:
+        spec[metric.parameter_name] = {"power": 1, "quantile": 0.8}[metric.parameter_name]
+    if metric.loss_bound is None and not metric.bound_from_range:
+        spec["max_difference"] = 50
+    elif metric.loss_bound is None and not (metric.needs_label and metric.bound_on_probabilities):
         spec["value_range"] = [0, 1]
     if metric.takes_costs:
         spec["costs"] = {"false_positive": 2, "false_negative": 5}

@@ -224,7 +224,10 @@ def test_a_member_that_a_monitor_cannot_honour_is_refused(spec, pointer, alterna
 
 
 def test_a_spec_with_every_default_spelled_out_is_taken():
-    assert Watch(**Spec(groups=["g"]).model_dump(mode="json")).standing.batches == 0
+    assert (
+        Watch(**Spec(groups=["g"]).model_dump(mode="json", exclude={"horizon"})).standing.batches
+        == 0
+    )
 
 
 def test_groups_that_keep_the_generic_model_mask_no_doubt():

@@ -4,6 +4,7 @@ import gzip
 import pytest
 
 import bop_audit
+from bop_audit.analysis.audit import analyse
 from bop_audit.errors import Invalid
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.schemas.spec_checks import parse_spec
@@ -53,8 +54,11 @@ def on_spark(sources, spec):
 
 
 def assert_same_as_local(folder, sources, spec):
-    expected = flat(read(folder, as_csv(ROWS, MESSY_HEADER), **spec).cleaned)
-    assert flat(on_spark(sources, spec)) == close_to(expected)
+    tallies = on_spark(sources, spec), read(folder, as_csv(ROWS, MESSY_HEADER), **spec).cleaned
+    found, expected = (
+        flat(analyse(each, parse_spec(spec)).result.model_dump()) for each in tallies
+    )
+    assert found == close_to(expected)
 
 
 @pytest.mark.parametrize("spec", MESSY_SPECS)
