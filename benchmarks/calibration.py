@@ -15,6 +15,7 @@ from benchmarks import (
     calibration_decisions,
     calibration_defaults,
     calibration_monitors,
+    calibration_outcomes,
     calibration_samples,
     calibration_scores,
     false_doubts,
@@ -169,6 +170,7 @@ PARTS = {
     "decisions": calibration_decisions.study,
     "monitors": calibration_monitors.study,
     "doubts": lambda _: false_doubts.study(),
+    "outcomes": calibration_outcomes.study,
 }
 
 

@@ -20,6 +20,8 @@ def metric_conflicts(spec: Spec) -> Faults:
             "/threshold",
             f"Under `{spec.metric}` the model columns are not predictions: remove `threshold`.",
         )
+    if spec.tradeoff and own.metric.needs_amounts:
+        yield "/tradeoff", f"`tradeoff` is for two classes, and `{spec.metric}` is not: remove it."
     if guards and len(spec.models) < 2:
         yield "/guards", "Guards compare two models: name both columns, or remove `guards`."
     else:
@@ -57,6 +59,8 @@ def _guard_conflicts(spec: Spec) -> Faults:
     for index, guard in enumerate(guards):
         name, pointer = guard.metric.name, f"/guards/{index}"
         yield from _settings(guard, pointer)
+        if own.metric.needs_amounts and guard.metric.needs_two_classes:
+            yield pointer, f"`{name}` is for two classes, and `{spec.metric}` is not: remove it."
         if guard.prefix or (spec.has_several_classes and guard.metric.needs_two_classes):
             continue
         if guard.metric.needs_amounts and own.metric.inputs is not Inputs.AMOUNTS:

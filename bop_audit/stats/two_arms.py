@@ -64,7 +64,11 @@ def bounds(
 
 
 def _points(generic: Bins, personalized: Bins, span: float) -> tuple[Samples, Samples]:
-    """Both arms on a scale from −1 to 1, in arrays of one shape."""
+    """Both arms on a scale from −1 to 1, in arrays of one shape.
+
+    Args:
+        generic, personalized, span: As for `bounds`.
+    """
     size = generic.groups
     both = Bins(
         2 * size,
@@ -80,7 +84,12 @@ def _points(generic: Bins, personalized: Bins, span: float) -> tuple[Samples, Sa
 
 
 def _lower(first: Samples, second: Samples, level: Floats, mark: float) -> tuple[Floats, Floats]:
-    """The `level` quantile of the two means' average, and its chance of being at most `mark`."""
+    """The `level` quantile of the two means' average, and its chance of being at most `mark`.
+
+    Args:
+        first, second: The arm that is to gain, and the other one negated.
+        level, mark: A chance for each group, and the required gain over the span.
+    """
     (mean, error), (other_mean, other_error) = first.moments(1), second.moments(1)
     # The integral runs over the narrower mean, along which the wider one changes slowly.
     swap = (error < other_error)[:, None]
