@@ -16,7 +16,7 @@ run: .venv/.base
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2
 
-test-all: test .venv-full/.full
+test-all: test .venv-full/.full .venv-node
 	$(FULL)/pytest -q -n 2 --dist loadfile -m full
 
 lint: .venv/.dev
@@ -61,3 +61,7 @@ endef
 	$(FULL)/pip install -q uv
 	$(FULL)/uv pip install -q --python $(FULL)/python --no-deps -r $< -e .
 	touch $@
+
+# A real OpenID provider and the accessibility checker, for the console's tests.
+.venv-node:
+	npm install --silent --no-audit --no-fund --prefix $@ oidc-provider@9 axe-core@4

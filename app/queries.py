@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -12,6 +12,8 @@ from bop_audit.errors import Invalid
 from bop_audit.schemas.audit import ID_PATTERN, Status
 from bop_audit.schemas.delivery import DeliveryStatus
 from bop_audit.schemas.result_base import Verdict
+from bop_audit.schemas.result_decision import Action
+from bop_audit.schemas.spec import DIGEST_PATTERN
 
 _METADATA = "metadata."
 _MOST_METADATA_FILTERS = 16
@@ -38,7 +40,9 @@ class PageQuery(Query):
 
     def filters(self, **columns: str) -> dict[str, Any]:
         """The filters that ask for one value, by its column: `model="model_name"` renames one."""
-        given = self.model_dump(exclude={"limit", "cursor", "created_after", "created_before"})
+        given = self.model_dump(
+            exclude={"limit", "cursor", "review", "created_after", "created_before"}
+        )
         return {columns.get(name, name): value for name, value in given.items()}
 
 
@@ -53,6 +57,10 @@ class AuditQuery(PageQuery):
     """Only audits in this state."""
     verdict: Verdict | None = None
     """Only audits with this verdict."""
+    action: Action | None = None
+    """Only audits with this recommendation."""
+    review: Literal["pending"] | None = None
+    """Only each model version's latest audit, while it lacks the reviews that it needs, or any."""
     created_after: Moment | None = None
     """Only audits accepted after this moment. Without a zone it is UTC; write + as %2B."""
     created_before: Moment | None = None
@@ -80,6 +88,8 @@ class GateQuery(Query):
     """Its version."""
     policy: str | None = None
     """The policy that the audit must have had. It is needed if any audit had one."""
+    digest: str | None = Field(None, pattern=DIGEST_PATTERN)
+    """That of the model to be released. It is needed if the audit has one."""
     rollout: bool = False
     """Whether you can serve by group. A partial release is then allowed too, with its `rollout`."""
 

@@ -14,12 +14,14 @@ from bop_audit.version import __version__
 
 if TYPE_CHECKING:
     from bop_audit.client.routes import Client
+    from bop_audit.digests import model_digest
     from bop_audit.estimators.audit import audit_estimator
     from bop_audit.library import Tally, audit, make_tally
     from bop_audit.results import Audit, AuditResult
     from bop_audit.rollouts import Gate, Rollout
     from bop_audit.schemas.monitor import Monitor
     from bop_audit.schemas.review import Review
+    from bop_audit.suggesting import suggest
 
 __all__ = [
     "Audit",
@@ -36,6 +38,8 @@ __all__ = [
     "audit_estimator",
     "limits",
     "make_tally",
+    "model_digest",
+    "suggest",
 ]
 
 # These load when they are first used, so that a command which needs none of them starts fast.
@@ -52,6 +56,8 @@ _MODULES = {
     "audit_estimator": "estimators.audit",
     "limits": "limits",
     "make_tally": "library",
+    "model_digest": "digests",
+    "suggest": "suggesting",
 }
 
 

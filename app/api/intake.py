@@ -41,13 +41,20 @@ class Intake:
             return await self.read(request, accept)
 
     async def read(
-        self, request: Request, use: Callable[[Upload], T], *, with_spec: bool = True
+        self,
+        request: Request,
+        use: Callable[[Upload], T],
+        *,
+        with_spec: bool = True,
+        with_fields: bool = False,
     ) -> T:
         """Receive the body, and `use` it for as long as its sender waits. It needs a `slot`."""
         settings = self._context.settings
         # Deleting gigabytes is slow, so it is not done in the event loop.
         async with contextmanager_in_threadpool(scratch_folder(settings)) as folder:
-            body = await receive(request, settings, folder, with_spec=with_spec)
+            body = await receive(
+                request, settings, folder, with_spec=with_spec, with_fields=with_fields
+            )
             stop = threading.Event()
             work = in_thread(partial(use, body), stop, self._threads)
             return await until_sender_leaves(request, work, stop.set)

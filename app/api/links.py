@@ -6,7 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 
 from app.api.audits import AuditId
-from app.api.auth import Reader, Service, Writer
+from app.api.auth import Reader, Service, Sharer, Writer, public_url
 from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
@@ -29,16 +29,12 @@ router = APIRouter(
 def create_link(
     request: Request,
     context: Service,
-    caller: Writer,
+    caller: Sharer,
     audit_id: AuditId,
     wanted: Annotated[LinkRequest, Body(default_factory=LinkRequest)],
 ) -> Response:
     """Make an address at which anyone can read this audit's report, with no key, for a time."""
-    own_url = request.base_url
-    if request.headers.get("x-forwarded-proto", "").startswith("https"):  # a link is a secret
-        own_url = own_url.replace(scheme="https")
-    base = str(context.settings.public_url or own_url).rstrip("/")
-    link = links.create_link(context, caller, audit_id, wanted, f"{base}/v1/shared/")
+    link = links.create_link(context, caller, audit_id, wanted, f"{public_url(request)}/v1/shared/")
     return json_reply(link, 201)
 
 

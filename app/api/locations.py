@@ -19,8 +19,8 @@ class PublicLocations:
                 location = headers.get("location", "")
                 if location.startswith("/"):
                     headers["location"] = scope.get("root_path", "") + location
-                elif (url := urlsplit(location)).scheme:  # the redirect for a trailing slash
-                    headers["location"] = url._replace(scheme="", netloc="").geturl()
+                elif message["status"] == 307:  # the redirect for a trailing slash
+                    headers["location"] = urlsplit(location)._replace(scheme="", netloc="").geturl()
             await send(message)
 
         await self._app(scope, receive, send_with_path)

@@ -122,7 +122,9 @@ async def list_monitor_groups(
 ) -> Response:
     """Every group of a monitor, in order of first appearance."""
     window = paging.position(query), query.limit
-    page = await _rendered(request, caller.project, reports.monitor_groups_page, name, *window)
+    page = await rendered_monitor(
+        request, caller.project, reports.monitor_groups_page, name, *window
+    )
     return Response(page, media_type="application/json")
 
 
@@ -145,11 +147,11 @@ async def get_monitor_report(
 ) -> Response:
     """One self-contained page, with each group's gain and bounds over time."""
     size = query.min_group_size
-    page = await _rendered(request, caller.project, reports.monitor_page, name, size)
-    return page_reply(page, "html")
+    page = await rendered_monitor(request, caller.project, reports.monitor_page, name, size)
+    return page_reply(request, page, "html")
 
 
-async def _rendered(
+async def rendered_monitor(
     request: Request, project: str, page: Callable[..., str], name: str, *options: int
 ) -> bytes:
     """A cached page is shown only until the monitor changes, and so gets a new hash."""

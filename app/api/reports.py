@@ -78,12 +78,13 @@ async def report_reply(
 ) -> Response:
     view = render_html if query.format == "html" else render_markdown
     page = await rendered(request, project, view, audit_id, min_group_size=query.min_group_size)
-    return page_reply(page, query.format)
+    return page_reply(request, page, query.format)
 
 
-def page_reply(page: bytes, format: reports.ReportFormat) -> Response:
+def page_reply(request: Request, page: bytes, format: reports.ReportFormat) -> Response:
+    parents = " ".join(request.app.state.context.settings.allowed_origins) or "'none'"
     headers = {
-        "Content-Security-Policy": f"{content_security_policy()}; frame-ancestors 'none'",
+        "Content-Security-Policy": f"{content_security_policy()}; frame-ancestors {parents}",
         "Referrer-Policy": "no-referrer",
     }
     return Response(page, headers=headers, media_type=f"text/{format}")

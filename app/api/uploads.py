@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +20,7 @@ from bop_audit.schemas.input_limits import MIB
 _WORKBOOK_START = b"PK\x03\x04"
 _FRAMING_BYTES = 64 * 1024  # for a form's boundaries and the headers of its parts
 _TABLE_PARTS = ("file", "generic", "personalized")
+_MOST_FIELDS = 1000
 # By whether the form has a spec. A monitor's batch has none.
 _HOW_TO_SEND = {
     True: "Send the parts `spec` and `file`: "
@@ -27,7 +29,14 @@ _HOW_TO_SEND = {
 }
 
 
-async def receive(request: Request, settings: Settings, folder: Path, *, with_spec: bool) -> Upload:
+async def receive(
+    request: Request,
+    settings: Settings,
+    folder: Path,
+    *,
+    with_spec: bool,
+    with_fields: bool = False,
+) -> Upload:
     """Save a JSON document or a form, refusing it as soon as it is known to be too large."""
     media_type, options = parse_options_header(request.headers.get("content-type", ""))
     how = _HOW_TO_SEND[with_spec]
@@ -47,7 +56,9 @@ async def receive(request: Request, settings: Settings, folder: Path, *, with_sp
         )
     limit = settings.max_upload_bytes + settings.max_spec_bytes + _FRAMING_BYTES
     try:
-        with closing(_Form(options.get(b"boundary", b""), folder, settings, with_spec)) as form:
+        with closing(
+            _Form(options.get(b"boundary", b""), folder, settings, with_spec, with_fields)
+        ) as form:
             await _copy(request, form.write, limit, _too_large_together(settings))
         return form.upload()
     except FormParserError:
@@ -78,7 +89,11 @@ class _Form:
     Starlette's own parser gives files without a path, which a child process could not open.
     """
 
-    def __init__(self, boundary: bytes, folder: Path, settings: Settings, with_spec: bool) -> None:
+    def __init__(
+        self, boundary: bytes, folder: Path, settings: Settings, with_spec: bool, with_fields: bool
+    ) -> None:
+        # A page's fields share the buffer of the spec. Each is known by its name and its start.
+        self._fields: list[tuple[str, int]] | None = [] if with_fields else None
         self._required, self._how = ["spec"] * with_spec + ["file"], _HOW_TO_SEND[with_spec]
         self._folder, self._settings = folder, settings
         self._file: BinaryIO | None = None
@@ -111,6 +126,10 @@ class _Form:
 
     def _begin_part(self) -> None:
         name, self._part_name = self._part_name, ""
+        if self._fields is not None and name != "file" and len(self._fields) < _MOST_FIELDS:
+            self._fields.append((name, len(self._spec)))
+            self._file = None
+            return
         if name not in (*self._required, *_TABLE_PARTS) or name in self._parts_seen:
             cause = "comes twice" if name in self._parts_seen else "is unknown"
             raise Invalid(
@@ -152,4 +171,7 @@ class _Form:
             if name not in self._parts_seen:
                 raise Invalid("missing_part", f"The part `{name}` is missing. {self._how}")
         models = {name: self._folder / name for name in sorted(self._parts_seen - {"spec", "file"})}
-        return Upload(self._folder / "file", bytes(self._spec), models)
+        fields: dict[str, list[str]] = {}
+        for (name, start), (_, end) in pairwise([*(self._fields or ()), ("", len(self._spec))]):
+            fields.setdefault(name, []).append(self._spec[start:end].decode(errors="replace"))
+        return Upload(self._folder / "file", bytes(self._spec), models, fields)

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from app.cli.spec_options import ModelFile
 from app.cli.terminal import inert
+from app.cli.verifying import verify_file
 from app.config.settings import load_settings
 from bop_audit.schemas.access import KeyRequest, RoleName
 
@@ -70,6 +73,19 @@ def migrate() -> None:
 
 @commands.command()
 def verify(
+    file: Annotated[
+        Path | None, Argument(exists=True, dir_okay=False, help="An attestation or an export.")
+    ] = None,
+    key: Annotated[
+        Path | None, Option(exists=True, help="The service's public key, in PEM.")
+    ] = None,
+    model_file: ModelFile = None,
+    project: Annotated[str | None, Option(help="The project that must have signed off.")] = None,
+    policy: Annotated[str | None, Option(help="The policy that the audit must have had.")] = None,
+    kind: Annotated[
+        Literal["release", "audit"],
+        Option("--type", help="An audit's attestation permits nothing."),
+    ] = "release",
     head: Annotated[
         str | None, Option(help="A head saved earlier; it must be in the chain.")
     ] = None,
@@ -77,7 +93,12 @@ def verify(
         bool, Option(help="Also compute each audit and batch again from its tally.")
     ] = False,
 ) -> None:
-    """Check all records against the hash chain. Prints the head; exits 1 on a fault."""
+    """Check a signed file offline, or else the database's hash chain. Exits 1 on a fault."""
+    if file or key or model_file or project or policy:
+        if not (file and key):
+            raise typer.BadParameter("give the signed file and --key")
+        typer.echo(inert(verify_file(file, key, model_file, project, policy, kind)))
+        return
     from app.services import verification
     from app.services.runtime import health
 
@@ -145,3 +166,14 @@ def revoke_key(
     typer.echo("The key is revoked.")
     if descendants := [each for each in revoked if each not in key_id]:
         typer.echo(f"So are its descendants: {', '.join(descendants)}.")
+
+
+@commands.command("forget")
+def forget_person(
+    person: Annotated[str, Argument(help="Such as person:3f2a…, from a review.")],
+) -> None:
+    """Erase the name of somebody who signed in. Their reviews stay, under that id."""
+    from app.services import people
+
+    with _opened() as context:
+        people.forget(context, person)

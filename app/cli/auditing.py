@@ -1,5 +1,6 @@
 """Commands for pipelines. Each imports what it needs late, so that the others start fast."""
 
+import json
 import shutil
 import sys
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from app.cli.spec_options import (
     MaxDifference,
     Metric,
     Model,
+    ModelFile,
     ModelVersion,
     PersonalizedPart,
     Policy,
@@ -39,7 +41,7 @@ from app.cli.spec_options import (
     spec_document,
 )
 from app.cli.sql import query_rows
-from app.cli.terminal import print_audit, progress_bar
+from app.cli.terminal import inert, print_audit, progress_bar
 from app.config.settings import Settings, load_settings
 from app.services.audits.policies import bind_spec, check_guarantee, check_policies
 from bop_audit.errors import AuditError
@@ -105,6 +107,7 @@ def audit(
     policy: Policy = None,
     model: Model = None,
     model_version: ModelVersion = None,
+    model_file: ModelFile = None,
     url: Annotated[str | None, Option(help="Audit on this server, with BOP_API_KEY.")] = None,
     source: Annotated[
         str | None, Option(help="With --url, in place of a file: an object that the server reads.")
@@ -151,7 +154,7 @@ def audit(
         "accept_doubts": accept_doubt or None,
     }
     written = read_spec(settings, spec_file) | ({"policy": policy} if policy else {})
-    name_the_model(written, model, model_version)
+    name_the_model(written, model, model_version, model_file)
     with ExitStack() as stack:
         with _reporting_refusals(url, timeout, written):
             paths = stack.enter_context(on_disk(settings, file, generic, personalized))
@@ -307,3 +310,13 @@ def tally(
             total = count_files(paths, spec, settings, progress)
     size = output.write_bytes(encode(total))
     typer.echo(f"Wrote {output} ({size:,} bytes).", err=True)
+
+
+@commands.command()
+def suggest(file: Annotated[Path, Argument(help="A table.", exists=True)]) -> None:
+    """Print a spec that fits a table's columns. What it cannot tell goes to standard error."""
+    found = bop_audit.suggest(file)
+    typer.echo(json.dumps(found.spec, indent=2))
+    for question in found.questions:
+        candidates = f" Perhaps {' or '.join(question.candidates)}." * bool(question.candidates)
+        typer.echo(inert(f"{question.field}: {question.ask}{candidates}"), err=True)

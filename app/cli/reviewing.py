@@ -1,11 +1,14 @@
 """Commands for a review board and its pipelines. Each calls a server, with BOP_API_KEY."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+import bop_audit
 from app.cli.auditing import check_url, client_of
+from app.cli.spec_options import ModelFile
 from app.cli.terminal import inert, print_comparison, print_rollout
 from bop_audit.schemas.access import DEFAULT_LINK_SECONDS
 from bop_audit.schemas.review import ReviewDecision
@@ -28,13 +31,22 @@ def gate(
         bool,
         Option("--rollout", help="Also allow a partial release. --format json has its groups."),
     ] = False,
+    model_file: ModelFile = None,
+    digest: Annotated[str | None, Option(help="The model's digest, in place of its file.")] = None,
+    attestation: Annotated[
+        Path | None, Option(help="If it may go to everybody, write the signed proof here.")
+    ] = None,
     output: Format = "text",
     timeout: Timeout = 60,
 ) -> None:
     """Ask whether a version may go to everybody. Exits 0 only if so; 1 error, 2 usage, 3 no."""
     check_url(url)
     with client_of(url, timeout) as client:
-        answer = client.gate(model, model_version, policy=policy, rollout=rollout)
+        digest = bop_audit.model_digest(model_file) if model_file else digest
+        answer = client.gate(model, model_version, policy=policy, rollout=rollout, digest=digest)
+        if attestation and answer.allowed:
+            signed = client.release_attestation(model, model_version, policy=policy, digest=digest)
+            attestation.write_bytes(signed)
     if output == "json":
         typer.echo(answer.model_dump_json(indent=2).encode())
     else:
@@ -111,3 +123,16 @@ def compare(
         typer.echo(comparison.model_dump_json(indent=2).encode())
     else:
         print_comparison(comparison)
+
+
+@commands.command()
+def export(
+    audit_id: AuditId,
+    url: Url,
+    output: Annotated[Path, Option(help="The zip to write.", dir_okay=False)],
+    timeout: Timeout = 60,
+) -> None:
+    """Save an audit as a signed zip, for an outside auditor."""
+    check_url(url)
+    with client_of(url, timeout) as client:
+        output.write_bytes(client.export(audit_id))

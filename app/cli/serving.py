@@ -11,12 +11,13 @@ from types import FrameType
 import orjson
 import uvicorn
 
-from app.api.application import create_app
 from app.api.auth import is_open
 from app.api.openapi import COUNTS_EXAMPLE
+from app.application import create_app
 from app.config.settings import Settings
 from app.integrations.object_stores import check_stores
 from app.services.context import Context
+from app.services.proof import signing
 from app.services.runtime import child_pool
 from app.services.runtime.logs import configure_logs, log
 from app.services.runtime.scratch import remove_abandoned
@@ -91,6 +92,7 @@ def serve(settings: Settings, *, with_worker: bool) -> None:
         started(settings) as context,
         Worker(context).running() if with_worker else nullcontext(),
     ):
+        signing.publish_key(context)
         server = Server(context)
         print(_greeting(context, listener.getsockname()[1]), flush=True)
         server.run([listener])
@@ -101,7 +103,7 @@ def _greeting(context: Context, port: int) -> str:
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     key = "" if is_open(context) else '-H "Authorization: Bearer $BOP_API_KEY" '
     lines = [
-        f"bop-audit is serving. Docs: {url}/docs",
+        f"bop-audit is serving. Console: {url}/ Docs: {url}/docs",
         "Try it on a few synthetic counts:",
         f"  curl -s {url}/v1/audits {key}-H 'Content-Type: application/json' "
         f"-d '{orjson.dumps(COUNTS_EXAMPLE).decode()}'",

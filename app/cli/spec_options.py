@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
+import bop_audit
 from app.config.settings import Settings
 from bop_audit.errors import AuditError
 from bop_audit.schemas.spec import MetricName
@@ -26,6 +27,9 @@ MaxDifference = Annotated[
 Policy = Annotated[str | None, Option(help="A policy from the operator's settings.")]
 Model = Annotated[str | None, Option(help="The model's name, kept on the record.")]
 ModelVersion = Annotated[str | None, Option(help="The model's version.")]
+ModelFile = Annotated[
+    Path | None, Option(exists=True, help="The model's file or folder, which gives its digest.")
+]
 Calibration = Annotated[
     bool | None, Option("--calibration", help="Also compare probabilities with outcomes.")
 ]
@@ -100,9 +104,13 @@ def pairs(without: list[str] | None) -> dict[str, str] | None:
     return dict(pair.split("=", 1) for pair in without) if without else None
 
 
-def name_the_model(document: dict[str, Any], name: str | None, version: str | None) -> None:
-    if given := _given({"name": name, "version": version}):
+def name_the_model(
+    document: dict[str, Any], name: str | None, version: str | None, file: Path | None = None
+) -> None:
+    if given := _given(
+        {"name": name, "version": version, "digest": file and bop_audit.model_digest(file)}
+    ):
         written = document.get("model")
         document["model"] = (written if isinstance(written, dict) else {}) | given
         if "name" not in document["model"] and "policy" not in document:
-            raise typer.BadParameter("it needs --model", param_hint="--model-version")
+            raise typer.BadParameter("it needs --model", param_hint="--model-version, --model-file")

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -23,6 +23,7 @@ from app.config.receiver import Receiver
 from app.config.registry import Registry
 from app.config.runtime import RuntimeSettings
 from app.config.sections import Name, Section
+from app.config.sign_in import OpenId
 from app.config.store import Store
 from bop_audit.errors import Invalid
 from bop_audit.schemas.policy import PolicyRules
@@ -69,6 +70,12 @@ class Settings(BaseSettings, RuntimeSettings):
     projects: dict[Name, Project] = {}
     mlflow: dict[Name, Registry] = {}
     stores: dict[Name, Store] = {}
+    oidc: OpenId | None = None
+    session_hours: float = Field(12, gt=0, le=720)
+    allowed_origins: list[
+        Annotated[str, Field(pattern=r"^https?://[A-Za-z0-9.-]+(:[0-9]+)?$")]
+    ] = []
+    signing_key: Path | None = None
 
     @classmethod
     def settings_customise_sources(

@@ -138,7 +138,7 @@ def download(
     on_block: Callable[[], None],
 ) -> int:
     """Save a file of at most `limit` bytes to `target`, and give its size. `on_block` may raise."""
-    path = f"{location.path}/{name}"
+    path = f"{location.path}/{name}".lstrip("/")
     if location.model_id:
         # The route for a version's files reads only below its source, and no `runs:/` source.
         route = f"/ajax-api/2.0/mlflow/logged-models/{location.model_id}/artifacts/files"

@@ -42,13 +42,23 @@ class Caller:
     name: str | None
     expires_at: int | None = None
 
-    def require(self, role: Role) -> None:
+    further_roles: frozenset[Role] = frozenset()  # a person may be in several groups
+
+    def may(self, role: Role) -> bool:
         """Every role reads, and `admin` does all. `write` and `review` exclude each other."""
-        if role != Role.READ and self.role not in (role, Role.ADMIN):
+        return role == Role.READ or bool({self.role, *self.further_roles} & {role, Role.ADMIN})
+
+    @property
+    def sharing_role(self) -> Role:
+        """Reports are shared by those who write, and by those who review."""
+        return Role.REVIEW if self.may(Role.REVIEW) else Role.WRITE
+
+    def require(self, role: Role) -> None:
+        if not self.may(role):
             raise Forbidden(
                 "role_too_low",
-                f"This needs a key with the role `{role}`, and yours has `{self.role}`. "
-                "Ask the operator for one.",
+                f"This needs the role `{role}`, and you have `{self.role}`. Ask the operator for "
+                "it.",
             )
 
 
@@ -152,8 +162,11 @@ def revoke_in_any_project(
 
 def caller_with(context: Context, key: str) -> Caller | None:
     with context.database.read() as connection:
-        known = rows_in_any_project(connection, api_keys, hash=secret_digest(key))
-        row = known.where(KEY_WORKS).first()
+        return working_key(connection, hash=secret_digest(key))
+
+
+def working_key(connection: sa.Connection, **known: str) -> Caller | None:
+    row = rows_in_any_project(connection, api_keys, **known).where(KEY_WORKS).first()
     return Caller(row.project, Role(row.role), row.id, row.expires_at) if row else None
 
 

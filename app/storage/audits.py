@@ -17,7 +17,8 @@ _CURRENT_NAME = sa.func.coalesce(audits.c.renamed_to, audits.c.model_name, type_
 def _version_reviews() -> sa.Label[str]:
     """All reviews of an audit's version as JSON, with commas, unsorted.
 
-    An audit that names no version has only its own.
+    The same bytes under another name are the same version. An audit that names neither has only
+    its own.
     """
     others = audits.alias()
     same_number = sa.select(others.c.id).where(
@@ -28,6 +29,9 @@ def _version_reviews() -> sa.Label[str]:
         sa.select(audits.c.id),
         same_number.where(others.c.model_name == _CURRENT_NAME),
         same_number.where(others.c.renamed_to == _CURRENT_NAME),
+        sa.select(others.c.id).where(
+            others.c.project == audits.c.project, others.c.model_digest == audits.c.model_digest
+        ),
     )
     ids = sa.union_all(*(part.correlate(audits) for part in parts))
     joined = sa.select(sa.func.aggregate_strings(reviews.c.document, ","))
@@ -127,7 +131,38 @@ def tally_file(connection: sa.Connection, audit: Row) -> bytes | None:
 def erase(connection: sa.Connection, project: str, audit_id: str) -> list[Row]:
     """Remove the audit's tally, result, groups and slices. Gives its row, unless it was erased."""
     kept = rows_of(connection, project, audits, id=audit_id, erased_at=None)
-    erased = kept.update(erased_at=Now(), verdict=None, headline=None)
+    erased = kept.update(erased_at=Now(), verdict=None, headline=None, action=None)
     for table in (tallies, results, schema.group_pages, schema.slice_pages):
         rows_of(connection, project, table, audit_id=audit_id).delete()
     return erased
+
+
+def awaits_review(approvals_by_policy: Mapping[str, int]) -> list[sa.ColumnElement[bool]]:
+    """A version's latest audit, while it has no review or lacks approvals that its policy needs."""
+    later, own = audits.alias(), reviews.c.audit_id == audits.c.id
+    is_outdated = sa.exists().where(
+        *(later.c[name] == audits.c[name] for name in ("project", "model_name", "model_version")),
+        later.c.policy.is_not_distinct_from(audits.c.policy),
+        later.c.attempt > audits.c.attempt,
+    )
+    in_force = reviews.c.expires_at.is_(None) | (reviews.c.expires_at > Now())
+    signer = sa.func.coalesce(reviews.c.submitted_by, "")
+    signed = sa.select(sa.func.count(sa.distinct(signer))).where(
+        own, in_force, reviews.c.decision.in_(["approve", "waive"])
+    )
+    needed = sa.case(
+        *((audits.c.policy == name, n) for name, n in approvals_by_policy.items()), (sa.true(), 1)
+    )
+
+    def count(decision: str) -> sa.ScalarSelect[int]:
+        return (
+            sa.select(sa.func.count()).where(own, reviews.c.decision == decision).scalar_subquery()
+        )
+
+    return [
+        audits.c.verdict.is_not(None),
+        audits.c.model_name.is_not(None) | audits.c.policy.is_not(None),
+        signed.scalar_subquery() < needed,
+        count("reject") <= count("lift"),
+        ~is_outdated,
+    ]

@@ -66,12 +66,15 @@ audits = sa.Table(
     sa.Column("attempt", sa.Integer, nullable=False, server_default="1"),
     sa.Column("later_refusal", sa.Text),  # the code of a refused submission that followed it
     sa.Column("renamed_to", UserText),  # its model's name now, if a registry has renamed it
+    sa.Column("action", sa.Text),
+    sa.Column("model_digest", sa.Text),
+    sa.Index("audits_by_digest", "project", "model_digest"),
     sa.Index("audits_by_new_name", "project", "renamed_to", "model_version"),
     sa.Index("audits_by_attempt", "project", "model_name", "model_version", "policy", "attempt"),
     sa.Index("audits_by_time", "project", "created_at", "serial"),
     *(
         sa.Index(f"audits_by_{name}", "project", name, "created_at", "serial")
-        for name in ("model_name", "model_version", "policy", "status", "verdict")
+        for name in ("model_name", "model_version", "policy", "status", "verdict", "action")
     ),
 )
 
@@ -116,6 +119,10 @@ reviews = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("id", sa.Text, nullable=False, unique=True),
     sa.Column("document", sa.Text, nullable=False),  # the review as it is served
+    # Copies by which lists are filtered. The gate reads the document alone.
+    sa.Column("decision", sa.Text),
+    sa.Column("submitted_by", sa.Text),
+    sa.Column("expires_at", sa.BigInteger, index=True),
 )
 
 share_links = sa.Table(
@@ -308,4 +315,30 @@ registry_checks = sa.Table(
     sa.Index("registry_checks_by_name", "project", "model", "version"),
     sa.Index("registry_checks_by_creation", "registry", "version_created_at"),
     sa.Index("registry_checks_by_expiry", "alias_expires_at"),
+)
+
+people = sa.Table(
+    "people",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("identity", sa.Text, nullable=False, unique=True),  # a hash of issuer and subject
+    sa.Column("name", UserText),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("hash", sa.Text, primary_key=True),
+    sa.Column("caller", sa.Text, nullable=False),  # a key's id, or a person's
+    sa.Column("groups", sa.Text, nullable=False),  # a person's, as JSON
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+)
+
+signing_keys = sa.Table(
+    "signing_keys",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("public_key", sa.Text, nullable=False),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
 )

@@ -11,6 +11,7 @@ from bop_audit.rollouts import Gate
 from bop_audit.schemas.access import DEFAULT_LINK_SECONDS, Key, Link, NewKey, NewLink, RoleName
 from bop_audit.schemas.audit import AuditedModel
 from bop_audit.schemas.comparison import Comparison
+from bop_audit.schemas.proof import SigningKey, SigningKeys
 from bop_audit.schemas.review import Review, ReviewDecision
 
 
@@ -53,15 +54,39 @@ class ReviewRoutes:
         *,
         policy: str | None = None,
         rollout: bool = False,
+        digest: str | None = None,
     ) -> Gate:
         """Whether a version may be released to everybody now: read `allowed`.
 
         Pass `rollout=True` only if you serve by group. A partial release is then allowed too, and
-        the answer's `rollout` says who may get the model.
+        the answer's `rollout` says who may get the model. `digest` comes from `model_digest`.
         """
-        query = {"model": model, "model_version": model_version, "rollout": rollout}
-        query |= {} if policy is None else {"policy": policy}
+        query = _gate_query(model, model_version, policy, digest) | {"rollout": rollout}
         return parse(Gate, self._connection.request("GET", "/v1/gate", params=query))
+
+    def release_attestation(
+        self,
+        model: str,
+        model_version: str | int,
+        *,
+        policy: str | None = None,
+        digest: str | None = None,
+    ) -> bytes:
+        """A signed permission to release, as a file's content. A closed gate raises."""
+        query = _gate_query(model, model_version, policy, digest)
+        return self._connection.request("GET", "/v1/gate/attestation", params=query).content
+
+    def attestation(self, audit_id: str) -> bytes:
+        """What an audit found, signed, as a file's content."""
+        return self._connection.request("GET", audit_path(audit_id, "attestation")).content
+
+    def export(self, audit_id: str) -> bytes:
+        """A zip for an outside auditor, which `bop-audit verify` checks."""
+        return self._connection.request("GET", audit_path(audit_id, "export")).content
+
+    def signing_keys(self) -> list[SigningKey]:
+        """The public keys that check both, the newest first."""
+        return parse(SigningKeys, self._connection.request("GET", "/v1/signing-keys")).items
 
     def models(self) -> Iterator[AuditedModel]:
         """The project's models, each with its latest audit."""
@@ -109,3 +134,10 @@ class ReviewRoutes:
 
     def _each(self, kind: type[Reply], path: str) -> Iterator[Reply]:
         return (parse(kind, item) for item in self._connection.items(path, {}))
+
+
+def _gate_query(
+    model: str, version: str | int, policy: str | None, digest: str | None
+) -> dict[str, Any]:
+    query = {"model": model, "model_version": version, "policy": policy, "digest": digest}
+    return {name: value for name, value in query.items() if value is not None}

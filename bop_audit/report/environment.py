@@ -62,6 +62,8 @@ def _outcome(review: Review) -> str:
 
 
 def _signer(review: Review) -> str:
+    if (review.submitted_by or "").startswith("person:"):
+        return "signed in"
     return f"key {review.submitted_by}" if review.submitted_by else "no key"
 
 

@@ -18,6 +18,7 @@ from bop_audit.report.text import prose_parts, visible
 from bop_audit.report.view import prepare
 from bop_audit.schemas.audit import Audit
 from bop_audit.schemas.monitor import Batch, Monitor
+from bop_audit.schemas.review import Review
 
 GROUPS_SHOWN = 32
 _SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n/?a", re.IGNORECASE)
@@ -26,6 +27,28 @@ _SAYS_LITTLE = re.compile(r"[a-z]|[\W\d]*|yes|no|true|false|none|other|unknown|n
 def render_html(audit: Audit, groups: Iterable[dict[str, Any]], *, min_group_size: int = 0) -> str:
     """`groups` yields every group of the audit once, in result order."""
     return _page("audit.html", prepare(audit, groups, GROUPS_SHOWN, min_group_size))
+
+
+def render_inside(
+    audit: Audit, groups: Iterable[dict[str, Any]], *, names: tuple[tuple[str, str], ...]
+) -> str:
+    """The report as a part of another page. `names` pairs reviewers' ids with their names."""
+
+    def named(reviews: list[Review]) -> list[Review]:
+        known = dict(names)
+        return [
+            r.model_copy(update={"reviewer": known.get(r.submitted_by or "", r.reviewer)})
+            for r in reviews
+        ]
+
+    audit = audit.model_copy(
+        update={"reviews": named(audit.reviews), "rejections": named(audit.rejections)}
+    )
+    return (
+        page_templates()
+        .get_template("audit.html")
+        .render(report=prepare(audit, groups, GROUPS_SHOWN, 0))
+    )
 
 
 @cache

@@ -24,6 +24,8 @@ class PolicyRules(Section):
     """Whether the gate lets a certified audit through only once a reviewer has approved it."""
     required_approvals: int = Field(0, ge=0, le=100)
     """How many different reviewers must approve an audit, or waive it. `require_review` means 1."""
+    require_digest: bool = False
+    """Whether an audit must give `model.digest`."""
     max_audits_per_version: int | None = Field(None, gt=0)
     """How often one version of a model may be audited under this policy, and how many monitors
     it may have. Null is no limit."""

@@ -84,6 +84,8 @@ GateCode = Literal[
     "outdated_method",
     "partial_only",
     "certified_in_part",
+    "digest_required",
+    "digest_mismatch",
     "approved_in_part",
 ]
 

@@ -141,6 +141,9 @@ def number_as_text(version: object) -> object:
     return str(version) if type(version) is int else version
 
 
+DIGEST_PATTERN = r"^sha256:[0-9a-f]{64}$"
+
+
 class ModelRef(Member):
     """The model under audit, for finding its audits later."""
 
@@ -148,6 +151,8 @@ class ModelRef(Member):
     """The model's name."""
     version: str | None = Field(None, max_length=128)
     """Its version. A whole number is taken as text."""
+    digest: str | None = Field(None, pattern=DIGEST_PATTERN)
+    """`sha256:` and the hash of its file or folder. The gate then opens for those bytes only."""
 
     _as_text = field_validator("version", mode="before", json_schema_input_type=str | int | None)(
         number_as_text

@@ -31,6 +31,10 @@ _SYNONYMS = (
 )
 
 
+class MissingColumns(Invalid):
+    names: Sequence[str] = ()  # those that the table has
+
+
 def loose(name: str) -> str:
     return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip().casefold()
 
@@ -110,7 +114,9 @@ def missing_columns(columns: Sequence[str], names: Sequence[str], taken: set[str
         f"{' '.join(fault.detail for fault in faults)} The table has "
         f"{listing(names, 50) or 'no columns'}. Name the right ones in `groups` and `columns`."
     )
-    return Invalid("missing_column", detail + _other_layout(columns, names), faults)
+    error = MissingColumns("missing_column", detail + _other_layout(columns, names), faults)
+    error.names = list(names)
+    return error
 
 
 def _other_layout(missing: Sequence[str], names: Sequence[str]) -> str:

@@ -117,6 +117,7 @@ def finish(
     """
     stored = rows_of(connection, audit.project, schema.audits, id=audit.id)
     ending = {name: getattr(outcome, name) for name in ("status", "error", "verdict", "headline")}
+    ending["action"] = orjson.loads(outcome.headline or "{}").get("action")
     [row] = stored.update(finished_at=Now(), service_version=__version__, **ending)
     if outcome.result is not None:
         connection.execute(schema.results.insert(), {"audit_id": row.id, "result": outcome.result})

@@ -66,6 +66,9 @@ def list_audits(
         conditions.append(created_at > math.floor(documents.to_milliseconds(after)))
     if before := query.created_before:
         conditions.append(created_at < math.ceil(documents.to_milliseconds(before)))
+    if query.review:
+        needed = {name: max(p.approvals_needed, 1) for name, p in context.settings.policies.items()}
+        conditions += audits.awaits_review(needed)
     filters, order = query.filters(model="model_name"), ("created_at", "serial")
     with context.database.read() as connection:
         rows = rows_of(connection, project, schema.audits).with_columns(audits.LATEST_REVIEW)

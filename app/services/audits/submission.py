@@ -49,6 +49,7 @@ class Upload:
     file: Path
     spec: bytes | None  # None where `file` is a JSON request, with any spec in it
     models: dict[str, Path] = field(default_factory=dict)  # predictions to be joined, by role
+    fields: dict[str, list[str]] = field(default_factory=dict)  # of a page's form
 
     @property
     def bound_spec(self) -> Path:
@@ -176,6 +177,10 @@ def insert_audit(
     audit_id: str,
 ) -> None:
     """Add an audit, its tally and its job to the caller's transaction."""
+    digest = submission.spec.model.digest if submission.spec.model else None
+    if digest is None and settings.policy(submission.spec.policy).require_digest:
+        detail = "This policy needs `model.digest`. `--model-file` and `model_digest` compute it."
+        raise spec_error(detail, "/model/digest", "digest_required")
     record = attempts.new_record(settings, connection, schema.audits, caller, submission.spec)
     in_all, own = jobs.unfinished_audits(connection, caller.project)
     if own and in_all >= settings.max_queued_jobs:  # others cannot shut a project out
@@ -185,6 +190,7 @@ def insert_audit(
             "if this lasts, the operator should add workers.",
         )
     record |= {"id": audit_id, "status": "queued", "input": submission.input.model_dump_json()}
+    record["model_digest"] = digest
     insert(connection, schema.audits, created_at=Now(), service_version=__version__, **record)
     if digests := audits.pair_digests(submission.spec.metadata):
         pairs = [{"audit_id": audit_id, "digest": digest} for digest in digests]

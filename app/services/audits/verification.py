@@ -11,6 +11,7 @@ from app.services.audits import records
 from app.services.audits.execution import compute
 from app.services.audits.records import Outcome
 from app.services.chained import Checked, agree, newer_method, not_recomputable
+from app.services.releases.gate import digest_of
 from app.storage import audits, chain, group_pages, schema
 from app.storage.chain import parse_entry
 from app.storage.rows import rows_in_any_project, rows_of
@@ -35,6 +36,8 @@ def check(connection: sa.Connection, link: Row, recompute: bool) -> Checked:
         faults.append("its record was edited.")
     if entry.get("attempt", row.attempt) != row.attempt:
         faults.append("its attempt was renumbered.")
+    if not faults and row.model_digest != digest_of(row):
+        faults.append("its model's digest was edited.")
     pairs = rows_of(connection, row.project, schema.metadata_pairs, audit_id=row.id)
     indexed = sorted(pair.digest for pair in pairs.all())
     if not faults and indexed != audits.pair_digests(orjson.loads(row.spec)["metadata"]):

@@ -26,10 +26,12 @@ from bop_audit.schemas.review import Gate
 
 def ask_gate(context: Context, audited: Row) -> Gate:
     """The gate's answer for the version that a check has audited, under that audit's policy."""
+    audit = stored.get_audit(context, audited.project, audited.audit_id)
     query = GateQuery(
         model=full_name(audited.workspace, audited.model),
         model_version=audited.version,
-        policy=stored.get_audit(context, audited.project, audited.audit_id).policy,
+        policy=audit.policy,
+        digest=gate.digest_of(audit),
     )
     return gate.for_version(context, audited.project, query)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 
 from app.integrations import mlflow_client
-from app.integrations.mlflow_client import Version
+from app.integrations.mlflow_client import RefusedForGood, RefusedForNow, Version
 from app.services.audits import records
 from app.services.context import Context
 from app.services.registry import queue, tags
@@ -28,7 +28,8 @@ def locate(client: httpx.Client, check: Row) -> Version:
 
 
 def _kept_its_name(client: httpx.Client, check: Row) -> bool:
-    with suppress(NotFound):
+    # With authentication on, MLflow answers 403 for a name that no longer exists.
+    with suppress(NotFound, RefusedForNow, RefusedForGood):
         found = mlflow_client.get_version(client, check.model, check.version)
         return bool(found.created_at == check.version_created_at)
     return False

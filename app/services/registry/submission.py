@@ -15,6 +15,7 @@ from app.integrations.mlflow_artifacts import Listing, Location
 from app.integrations.mlflow_client import Version
 from app.services.audits.submission import Submission, Upload, tally_upload
 from app.services.registry import baselines
+from app.services.registry.digests import version_digest
 from app.services.runtime.scratch import scratch_folder
 from app.services.runtime.slots import raise_if_stopped
 from bop_audit.errors import Invalid, spec_error, too_large
@@ -48,6 +49,7 @@ def fetch_submission(
             parse_spec(own.spec)  # refuses it in the usual words
         assert isinstance(own.spec, dict)
         document = _complete_spec(own.spec, registry, client, version)
+        document["model"]["digest"] = version_digest(client, version, folder / "model")
         alias = baselines.chosen(registry, document)
         document, models = baselines.without_baseline(document), {}
         if alias:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from app.config.settings import ConfiguredPolicy, Settings
@@ -33,6 +34,9 @@ _REASONS: dict[GateCode, str] = {
     "erased": f"The latest audit was erased. {_AUDIT_AGAIN}",
     "rejected": "A reviewer has rejected this version. That holds until they or an admin lift the "
     "rejection {rejection}.",
+    "digest_required": "Only the audited bytes may be released, so both the audit and the question "
+    "need the model's `digest` (`--model-file`).",
+    "digest_mismatch": "The latest audit is not of the model with this digest. Audit these bytes.",
     "last_attempt_failed": "A later attempt to audit this version ended without an audit "
     f"({{failure}}). Correct the cause. {_AUDIT_AGAIN}",
     "waiver_expired": "The latest audit {outcome}, and its waiver ran out at {until}.",
@@ -91,17 +95,26 @@ class _Case:
         return signoff is not None and not signoff.has_expired(self.at)
 
 
+def digest_of(audit: Row) -> str | None:
+    """From the spec, which the hash chain covers."""
+    found: str | None = (orjson.loads(audit.spec)["model"] or {}).get("digest")
+    return found
+
+
 def _code(case: _Case) -> GateCode:
     """The first rule that applies."""
     audit, certificate = case.audit, case.certificate
     is_checked_again = any(check.status in ("queued", "waiting") for check in case.later_checks)
     is_renamed = audits.current_name(audit) != case.query.model
+    digest = digest_of(audit)
     is_approved, is_partial = case.holds(case.approval), certificate.is_partial
     rules: list[tuple[object, GateCode]] = [
         (audit.status in UNFINISHED or is_checked_again, "unfinished"),
         (case.is_replaced or (is_renamed and not case.rejections), "version_replaced"),
         (audit.erased_at is not None, "erased"),
         (case.rejections, "rejected"),
+        (case.query.digest not in (None, digest), "digest_mismatch"),
+        ((digest or case.policy.require_digest) and not case.query.digest, "digest_required"),
         (case.failure, "last_attempt_failed"),
         (case.has_lapsed(case.waiver, case.approval), "waiver_expired"),
         (case.has_lapsed(case.approval, case.waiver), "approval_expired"),

@@ -13,10 +13,12 @@ from app.services.audits import stored
 from app.services.chained import Checked
 from app.services.context import Context
 from app.services.keys import Caller, Role, makers_in
+from app.services.paging import Document
 from app.services.registry import queue
 from app.services.releases import signoffs
 from app.services.releases.certificates import certificate_of
-from app.storage import audits, chain
+from app.services.releases.signoffs import is_person
+from app.storage import audits, chain, schema
 from app.storage.chain import digest, parse_entry
 from app.storage.database import Lock, hold, now
 from app.storage.rows import insert, rows_in_any_project, rows_of
@@ -43,7 +45,7 @@ def add_review(
             "audit_id": audit_id,
             "number": (earlier.scalar(sa.func.max(reviews.c.number)) or 0) + 1,
             "decision": wanted.decision,
-            "reviewer": wanted.reviewer,
+            "reviewer": caller.name if is_person(caller.name) else wanted.reviewer,
             "reason": wanted.reason,
             "expires_at": documents.timestamp(documents.expiry(wanted.expires_at, at)),
             "created_at": documents.timestamp(at),
@@ -53,15 +55,23 @@ def add_review(
             "required_approvals": max(policy.approvals_needed, 1) if applies_to else None,
         }
         review["record_hash"] = chain.append(connection, "review", review["id"], _facts(review))
-        keys = {name: review[name] for name in ("id", "audit_id", "number")}
-        insert(connection, reviews, document=_text(review), **keys)
+        keys = {
+            name: review[name] for name in ("id", "audit_id", "number", "decision", "submitted_by")
+        }
+        expires_at = documents.expiry(wanted.expires_at, at)
+        insert(connection, reviews, document=_text(review), expires_at=expires_at, **keys)
         model = orjson.loads(audit.spec)["model"]
         about = review | {"project": audit.project, "model": model, "policy": audit.policy}
         webhooks.queue_event(
             context, connection, caller.project, "audit.reviewed", at, about, audit_id=audit_id
         )
-        version = audit.project, audits.current_name(audit), audit.model_version
-        queue.follow_gate(context.settings, connection, *version, cause="review")
+        twins = rows_of(
+            connection, audit.project, schema.audits, model_digest=audit.model_digest or ""
+        )
+        for version in dict.fromkeys(
+            (audits.current_name(a), a.model_version) for a in (audit, *twins.all())
+        ):
+            queue.follow_gate(context.settings, connection, audit.project, *version, cause="review")
     return review
 
 
@@ -72,6 +82,30 @@ def list_reviews(context: Context, project: str, audit_id: str, query: PageQuery
         return paging.newest(
             rows, query, lambda row: orjson.Fragment(row.document), order=["number"]
         )
+
+
+def is_submitter(context: Context, caller: Caller, audit_id: str) -> bool:
+    with context.database.read() as connection:
+        audit = stored.require_audit(connection, caller.project, audit_id)
+        return signoffs.is_own(audit, caller.name, makers_in(connection, caller.project))
+
+
+def ending_soon(context: Context, project: str, days: int) -> list[Document]:
+    """The waivers and approvals that run out within so many days, each with its audit's model."""
+    with context.database.read() as connection:
+        at = now(connection)
+        soon = rows_of(connection, project, reviews).where(
+            reviews.c.expires_at.between(at, at + days * 86_400_000)
+        )
+        return [
+            orjson.loads(row.document)
+            | {
+                "audit": documents.listed_audit(
+                    stored.require_audit(connection, project, row.audit_id)
+                )
+            }
+            for row in soon.all("expires_at", limit=20)
+        ]
 
 
 def _text(review: dict[str, Any]) -> str:
@@ -103,19 +137,18 @@ def check_review(
     wanted: ReviewRequest,
 ) -> Literal["everybody", "rollout"] | None:
     """Refuse a review that is not allowed. Returns whom it would release the version to."""
-    own_keys = signoffs.lineage(caller.name, makers_in(connection, caller.project))
+    makers = makers_in(connection, caller.project)
     rejections = signoffs.standing_rejections(signoffs.history(audit))
-    if wanted.decision != "lift" and audit.submitted_by in own_keys:
+    if wanted.decision != "lift" and signoffs.is_own(audit, caller.name, makers):
         raise Forbidden(
             "own_audit",
-            "This key, or one from which it descends, submitted the audit. Somebody else must "
-            "review it.",
+            "You submitted this audit, yourself or by a related key. Somebody else must review it.",
         )
     _check_fields(wanted)
     if audit.status in UNFINISHED:
         raise Conflict("not_finished", "This audit has not finished. Review it once it has.")
     if wanted.decision == "lift":  # even on an erased audit, since a rejection outlasts erasure
-        _check_lifter(connection, caller, own_keys, audit, _rejection(rejections, wanted))
+        _check_lifter(connection, caller, makers, audit, _rejection(rejections, wanted))
         return None
     if audit.erased_at is not None:
         raise stored.erased_error()
@@ -160,14 +193,20 @@ def _rejection(rejections: list[Review], wanted: ReviewRequest) -> Review:
 
 
 def _check_lifter(
-    connection: sa.Connection, caller: Caller, own_keys: list[str], audit: Row, rejection: Review
+    connection: sa.Connection,
+    caller: Caller,
+    makers: signoffs.Makers,
+    audit: Row,
+    rejection: Review,
 ) -> None:
     if caller.name == rejection.submitted_by:
         return
     name, version, of_version = audits.current_name(audit), audit.model_version, [audit]
     if name is not None and version is not None:
         of_version = audits.of_version(connection, caller.project, name, version)
-    if caller.role != Role.ADMIN or any(each.submitted_by in own_keys for each in of_version):
+    if not caller.may(Role.ADMIN) or any(
+        signoffs.is_own(each, caller.name, makers) for each in of_version
+    ):
         raise Forbidden(
             "not_your_rejection",
             "A rejection is lifted by the key that sent it, or by an admin who submitted no audit "

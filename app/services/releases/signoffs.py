@@ -1,6 +1,6 @@
 """What a version's reviews amount to: standing rejections, and an audit's approval or waiver.
 
-A reviewer is the key in a review's `submitted_by`, never its free text.
+A reviewer is the key or the person in a review's `submitted_by`, never its free text.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +14,7 @@ from bop_audit.schemas.review import Review, ReviewDecision
 
 # For each key, the one that made it.
 Makers = Mapping[str, str | None]
+PERSON_PREFIX = "person:"
 
 
 def history(audit: Row) -> list[Review]:
@@ -44,6 +45,16 @@ def lineage(key: str | None, makers: Makers) -> list[str]:
         found.append(key)
         key = makers.get(key)
     return found
+
+
+def is_person(name: str | None) -> bool:
+    return name is not None and name.startswith(PERSON_PREFIX)
+
+
+def is_own(audit: Row, reviewer: str | None, makers: Makers) -> bool:
+    """A person's own audits are also those of the keys that they made."""
+    by_their_key = is_person(reviewer) and reviewer in lineage(audit.submitted_by, makers)
+    return by_their_key or audit.submitted_by in lineage(reviewer, makers)
 
 
 def count_reviewers(reviews: Collection[Review], makers: Makers) -> int:
@@ -77,8 +88,7 @@ class Signatures:
         for review in reversed(version_reviews):
             if review.decision == "reject":
                 break
-            is_independent = audit.submitted_by not in lineage(review.submitted_by, makers)
-            if review.audit_id == audit.id and is_independent:
+            if review.audit_id == audit.id and not is_own(audit, review.submitted_by, makers):
                 reviews.append(review)
         return cls(reviews, makers)
 

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 import bop_audit
 from app.cli.sql import query_rows
-from tests.support import EXAMPLE, run
+from tests.bop_audit.test_library import EXAMPLE
+from tests.support import run
 
 QUERY = "select * from people where sex like '%ale'"
 

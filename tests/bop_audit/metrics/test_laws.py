@@ -137,8 +137,8 @@ def test_row_order_and_format_do_not_matter(metric, tmp_path):
 
 def test_no_row_gains_more_than_the_reach(metric):
     """The models are at opposite extremes, in groups of one row and in one of both classes."""
-    rows = [(f"{y}{p}", y, p, 1 - p) for y in (0, 1) for p in (0.0, 1.0)]
-    rows += [("both", y, 1.0 - y, float(y)) for y in (0, 1)]
+    rows = [(f"{y}{p}", y, p, 1 - p) for y in (0, 1) for p in (1e-9, 1 - 1e-9)]
+    rows += [("both", y, abs(1 - y - 1e-9), abs(y - 1e-9)) for y in (0, 1)]
     table = pl.DataFrame(rows, ["g", "label", "generic", "personalized"], orient="row")
     gains = bop_audit.audit(table, **spec_for(metric)).to_frame()["gain"]
     assert 0 < gains.abs().max() <= (parse_spec(spec_for(metric)).condition.loss_bound or math.inf)

@@ -109,7 +109,7 @@ def test_flchain_matches_the_reference():
 def test_brier_and_auc_equal_riskregression(table, tmp_path):
     table = table.filter(g="a")
     table.write_csv(tmp_path / "t.csv")
-    script = """suppressMessages({library(riskRegression); library(prodlim)})
+    script = """suppressMessages({library(riskRegression); library(prodlim); library(survival)})
     d <- read.csv("t.csv")
     s <- Score(list(d$generic, d$personalized), Hist(time, event) ~ 1, data = d, times = 8,
                cause = 1, null.model = FALSE, se.fit = FALSE)

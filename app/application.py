@@ -1,7 +1,7 @@
 """Wire the routes into an application."""
 
 from fastapi import Depends, FastAPI
-from fastapi.responses import RedirectResponse
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
@@ -14,6 +14,7 @@ from app.api import (
     monitors,
     operations,
     policies,
+    proof,
     reports,
     reviews,
     webhooks,
@@ -25,6 +26,7 @@ from app.api.openapi import complete_document
 from app.api.probes import Probes
 from app.api.problems import handle_problems, refuse_repeated_parameters
 from app.api.rendering import Renderer
+from app.console.site import add_console
 from app.services.context import Context
 from bop_audit.version import __version__
 
@@ -70,13 +72,21 @@ def create_app(context: Context) -> FastAPI:
         keys,
         mlflow,
         webhooks,
+        proof,
     )
     for module in modules:
         app.include_router(module.router, dependencies=[Depends(refuse_repeated_parameters)])
     app.include_router(operations.router)
-    app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=context.settings.allowed_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Location", "Retry-After"],
+    )
     app.add_middleware(PublicLocations)
     app.add_middleware(Observe, registry=registry)
     handle_problems(app)
+    add_console(app)
     complete_document(app)
     return app

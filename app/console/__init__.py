@@ -1,0 +1,1 @@
+"""The web console: pages over the same services as the API."""

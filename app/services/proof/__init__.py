@@ -1,0 +1,1 @@
+"""Signed statements about audits and releases, which outsiders can check."""
