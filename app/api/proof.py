@@ -9,13 +9,13 @@ from app.api.auth import Reader, Service
 from app.api.problems import documented
 from app.queries import GateQuery
 from app.services.proof import attestations, exports, signing
-from bop_audit.schemas.proof import Envelope, SigningKeys
+from bop_audit.schemas.proof import Attestation, SigningKeys
 
 router = APIRouter(prefix="/v1", tags=["Proof"], responses=documented(401, 403, 404, 409, 422, 503))
 
 
 @router.get("/audits/{id}/attestation")
-def get_attestation(context: Service, caller: Reader, audit_id: AuditId) -> Envelope:
+def get_attestation(context: Service, caller: Reader, audit_id: AuditId) -> Attestation:
     """What the audit found, signed. It is no permission to release: see `/gate/attestation`."""
     return attestations.of_audit(context, caller.project, audit_id)
 
@@ -23,7 +23,7 @@ def get_attestation(context: Service, caller: Reader, audit_id: AuditId) -> Enve
 @router.get("/gate/attestation")
 def get_release_attestation(
     context: Service, caller: Reader, query: Annotated[GateQuery, Query()]
-) -> Envelope:
+) -> Attestation:
     """A signed permission to release to everybody, for at most a day. A closed gate gives 409."""
     return attestations.of_release(context, caller.project, query)
 

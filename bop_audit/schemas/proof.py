@@ -12,7 +12,7 @@ class Signature(Section):
     """ECDSA P-256 with SHA-256, in DER and then base64."""
 
 
-class Envelope(Section):
+class Attestation(Section):
     """An in-toto statement in a DSSE envelope, as cosign reads it."""
 
     payloadType: str

@@ -13,7 +13,7 @@ from app.services.proof import envelopes, signing
 from app.services.releases import gate, signoffs
 from app.storage.schema import Row
 from bop_audit.errors import Conflict
-from bop_audit.schemas.proof import Envelope
+from bop_audit.schemas.proof import Attestation
 from bop_audit.version import __version__
 
 _RELEASE_LASTS = timedelta(hours=24)
@@ -47,7 +47,7 @@ def facts(audit: Row) -> dict[str, Any]:
     }
 
 
-def of_audit(context: Context, project: str, audit_id: str) -> Envelope:
+def of_audit(context: Context, project: str, audit_id: str) -> Attestation:
     """It says what the audit found, which need not be a pass."""
     audit = stored.get_succeeded(context, project, audit_id)
     tally = hashlib.sha256(stored.get_tally_file(context, project, audit_id)).hexdigest()
@@ -55,7 +55,7 @@ def of_audit(context: Context, project: str, audit_id: str) -> Envelope:
     return envelopes.seal(signing.require_key(context), envelopes.AUDIT, _subject(audit), predicate)
 
 
-def of_release(context: Context, project: str, query: GateQuery) -> Envelope:
+def of_release(context: Context, project: str, query: GateQuery) -> Attestation:
     """Verifiers check a type and not a verdict, so this exists only while the gate is open."""
     latest_end = datetime.now(UTC) + _RELEASE_LASTS
     answer = gate.for_version(context, project, query.model_copy(update={"rollout": False}))

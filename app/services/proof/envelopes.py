@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bop_audit.errors import AuditError
-from bop_audit.schemas.proof import Envelope, Signature
+from bop_audit.schemas.proof import Attestation, Signature
 
 AUDIT, RELEASE, EXPORT = (f"urn:bop-audit:{kind}:v1" for kind in ("audit", "release", "export"))
 _STATEMENT = "https://in-toto.io/Statement/v1"
@@ -42,14 +42,14 @@ def seal(
     kind: str,
     subjects: Mapping[str, str],
     predicate: Mapping[str, Any],
-) -> Envelope:
+) -> Attestation:
     """`subjects` has each name's SHA-256, in hexadecimal."""
     subject = [{"name": name, "digest": {"sha256": value}} for name, value in subjects.items()]
     payload = orjson.dumps(
         {"_type": _STATEMENT, "subject": subject, "predicateType": kind, "predicate": predicate}
     )
     signature = key.sign(_signed_bytes(payload), ec.ECDSA(hashes.SHA256()))
-    return Envelope(
+    return Attestation(
         payloadType=_PAYLOAD_TYPE,
         payload=base64.b64encode(payload).decode(),
         signatures=[Signature(keyid=key_id(key), sig=base64.b64encode(signature).decode())],
@@ -65,7 +65,7 @@ def unseal(document: bytes, public_key: bytes, kind: str) -> tuple[dict[str, str
     if not isinstance(key, ec.EllipticCurvePublicKey):
         raise unverified("The key is no public key in PEM: take one from GET /v1/signing-keys.")
     try:
-        envelope = Envelope.model_validate_json(document)
+        envelope = Attestation.model_validate_json(document)
         payload, [signature] = (
             base64.b64decode(envelope.payload, validate=True),
             envelope.signatures,

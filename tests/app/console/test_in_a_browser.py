@@ -136,7 +136,7 @@ def test_from_a_spreadsheet_to_an_open_gate_across_a_restart(settings, visit, sp
         author.fill("[name='model.version']", "1")
         author.get_by_label("Policy").select_option("board")
         author.get_by_text("Run the audit").click()
-        assert "personalized" in author.locator(".wrong #refusal").inner_text()
+        assert "Choose a column" in author.locator(".wrong #refusal").inner_text()
         author.get_by_label("The model with the").select_option("new")
     author.get_by_text("Run the audit").click()
     author.get_by_text("still here").wait_for()
@@ -218,7 +218,7 @@ def test_the_api_takes_only_the_issuers_own_tokens(settings):
         {"exp": None},
         {"key": RSAKey.generate_key(2048)},
         {"alg": "none"},
-        {"alg": "HS256", "key": OctKey.import_key(KEY.as_der())},
+        {"alg": "HS256", "key": OctKey.import_key(KEY.as_dict()["n"])},
     ]
     with running_service(**settings) as service:
         assert service.get("/v1/audits").status_code == 401
