@@ -1,7 +1,7 @@
 """Version numbers, which the library and the service share."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Raise this when cleaning or statistics come to give other figures for the same tally and spec.
-# The old way must stay, behind a test of this number, because stored audits are recomputed by it.
+# `verify --recompute` then reports an older audit that differs as outdated, and not as edited.
 METHOD_VERSION = 3

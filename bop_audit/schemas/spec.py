@@ -151,7 +151,7 @@ class ModelRef(Member):
     """The model's name."""
     version: str | None = Field(None, max_length=128)
     """Its version. A whole number is taken as text."""
-    digest: str | None = Field(None, pattern=DIGEST_PATTERN)
+    digest: str | None = Field(None, pattern=DIGEST_PATTERN, exclude_if=lambda value: value is None)
     """`sha256:` and the hash of its file or folder. The gate then opens for those bytes only."""
 
     _as_text = field_validator("version", mode="before", json_schema_input_type=str | int | None)(

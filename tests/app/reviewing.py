@@ -45,7 +45,7 @@ def gate(client, headers=None, **query):
     if found["code"] == "digest_required" and query.get("policy") and "digest" not in query:
         audit = client.get(f"/v1/audits/{found['audit_id']}", headers=headers).json()
         if (audit["submitted_by"] or "").startswith("mlflow"):  # as if it had the version's files
-            return gate(client, headers, **query, digest=audit["model"]["digest"])
+            return gate(client, headers, **query, digest=audit["model"].get("digest"))
     return found
 
 

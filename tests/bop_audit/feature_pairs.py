@@ -82,7 +82,9 @@ def people(rng, size, with_missing):
         "other": 0.25,
         "as_a": 0.2,
     }
-    scores = {name: np.clip(rng.normal(0.3 + 0.35 * label, sd), 0, 1) for name, sd in noise.items()}
+    scores = {
+        name: np.clip(rng.normal(0.3 + 0.35 * label, sd), 1e-9, 1) for name, sd in noise.items()
+    }
     table = pl.DataFrame(columns | scores | {"label": label.astype(int)})
     holes = ["label", *scores] if with_missing else []
     return table.with_columns(

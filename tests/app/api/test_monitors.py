@@ -175,7 +175,7 @@ def test_the_command_exits_by_the_verdict(client, name, tmp_path):
     assert command(tmp_path / "week-1.csv", "--spec", tmp_path / "spec.json").exit_code == 0
     alarmed = command(tmp_path / "week-2.csv", "--send", "tally", "--close")
     assert (alarmed.exit_code, "\x1b" in alarmed.stdout) == (3, False)
-    assert "violated, alarm" in alarmed.stdout
+    assert "Harmed, alarm" in alarmed.stdout
     shown = json.loads(command("--format", "json").stdout)
     assert (shown["status"], shown["alarm"]["batch"]) == ("closed", "week-2")
     assert command("--format", "html").stdout.startswith("<!doctype html>")

@@ -32,7 +32,7 @@ def test_the_exit_code_is_the_gate(command, tmp_path, arguments, code):
     status, out, err = command(*arguments)
 
     assert status == code
-    assert (out == "" and err != "") if code in (1, 2) else out.startswith("Verdict")
+    assert (out == "" and err != "") if code in (1, 2) else "Verdict: " in out
     assert [path.name for path in tmp_path.iterdir()] == ["one.json"]
 
 
