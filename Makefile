@@ -30,6 +30,7 @@ calibration: .venv/.base
 
 bench: .venv-full/.full
 	$(FULL)/python -m benchmarks.speed
+	$(FULL)/python -m benchmarks.outcomes
 
 bench-quick: .venv-full/.full
 	$(FULL)/python -m benchmarks.speed --quick

@@ -6,7 +6,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 
 from app.api.audits import AuditId
-from app.api.auth import Reader, Service, Sharer, Writer, public_url
+from app.api.auth import Reader, Service, Sharer, public_url
 from app.api.bodies import JsonRoute
 from app.api.problems import documented
 from app.api.replies import json_reply
@@ -49,7 +49,7 @@ def list_links(
 @router.delete("/audits/{id}/links/{link}", status_code=204, responses=documented(401, 403))
 def revoke_link(
     context: Service,
-    caller: Writer,
+    caller: Sharer,
     audit_id: AuditId,
     link: Annotated[str, Path(description="The link's id.")],
 ) -> None:

@@ -128,7 +128,7 @@ def test_the_ready_specs_run_and_give_what_is_shown(client, tmp_path):
 def test_the_library_page_runs_and_prints_what_it_shows(serve, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    program = "\n".join(blocks("README.md", "python") + blocks("docs/library.md", "python"))
+    program = "\n".join(blocks("docs/library.md", "python"))
     exec(program.replace("127.0.0.1:8000", serve().base_url.netloc.decode()), {})
 
     assert capsys.readouterr().out == "".join(blocks("docs/library.md", "text"))

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.bop_audit.test_estimators import PATIENTS, pipeline
 from tests.support import COMMAND, running_service
 
 ROOT = Path(__file__).parents[2]
@@ -73,3 +74,9 @@ def test_the_pipeline_ends_in_a_verified_model(tmp_path):
             ["bash", "-ec", script], cwd=tmp_path, env=given, capture_output=True, text=True
         )
     assert "Verified. This model may be released" in done.stdout, done.stderr
+
+
+def test_the_readmes_lines_print_an_answer(capsys):
+    [lines] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    exec(lines, {"pipeline": pipeline(), "patients": PATIENTS})
+    assert capsys.readouterr().out.startswith("Release")

@@ -80,6 +80,7 @@ def test_every_route_checks_key_role_and_project(serve, database_url):
         assert not any(our_id in foreign.text for our_id in ids.values()), path
         for role in ROLES:
             allowed = role == "admin" or role_needed(method, path) in ("read", role)
+            allowed |= role == "review" and "/links" in path
             expected = (200, 201, 202, 204, 409, 422) if allowed else (403,)
             assert call(ours[role]).status_code in expected, (role, method, path)
 

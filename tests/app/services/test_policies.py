@@ -131,6 +131,7 @@ def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
         "require_review": True,
         "required_approvals": 2,
         "max_audits_per_version": 2,
+        "require_digest": True,
     }
     client = serve(policies={"p": {**rules, "groups": ["g"]}})
     assert client.get("/v1/policies").json()["items"] == [

@@ -72,7 +72,11 @@ def test_reviews_that_race_are_numbered_in_the_order_of_the_chain(serve, databas
         ("UPDATE reviews SET number = 0 WHERE number = 2", "was edited"),
         ("UPDATE reviews SET audit_id = (SELECT id FROM audits WHERE attempt = 2)", "was edited"),
         ("DELETE FROM reviews WHERE number = 2", "was deleted"),
-        ("INSERT INTO reviews SELECT audit_id, 3, 'x', document FROM reviews LIMIT 1", "no chain"),
+        (
+            "INSERT INTO reviews (audit_id, number, id, document) SELECT audit_id, 3, 'x', "
+            "document FROM reviews LIMIT 1",
+            "no chain",
+        ),
         ("DELETE FROM metadata_pairs", "index of its metadata"),
     ],
 )

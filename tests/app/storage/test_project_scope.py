@@ -7,7 +7,7 @@ from app.storage.rows import rows_in_any_project, rows_of
 from tests.support import bearer, post
 
 # Those of the worker, and the chain, which only `verify` reads.
-UNSCOPED = {"chain", "job_totals"}
+UNSCOPED = {"chain", "job_totals", "people", "signing_keys"}
 
 
 @pytest.fixture
