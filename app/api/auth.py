@@ -98,7 +98,7 @@ def identify(
                 "invalid_key", f"This key is unknown, revoked or expired. {_MAKE_A_KEY}"
             )
     elif (token := request.cookies.get(SESSION_COOKIE)) and (by_cookie or request.method == "GET"):
-        caller, request.state.projects = people.in_session(context, token)
+        caller, request.scope["projects"] = people.in_session(context, token)
     if caller:
         request.state.key_id = caller.name
         caller.require(role)

@@ -34,7 +34,7 @@ _HEADERS = {
 
 
 async def _mark(request: Request) -> None:
-    request.state.is_page = True
+    request.scope["is_page"] = True  # not in `state`, all of which is logged
 
 
 def page_router() -> APIRouter:
@@ -42,7 +42,7 @@ def page_router() -> APIRouter:
 
 
 def _visitor(request: Request, context: Service) -> Caller:
-    caller = request.state.caller = identify(request, context, None, Role.READ, by_cookie=True)
+    caller = request.scope["caller"] = identify(request, context, None, Role.READ, by_cookie=True)
     return caller
 
 
@@ -105,8 +105,8 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
         return f"{root}{path}{'?' * bool(given)}{given}"
 
     shared = {
-        "visitor": getattr(request.state, "caller", None),
-        "projects": getattr(request.state, "projects", []),
+        "visitor": request.scope.get("caller"),
+        "projects": request.scope.get("projects", []),
         "csrf": _form_token(cookie),
         "link": link,
         "version": __version__,

@@ -45,7 +45,7 @@ def add_console(app: FastAPI) -> None:
 async def _as_page(as_problem: Callable[..., Any], request: Request, error: Exception) -> Response:
     response: Response = await as_problem(request, error)
     is_browser = request.method == "GET" and "text/html" in request.headers.get("accept", "")
-    if "authorization" in request.headers or not (is_browser or hasattr(request.state, "is_page")):
+    if "authorization" in request.headers or not (is_browser or "is_page" in request.scope):
         return response
     problem = orjson.loads(bytes(response.body))
     if problem["code"] == "key_required":

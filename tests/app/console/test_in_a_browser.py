@@ -135,6 +135,7 @@ def test_from_a_spreadsheet_to_an_open_gate_across_a_restart(settings, visit, sp
         author.fill("[name='model.name']", way)
         author.fill("[name='model.version']", "1")
         author.get_by_label("Policy").select_option("board")
+        author.locator("[name=groups]").last.uncheck()
         author.get_by_text("Run the audit").click()
         assert "Choose a column" in author.locator(".wrong #refusal").inner_text()
         author.get_by_label("The model with the").select_option("new")
