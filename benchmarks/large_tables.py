@@ -69,7 +69,7 @@ def real_tables(folder: Path, quick: bool) -> Iterator[Line]:
             path = synthetic.write(folder, kind, rows, scores=True)
             upload = partial(service.upload, path, {"groups": groups, **members})
             (ours, audit), (floor, gains) = race(
-                3 if quick else 9, upload, partial(mean_brier_gains, path, groups)
+                3 if quick else 5, upload, partial(mean_brier_gains, path, groups)
             )
             with service.weighed() as samples:  # apart, since weighing takes time
                 upload()

@@ -16,10 +16,14 @@ from bop_audit.tally.coded import Coded
 from bop_audit.tally.raw import Tally, assemble, combine, number_groups
 from bop_audit.tally.sections import Cells, no_cells
 from bop_audit.tally.shape import SectionPlan, Shape
+from bop_audit.threads import in_threads
 
 
 def count(batches: Iterable[pl.DataFrame], shape: Shape, limits: InputLimits) -> Tally:
-    return added((count_batch(rows, shape, limits) for rows in batches), shape, limits)
+    """The next batch is read while one is counted, unless it is so small that it is the last."""
+    pieces = ((rows, float(rows.height < 2**14)) for rows in batches)
+    counted = in_threads(pieces, lambda rows: count_batch(rows, shape, limits))
+    return added((tally for *_, tally in counted), shape, limits)
 
 
 def count_batch(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -93,13 +94,14 @@ def _placed(
         placers = [_placer(scope, mass) for scope in scopes]
         for rows in spill.by_range(model):
             (spelled, positive, weight), score = _arrays(rows), rows[model].to_numpy()
-            found = [
-                placer.place(scope.unit[spelled] + 1, positive, weight, score)
+            work = [
+                pool.submit(placer.place, scope.unit[spelled] + 1, positive, weight, score)
                 for scope, placer in zip(scopes, placers, strict=True)
             ]
+            found = [each.result() for each in work]
             yield rows, [pl.Series(str(at), each) for at, each in enumerate(found)]
 
-    with Spill(limits.temp_dir) as half_placed:
+    with Spill(limits.temp_dir) as half_placed, ThreadPoolExecutor(2) as pool:
         for rows, placements in in_order(people, "before"):
             half_placed.add(rows.hstack(placements))
         for rows, placements in in_order(half_placed, "after"):

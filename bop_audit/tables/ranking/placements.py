@@ -6,11 +6,11 @@ share of the positives above it. Ties count half. In either class, the mean plac
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
-from bop_audit.arrays import Amounts, Codes, Counts, Flags, Floats, distinct, ratio, sum_by
+from bop_audit.arrays import Amounts, Codes, Counts, Flags, Floats, distinct, sum_by
 from bop_audit.tables.cleaning.groups import EXCLUDED
 from bop_audit.tables.meanings import Rules
 from bop_audit.tally.comparison import EACH_GROUP, scope_name, slice_columns
@@ -71,18 +71,24 @@ class Placer:
         >>> Placer(*people, units=1).place(*people, score=np.array([1, 2, 2, 3])).tolist()
         [1.0, 0.75, 0.75, 1.0]
         """
+        if not len(unit):
+            return np.zeros(0)
+        # Sorting small integers takes one pass, and keeps each unit's scores in order.
+        order = np.argsort(unit.astype(np.min_scalar_type(self.totals.shape[1])), kind="stable")
+        unit, positive, mass, score = (each[order] for each in (unit, positive, mass, score))
         # A tie is the people of one unit with one score.
-        rank = np.cumsum(np.diff(score, prepend=score[:1]) != 0)
-        tie, examples = distinct([unit, rank])
-        units, below = unit[examples], []
-        for is_positive in (0, 1):
-            tied = sum_by(tie, mass * (positive == is_positive), len(examples))
-            # A running sum for each unit, or a heavy unit would cost the next one its digits.
-            running = pl.DataFrame({"tied": tied, "unit": units}).select(
-                pl.col("tied").cum_sum().over("unit")
-            )
-            passed = self._passed[is_positive]
-            middle = passed[units] + running.to_series().to_numpy() - tied / 2
-            below.append(ratio(middle, self.totals[is_positive, units]))
-            passed += sum_by(units, tied, len(passed))
-        return np.nan_to_num(np.where(positive, below[0][tie], 1 - below[1][tie]))
+        is_first = np.append(True, (unit[1:] != unit[:-1]) | (score[1:] != score[:-1]))
+        tie, units = np.cumsum(is_first) - 1, unit[is_first]
+        tied = [np.bincount(tie, mass * flags) for flags in (~positive, positive)]
+        # A running sum for each unit, or a heavy unit would cost the next one its digits.
+        ends = np.append(np.flatnonzero(units[1:] != units[:-1]) + 1, len(units))
+        below = np.empty((2, len(units)))
+        for start, end in pairwise([0, *ends.tolist()]):
+            for kind, total in enumerate(self.totals[:, units[start]]):
+                own = tied[kind][start:end]
+                running = self._passed[kind, units[start]] + np.cumsum(own)
+                self._passed[kind, units[start]] = running[-1]
+                below[kind, start:end] = (running - own / 2) / total if total else kind
+        placed = np.empty(len(order))
+        placed[order] = np.where(positive, below[0][tie], 1 - below[1][tie])
+        return placed
