@@ -75,7 +75,7 @@ class Placer:
             return np.zeros(0)
         # Sorting small integers takes one pass, and keeps each unit's scores in order.
         order = np.argsort(unit.astype(np.min_scalar_type(self.totals.shape[1])), kind="stable")
-        unit, positive, mass, score = (each[order] for each in (unit, positive, mass, score))
+        unit, positive, mass, score = unit[order], positive[order], mass[order], score[order]
         # A tie is the people of one unit with one score.
         is_first = np.append(True, (unit[1:] != unit[:-1]) | (score[1:] != score[:-1]))
         tie, units = np.cumsum(is_first) - 1, unit[is_first]

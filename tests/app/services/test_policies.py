@@ -137,7 +137,7 @@ def test_a_policy_is_listed_with_its_rules_apart_from_its_members(serve):
     assert client.get("/v1/policies").json()["items"] == [
         {"name": "p", "spec": {"groups": ["g"]}, **rules}
     ]
-    model = {"name": "m", "version": "1"}
+    model = {"name": "m", "version": "1", "digest": "sha256:" + "0" * 64}
     assert post(client, policy="p", model=model).json()["result"]["verdict"] == "certified"
     assert post(client, policy="p", model=model, threshold=2).json()["code"] == "policy_conflict"
 
