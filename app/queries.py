@@ -11,9 +11,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from bop_audit.errors import Invalid
 from bop_audit.schemas.audit import ID_PATTERN, Status
 from bop_audit.schemas.delivery import DeliveryStatus
+from bop_audit.schemas.members import DIGEST_PATTERN
 from bop_audit.schemas.result_base import Verdict
 from bop_audit.schemas.result_decision import Action
-from bop_audit.schemas.spec import DIGEST_PATTERN
 
 _METADATA = "metadata."
 _MOST_METADATA_FILTERS = 16

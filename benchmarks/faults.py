@@ -81,7 +81,11 @@ class Fleet:
                 if _is_fork_server(member)
             ]
             victims = [child for server in fork_servers for child in server.children()]
-            for member in victims if blow == "children" else chance.sample(fork_servers, 1):
+            if blow != "children":  # processes that have just started have no fork server yet
+                victims = chance.sample(fork_servers, min(1, len(fork_servers)))
+            if not victims:
+                return
+            for member in victims:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
         self.harm[f"blows at {blow}" if blow == "children" else f"{blow} killed"] += 1

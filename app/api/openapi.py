@@ -5,9 +5,10 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from bop_audit.schemas.members import Member, Value
 from bop_audit.schemas.problem import Problem
 from bop_audit.schemas.source import Envelope
-from bop_audit.schemas.spec import Member, Spec, Value
+from bop_audit.schemas.spec import Spec
 
 _REF = "#/components/schemas/{model}"
 _Table = dict[str, list[Value | None]] | list[dict[str, Value | None]]

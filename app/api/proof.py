@@ -31,14 +31,21 @@ def get_release_attestation(
 @router.get(
     "/audits/{id}/export",
     response_class=Response,
-    responses={200: {"description": "The zip.", "content": {"application/zip": {}}}},
+    responses={
+        200: {
+            "description": "A zip file.",
+            "content": {
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+            },
+        }
+    },
 )
 def export_audit(context: Service, caller: Reader, audit_id: AuditId) -> Response:
     """The spec, tally, result, reviews and report, with a signed list of their hashes."""
     return Response(
         exports.export(context, caller.project, audit_id),
         headers={"Content-Disposition": f'attachment; filename="{audit_id}.zip"'},
-        media_type="application/zip",
+        media_type="application/octet-stream",
     )
 
 

@@ -9,7 +9,7 @@ from typer import Option
 import bop_audit
 from app.config.settings import Settings
 from bop_audit.errors import AuditError
-from bop_audit.schemas.spec import MetricName
+from bop_audit.schemas.members import MetricName
 from bop_audit.tally.matching import spec_members
 
 SpecFile = Annotated[Path | None, Option("--spec", help="A JSON file with the spec.")]

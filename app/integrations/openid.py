@@ -1,14 +1,15 @@
 """An OpenID provider: discovery, the code flow with PKCE, and the checking of its tokens."""
 
+import hashlib
 import secrets
 import time
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote_plus
 
 import httpx
-from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.httpx_client import OAuth2Client
 from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
@@ -50,26 +51,22 @@ def _provider(config: OpenId) -> Claims:
     return found
 
 
-def _client(config: OpenId, return_url: str) -> Any:
-    secret = config.client_secret and config.client_secret.get_secret_value()
-    return OAuth2Client(
-        config.client_id,
-        secret,
-        scope=config.scopes,
-        redirect_uri=return_url,
-        code_challenge_method="S256",
-        timeout=10,
-    )
-
-
 def begin(config: OpenId, return_url: str) -> tuple[str, dict[str, str]]:
     """Where to send the browser, and the secrets that only that browser may come back with."""
     flow = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "code_verifier")}
-    with _client(config, return_url) as client:
-        url, _ = client.create_authorization_url(
-            _provider(config)["authorization_endpoint"], **flow
-        )
-    return url, flow
+    challenge = urlsafe_b64encode(hashlib.sha256(flow["code_verifier"].encode()).digest())
+    query = {
+        "response_type": "code",
+        "client_id": config.client_id,
+        "redirect_uri": return_url,
+        "scope": config.scopes,
+        "state": flow["state"],
+        "nonce": flow["nonce"],
+        "code_challenge": challenge.decode().rstrip("="),
+        "code_challenge_method": "S256",
+    }
+    endpoint = httpx.URL(_provider(config)["authorization_endpoint"])
+    return str(endpoint.copy_merge_params(query)), flow
 
 
 def finish(
@@ -81,26 +78,35 @@ def finish(
     if "code" not in answer or answer.get("iss", config.issuer) != config.issuer:
         raise _refused("the provider did not grant it")
     provider = _provider(config)
+    grant = {
+        "grant_type": "authorization_code",
+        "code": answer["code"],
+        "code_verifier": flow.get("code_verifier", ""),
+        "redirect_uri": return_url,
+    }
     try:
-        with _client(config, return_url) as client:
-            tokens = client.fetch_token(
-                provider["token_endpoint"],
-                grant_type="authorization_code",
-                code=answer["code"],
-                code_verifier=flow.get("code_verifier"),
-            )
-            claims = checked(config, tokens.get("id_token", ""), config.client_id)
-            if (
-                claims.get("nonce") != flow.get("nonce", "")
-                or claims.get("azp", config.client_id) != config.client_id
-            ):
-                raise _refused("the token was made for another sign-in")
-            if config.groups_claim not in claims and "userinfo_endpoint" in provider:
-                more = client.get(provider["userinfo_endpoint"]).json()
-                claims = (more if more.get("sub") == claims["sub"] else {}) | claims
-    except (AuthlibBaseError, httpx.HTTPError, ValueError):
+        tokens = _exchange(config, provider["token_endpoint"], grant)
+        claims = checked(config, tokens.get("id_token", ""), config.client_id)
+        is_ours = claims.get("azp", config.client_id) == config.client_id
+        if not is_ours or claims.get("nonce") != flow.get("nonce", ""):
+            raise _refused("the token was made for another sign-in")
+        if config.groups_claim not in claims and "userinfo_endpoint" in provider:
+            bearer = {"Authorization": f"Bearer {tokens.get('access_token')}"}
+            more = httpx.get(provider["userinfo_endpoint"], headers=bearer, timeout=10).json()
+            claims = (more if more.get("sub") == claims["sub"] else {}) | claims
+    except (httpx.HTTPError, ValueError):
         raise _refused("the provider refused the code, or this service's `client_secret`") from None
     return claims
+
+
+def _exchange(config: OpenId, endpoint: str, grant: dict[str, str]) -> Any:
+    """A client with a secret sends it as RFC 6749 says: form-encoded, by basic authentication."""
+    if config.client_secret is None:
+        reply = httpx.post(endpoint, data=grant | {"client_id": config.client_id}, timeout=10)
+    else:
+        login = quote_plus(config.client_id), quote_plus(config.client_secret.get_secret_value())
+        reply = httpx.post(endpoint, data=grant, auth=login, timeout=10)
+    return reply.raise_for_status().json()
 
 
 def checked(config: OpenId, token: str, audience: str) -> Claims:

@@ -13,8 +13,9 @@ from bop_audit.arrays import Counts
 from bop_audit.errors import data_error
 from bop_audit.estimators.models import Frame
 from bop_audit.explain.wording import counted, group_name
+from bop_audit.schemas.members import GroupValues
 from bop_audit.schemas.rollout import RolloutAttribute
-from bop_audit.schemas.spec import GroupValues, Spec
+from bop_audit.schemas.spec import Spec
 from bop_audit.tables.assigning import Assignment, assign
 from bop_audit.tables.class_names import class_key
 from bop_audit.tables.local import local_limits

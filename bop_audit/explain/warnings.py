@@ -21,9 +21,10 @@ from bop_audit.explain.wording import (
 from bop_audit.metrics.definition import Condition, Inputs
 from bop_audit.metrics.obstacles import LOSS_FACTOR, WEIGHT_FACTOR, Obstacle
 from bop_audit.metrics.rates import ERROR
+from bop_audit.schemas.members import BootstrapSpec, EntropySpec
 from bop_audit.schemas.result import Result
 from bop_audit.schemas.result_benefit import Benefit, GuardResult
-from bop_audit.schemas.spec import BootstrapSpec, EntropySpec, Spec
+from bop_audit.schemas.spec import Spec
 from bop_audit.tally.cleaned import Notice
 from bop_audit.tally.comparison import MAX_SLICES
 

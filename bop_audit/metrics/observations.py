@@ -96,6 +96,7 @@ class Observed:
             risk=known(self.risk),
             gain=known(self.gain),
             extra={name: known(figure) for name, figure in self.extra.items()},
+            pool=None if follow_up.is_short.any() else self.pool,
             follow_up=follow_up,
         )
 

@@ -4,15 +4,9 @@ import re
 from collections.abc import Iterator
 
 from bop_audit.metrics.catalogue import METRICS
+from bop_audit.schemas.members import BootstrapSpec, Columns, EntropySpec, Split, TradeoffSpec
 from bop_audit.schemas.result import Result
-from bop_audit.schemas.spec import (
-    BootstrapSpec,
-    Columns,
-    EntropySpec,
-    Spec,
-    Split,
-    TradeoffSpec,
-)
+from bop_audit.schemas.spec import Spec
 
 # Controls, line separators, lone surrogates, and marks that reorder the text around them.
 _UNSEEN = re.compile(

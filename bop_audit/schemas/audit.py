@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from bop_audit.schemas.members import ModelRef
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result import DataSummary, Result
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_decision import Action, Slice
 from bop_audit.schemas.result_groups import GroupResult
 from bop_audit.schemas.review import Review
-from bop_audit.schemas.spec import ModelRef, Spec
+from bop_audit.schemas.spec import Spec
 
 Status = Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"], OPEN_ENUM]
 DEFAULT_PROJECT = "default"

@@ -3,10 +3,10 @@
 from typing import Annotated, Any, Literal
 
 from bop_audit.schemas.audit import Page
+from bop_audit.schemas.members import ModelRef
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_decision import Action
-from bop_audit.schemas.spec import ModelRef
 
 GroupChange = Literal["finding", "only_in_audit", "only_in_other", "none"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from bop_audit.schemas.spec import Columns
+from bop_audit.schemas.members import Columns
 
 _LIKENESS = 0.75  # `treshold` is 0.94 like `threshold`, and `time` is 0.36 like `stratum`
 _SCORES = 'Where higher is better, set `metric` to "score"; where lower is, to "loss".'

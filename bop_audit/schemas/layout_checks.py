@@ -18,6 +18,8 @@ EXPERIMENT = (
     '"arms": {"generic": "control", "personalized": "treatment"}}'
 )
 TIME_TO_EVENT = '{"columns": {"time": "days", "event": "died"}, "horizon": 1825}'
+TAKES_NO_CLASSES = "`{}` takes no probabilities of classes: use `log_loss` or `brier`."
+_NO_CLASSES = Inputs.AMOUNTS, Inputs.LOSSES
 _MORE_MODELS = "without", "envy", "tradeoff"
 _SURVEY = "columns.weight", "columns.cluster"
 
@@ -102,9 +104,15 @@ def _event_conflicts(spec: Spec) -> Faults:
             "show the wrong risk. Move the columns of `explore` to `groups`.",
         )
     for name in (spec.metric, *(guard.metric for guard in spec.guards)):
-        if METRICS[name].inputs in (Inputs.AMOUNTS, Inputs.LOSSES) or name == LOG_LOSS.name:
+        if METRICS[name].inputs in _NO_CLASSES or name == LOG_LOSS.name:
             fix = "use `brier`, `auc`, `net_benefit`, `cost` or a rate"
             yield "/metric", f"`{name}` is not built for a time to an event: {fix}."
+
+
+def metric_without_classes(spec: Spec) -> str | None:
+    """One that would read the models' columns as amounts or as losses."""
+    own = (each.metric for each in spec.conditions if not each.prefix)
+    return next((metric.name for metric in own if metric.inputs in _NO_CLASSES), None)
 
 
 def _class_conflicts(spec: Spec) -> Faults:
@@ -113,19 +121,19 @@ def _class_conflicts(spec: Spec) -> Faults:
         if any(not isinstance(each, dict) or {*each} != {*spec.class_names} for each in mapped):
             yield "/columns", "Both models, and any `classes`, must name the same classes."
         yield from _unusable(spec, "A column for each class", "join_on", "horizon", "tradeoff")
-    elif not spec.has_several_classes:
+        if name := metric_without_classes(spec):
+            yield "/metric", TAKES_NO_CLASSES.format(name)
+    if not spec.has_several_classes:
         return
+    yield from _unusable(spec, "An audit of over two classes", "tradeoff")
     for condition in spec.conditions:
         metric = condition.metric
-        if metric.inputs in (Inputs.AMOUNTS, Inputs.LOSSES) and not condition.prefix:
-            if any(isinstance(each, dict) for each in mapped):
-                yield "/metric", f"`{metric.name}` takes no classes: use `log_loss` or `brier`."
-        elif not spec.has_several_classes:
+        if metric.inputs in _NO_CLASSES and not condition.prefix:
             continue
-        elif (metric.needs_two_classes or spec.scores_one_class) and spec.positive_label is None:
+        if (metric.needs_two_classes or spec.scores_one_class) and spec.positive_label is None:
             yield "/positive_label", "Set `positive_label` to the class to take against the rest."
             return
-        elif metric.reads_classes and spec.scores_one_class and condition.threshold is None:
+        if metric.reads_classes and spec.scores_one_class and condition.threshold is None:
             yield (
                 "/threshold",
                 f"Beside `auc`, `calibration` or a threshold, `{metric.name}` is about one class "

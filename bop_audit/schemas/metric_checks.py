@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from bop_audit.metrics.amounts import PINBALL
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.metrics.definition import Condition, Inputs
-from bop_audit.schemas.spec import Guard, Spec
+from bop_audit.schemas.members import Guard
+from bop_audit.schemas.spec import Spec
 
 Faults = Iterator[tuple[str, str]]
 

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from bop_audit.schemas.audit import Page
+from bop_audit.schemas.members import Member
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result import AuditWarning, Doubt
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
-from bop_audit.schemas.spec import Member, Spec
+from bop_audit.schemas.spec import Spec
 
 DEFAULT_HORIZON = 100
 

@@ -7,8 +7,9 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from bop_audit.errors import Invalid, spec_error
+from bop_audit.schemas.members import Member
 from bop_audit.schemas.result_base import Section
-from bop_audit.schemas.spec import Member, Spec
+from bop_audit.schemas.spec import Spec
 
 
 class PolicyRules(Section):

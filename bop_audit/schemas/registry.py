@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from bop_audit.schemas.audit import Page
+from bop_audit.schemas.members import Member, number_as_text
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section
-from bop_audit.schemas.spec import Member, number_as_text
 
 CheckStatus = Annotated[
     Literal[

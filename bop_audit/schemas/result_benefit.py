@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
+from bop_audit.schemas.members import MetricName
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import GroupName, Section, Verdict
 from bop_audit.schemas.result_groups import GroupGain, GroupResult, Merits
-from bop_audit.schemas.spec import MetricName
 
 MethodName = Annotated[
     Literal["melded", "dirichlet", "paired_t", "delong", "survey_t", "clustered", "two_arms"],

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from bop_audit.errors import AuditError, Unavailable
+from bop_audit.schemas.members import Member, number_as_text
 from bop_audit.schemas.open_enums import OPEN_ENUM
 from bop_audit.schemas.result_base import Section, Verdict
 from bop_audit.schemas.rollout import Rollout
-from bop_audit.schemas.spec import Member, number_as_text
 
 ReviewDecision = Literal["approve", "reject", "waive", "lift"]
 REVIEWS_SHOWN = 20

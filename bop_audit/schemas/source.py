@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from bop_audit.schemas.spec import Member
+from bop_audit.schemas.members import Member
 
 
 class Source(Member):

@@ -9,11 +9,12 @@ from pydantic_core import ErrorDetails
 
 from bop_audit.errors import Fault, Invalid
 from bop_audit.metrics.definition import Inputs
-from bop_audit.schemas import spec as members
+from bop_audit.schemas import members
 from bop_audit.schemas.hints import hint
 from bop_audit.schemas.layout_checks import layout_conflicts
+from bop_audit.schemas.members import BinnedAttribute, GroupValues
 from bop_audit.schemas.metric_checks import metric_conflicts
-from bop_audit.schemas.spec import BinnedAttribute, GroupValues, Spec
+from bop_audit.schemas.spec import Spec
 
 M = TypeVar("M", bound=members.Member)
 _SHOWN = 10

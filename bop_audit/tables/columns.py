@@ -155,6 +155,9 @@ def _nearest(column: str, names: Sequence[str]) -> str | None:
     return next(iter([*longer, *alike, *synonyms]), None)
 
 
+_SERIAL = re.compile(r"\d+$|(?<=guard)\w+\..*")  # tells roles of one kind apart
+
+
 def _refuse_shared(positions: dict[str, int], names: Sequence[str], shape: Shape) -> None:
     may_share = [
         # A model's scores are the natural scores for the trade-off too.
@@ -167,7 +170,7 @@ def _refuse_shared(positions: dict[str, int], names: Sequence[str], shape: Shape
     for role, position in positions.items():
         other = first.setdefault(position, role)
         if other != role and not any({role, other} <= roles for roles in may_share):
-            roles = " and ".join(name.rstrip("0123456789") for name in (other, role))
+            roles = " and ".join(_SERIAL.sub("", name) for name in (other, role))
             raise data_error(
                 "column_in_two_roles",
                 f"The column {quote(names[position])} has two roles, {roles}: "

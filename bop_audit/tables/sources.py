@@ -43,7 +43,7 @@ def open_source(
         if parts.models and shape.inputs:
             raise spec_error(
                 "Long form, experiments, times to an event and class probabilities take one table. "
-                "Put the parts together first.",
+                "Put the parts together first, and leave out `generic` and `personalized`.",
                 "/join_on",
             )
         if parts.models:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import random
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import bop_audit
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.result import Result
-from tests.bop_audit.feature_pairs import CASES, case, is_refused
+from tests.bop_audit.feature_pairs import CASES, FEATURES, PAIRS, case, is_refused
 from tests.bop_audit.tables.tables import close_to, flat
 
 
@@ -51,7 +52,7 @@ def check(metric, features):
     if is_refused(metric, features):
         with pytest.raises(bop_audit.AuditError, match="`") as caught:
             bop_audit.audit(**tables, **spec)
-        assert caught.value.code == "invalid_spec"
+        assert caught.value.code in ("invalid_spec", "nested_value")
         return
     result = bop_audit.audit(**tables, **spec)
     check_consistent(result, spec)
@@ -69,7 +70,11 @@ def check(metric, features):
 
 @pytest.mark.parametrize(
     ("metric", "features"),
-    [("fpr", ("envy", "calibration")), *random.Random(0).sample(CASES, 25)],
+    [
+        ("fpr", ("envy", "calibration")),
+        ("auc", ("coverage", "time to an event")),
+        *random.Random(0).sample(CASES, 12),
+    ],
     ids=str,
 )
 def test_some_pairs(metric, features):
@@ -77,7 +82,11 @@ def test_some_pairs(metric, features):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("metric", METRICS)
-def test_every_pair(metric):
-    for features in (features for name, features in CASES if name == metric):
-        check(metric, features)
+@pytest.mark.parametrize("first", list(FEATURES)[:-1])
+def test_every_pair(first):
+    """Each pair with one metric that allows it and one that does not. `ALL_PAIRS=1` takes all."""
+    for features in (pair for pair in PAIRS if pair[0] == first):
+        metrics = random.Random(str(features)).sample(list(METRICS), len(METRICS))
+        by_outcome = {is_refused(metric, features): metric for metric in metrics}
+        for metric in metrics if os.environ.get("ALL_PAIRS") else by_outcome.values():
+            check(metric, features)

@@ -13,9 +13,9 @@ from app.integrations import mlflow_client
 from app.integrations.mlflow_client import Version
 from app.services.registry import submission
 from bop_audit.errors import AuditError, Invalid, Unavailable, spec_error
+from bop_audit.schemas.members import Columns
 from bop_audit.schemas.policy import filled_in
 from bop_audit.schemas.registry import BASELINE_KEY, BASELINE_VERSION_KEY
-from bop_audit.schemas.spec import Columns
 from bop_audit.tables.faults import quote
 
 _USUAL = Columns()

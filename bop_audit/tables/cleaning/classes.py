@@ -8,7 +8,8 @@ import numpy as np
 
 from bop_audit.arrays import Counts
 from bop_audit.errors import spec_error
-from bop_audit.schemas.spec import Spec, Value
+from bop_audit.schemas.members import Value
+from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import (
     BITS,
     as_bits,

@@ -10,7 +10,8 @@ import numpy as np
 
 from bop_audit.arrays import Counts, Flags, count_by, distinct
 from bop_audit.errors import spec_error
-from bop_audit.schemas.spec import GroupValues, Spec
+from bop_audit.schemas.members import GroupValues
+from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.spellings import Levels, bin_names, resolve_levels
 from bop_audit.tables.faults import quote, rows_phrase
 from bop_audit.tally.cleaned import Group, Notice

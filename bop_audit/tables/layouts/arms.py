@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from bop_audit.errors import spec_error
-from bop_audit.schemas.spec import Guard, Spec
+from bop_audit.schemas.members import Guard
+from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
 from bop_audit.tables.counting.keys import key_column

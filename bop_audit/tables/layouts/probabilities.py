@@ -6,6 +6,7 @@ import polars as pl
 from bop_audit.arrays import Counts, Floats
 from bop_audit.errors import spec_error
 from bop_audit.metrics.several_classes import LOSSES
+from bop_audit.schemas.layout_checks import TAKES_NO_CLASSES, metric_without_classes
 from bop_audit.schemas.spec import Spec
 from bop_audit.tables.class_names import bit_of, class_key
 from bop_audit.tables.counting.decimal_marks import DecimalMarks
@@ -24,6 +25,8 @@ def reduced(frame: pl.DataFrame, shape: Shape, spec: Spec, marks: DecimalMarks) 
     found = {role: each for role, each in chances.items() if each is not None}
     if not found:
         return frame
+    if name := metric_without_classes(spec):
+        raise spec_error(TAKES_NO_CLASSES.format(name), "/metric")
     label, columns = _label_positions(frame, shape, names), {}
     for role, each in found.items():
         is_known = ~np.isnan(each).any(axis=1)

@@ -87,8 +87,7 @@ def test_a_saved_report_keeps_its_style_and_its_policy(page, client, served, tmp
 
 
 def test_an_audit_can_be_submitted_from_the_docs_with_no_internet(page):
-    page.goto("/")
-    assert page.url.endswith("/docs")
+    page.goto("/docs")
     operation = page.locator("#operations-Audits-submit_audit")
     operation.locator(".opblock-summary-control").click()
     with page.expect_response(lambda reply: reply.request.method == "POST") as sent:

@@ -343,7 +343,8 @@ def test_a_release_from_the_registry_through_the_review_board(registry, browser,
 
         audit = f"/v1/audits/{tags['audit_id']}"
         with browser.new_page() as page:
-            assert page.goto(f"{service.base_url}{audit}/report").status == 401
+            page.goto(f"{service.base_url}{audit}/report")
+            assert "/sign-in?next=" in page.url
             assert page.goto(service.post(f"{audit}/links").json()["url"]).status == 200
             assert page.title() == "Audit of loan: violated"
 

@@ -210,8 +210,11 @@ def as_counts(rows, positions):
 
 
 def close_to(values):
+    def is_figure(path, value):  # a weighted total is an integer only by chance
+        return isinstance(value, float) or path.endswith("/observed")
+
     return {
-        path: pytest.approx(value, rel=1e-10, abs=1e-14) if isinstance(value, float) else value
+        path: pytest.approx(value, rel=1e-10, abs=1e-14) if is_figure(path, value) else value
         for path, value in values.items()
     }
 

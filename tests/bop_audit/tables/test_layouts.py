@@ -351,3 +351,17 @@ def test_a_duckdb_relation_is_a_table():
 
     found = audit(duckdb.from_arrow(WIDE.to_arrow()).filter("id >= 0"), groups="g", metric="brier")
     assert figures(found).expected == figures(audit(WIDE, groups="g", metric="brier"))
+
+
+@pytest.mark.parametrize("metric", ["squared_error", "pinball", "loss", "score"])
+def test_a_metric_on_amounts_refuses_the_probabilities_of_classes(metric):
+    chances = np.full((N, 3), 1 / 3)
+    table = {"g": GROUP, "label": np.arange(N) % 3, "generic": chances, "personalized": chances}
+    spec = {"quantile": 0.5} if metric == "pinball" else {}
+    refused = refusal(table, metric=metric, classes=[0, 1, 2], positive_label=1, **spec)
+    assert f"`{metric}` takes no probabilities of classes" in refused.detail
+
+
+def test_a_guard_that_shares_a_column_is_called_a_guard():
+    guard = {"metric": "loss", "columns": {"generic": "label", "personalized": "slow_generic"}}
+    assert "two roles, label and guard:" in refusal(WIDE, metric="brier", guards=[guard]).detail

@@ -7,7 +7,8 @@ from typing import cast
 
 from bop_audit.arrays import Counts, Flags
 from bop_audit.metrics.definition import Condition
-from bop_audit.schemas.spec import DoubtCode, Spec
+from bop_audit.schemas.members import DoubtCode
+from bop_audit.schemas.spec import Spec
 from bop_audit.tables.cleaning.resolved import Resolved
 from bop_audit.tables.faults import quote
 from bop_audit.tally.cleaned import Notice

@@ -54,9 +54,17 @@ def on_spark(sources, spec):
 
 
 def assert_same_as_local(folder, sources, spec):
-    tallies = on_spark(sources, spec), read(folder, as_csv(ROWS, MESSY_HEADER), **spec).cleaned
+    """Like any tally that adds up, Spark's keeps the scores of AUC on a grid."""
+    (folder / "whole.csv").write_bytes(as_csv(ROWS, MESSY_HEADER))
+    local = bop_audit.make_tally(folder / "whole.csv", **spec).to_bytes()
+    tallies = on_spark(sources, spec), load_tally(local, parse_spec(spec))
     found, expected = (
         flat(analyse(each, parse_spec(spec)).result.model_dump()) for each in tallies
+    )
+    # The scores of a cell with one or two rows are blurred, and each spelling has its own cells.
+    blurred = [path for path in expected if path.endswith("/predicted")]
+    assert [found.pop(path) for path in blurred] == pytest.approx(
+        [expected.pop(path) for path in blurred], abs=0.005
     )
     assert found == close_to(expected)
 
