@@ -55,9 +55,9 @@ def check_gains(audit: dict[str, Any], expected: pl.DataFrame, within: float) ->
 
 SCORED = [
     ("csv", "error at a threshold", {"threshold": 0.5}, 2),
-    ("csv", "Brier", {"metric": "brier"}, 2.5),
-    ("parquet", "error at a threshold", {"threshold": 0.5}, 2.5),
-    ("parquet", "Brier", {"metric": "brier"}, 3),
+    ("csv", "Brier", {"metric": "brier"}, 2),
+    ("parquet", "error at a threshold", {"threshold": 0.5}, 2.2),
+    ("parquet", "Brier", {"metric": "brier"}, 2.5),
     ("parquet", "AUC", {"metric": "auc"}, 6),
 ]
 
@@ -83,7 +83,7 @@ def real_tables(folder: Path, quick: bool) -> Iterator[Line]:
                 ours <= most * floor and max(samples) < 1500,
             )
         peer, gains = timed(partial(aucs_by_group, path, groups))
-        check_gains(audit, gains, 1e-4)
+        check_gains(audit, gains, 1e-9)
         measured = f"{ours:.2f} s against {peer:.2f} s, {peer / ours:.1f}x faster"
         yield Line("The same, beside scikit-learn by group", measured, "3x", 3 * ours <= peer)
 
@@ -95,7 +95,7 @@ def against_the_floor(folder: Path, quick: bool) -> Iterator[Line]:
         for kind, groups, most in cases[:2] if quick else cases:
             path = synthetic.write(folder, kind, rows, groups)
             (ours, audit), (floor, counted) = race(
-                3 if quick else 9,
+                3 if quick else 5,
                 partial(service.upload, path, synthetic.spec(groups)),
                 partial(count_rows, path),
             )
@@ -128,8 +128,8 @@ def averaged_people(folder: Path, quick: bool) -> Iterator[Line]:
     yield Line(
         f"{rows:,} rows averaged into {people:,} people, parquet",
         measured,
-        "2 GB",
-        max(samples) < 2000,
+        "6 s; 1.5 GB",
+        seconds <= 6 and max(samples) < 1500,
     )
 
 

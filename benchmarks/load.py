@@ -19,7 +19,7 @@ from tests.postgres import Postgres, find_programs
 from tests.support import http_client, opened, upload
 
 CLIENTS = 8
-TARGETS = {"SQLite": 75, "PostgreSQL": 50}
+TARGETS = {"SQLite": 100, "PostgreSQL": 50}
 
 
 @contextmanager
@@ -46,8 +46,14 @@ def _submit_many(service: Service, audits: int) -> int:
         return sum(pool.map(one_client, range(CLIENTS)))
 
 
+def idle_memory(folder: Path, _quick: bool) -> Iterator[Line]:
+    with started(folder) as service:
+        megabytes = service.megabytes()
+    yield Line("Memory when idle", f"{megabytes:.0f} MB", "0.3 GB", megabytes <= 300)
+
+
 def small_audits(folder: Path, quick: bool) -> Iterator[Line]:
-    tenth = 10 if quick else 1000
+    tenth = 10 if quick else 200
     with _databases(folder) as databases:
         for name, url in databases.items():
             with started(folder, url) as service:
@@ -107,7 +113,7 @@ def _probe(client: httpx.Client, ids: list[str]) -> Iterator[tuple[str, float]]:
 
 
 def reads_under_load(folder: Path, quick: bool) -> Iterator[Line]:
-    stored, uploads = (2000, 3) if quick else (100_000, 15)
+    stored, uploads = (2000, 3) if quick else (100_000, 8)
     rows = 2_000_000 if quick else 10_000_000
     large = synthetic.write(folder, "csv", rows)
     with _databases(folder) as databases:

@@ -21,6 +21,7 @@ SECTIONS = {
     "earth": large_tables.whole_earth,
     "json": large_tables.json_columns,
     "limits": near_limits.near_the_limits,
+    "idle": load.idle_memory,
     "small": load.small_audits,
     "reads": load.reads_under_load,
 }

@@ -47,19 +47,20 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
     shape, kinds = rules.shape, Kinds.of(rows, rules)
     facts = _facts(kinds, rules)
     questions = list(_questions(kinds, rules, facts))
-    rows = kinds.onto(rows, facts).with_columns(pl.col("person").rank("dense")).collect()
+    numbered = kinds.onto(rows, facts).with_columns(pl.col("person").rank("dense").cast(pl.Int64))
+    # A person within a group is one number, since Polars groups faster by one column than by two.
+    rows = numbered.with_columns(member=pl.col("person") * 2**32 + pl.col("group")).collect()
     audited = rows.filter("audited")
     if shape.cluster is not None:
         _require_one_cluster(audited, shape)
     if shape.has_arms:
         _require_one_arm(rows, shape)
+    in_groups = _means(audited, "member", questions, shape)
+    spans_groups = in_groups.height > audited["person"].n_unique()
+    whole = _means(audited, "person", questions, shape) if spans_groups else in_groups
     means = [
-        each
-        for scope, unit in {
-            PERSON_IN_A_GROUP: ["person", "group"],
-            WHOLE_PERSON: ["person"],
-        }.items()
-        for each in _means(audited, unit, scope, questions, rules)
+        *_observations(in_groups, PERSON_IN_A_GROUP, questions, rules),
+        *_observations(whole, WHOLE_PERSON, questions, rules),
     ]
     people = {
         name: pl.concat(
@@ -72,7 +73,7 @@ def tally_people(rows: pl.DataFrame, rules: Rules, limits: InputLimits) -> Tally
         if plan.part == "people" and means
     }
     tally = count_batch(_with_shares(rows, shape), shape, limits, people)
-    return replace(tally, notices=_spanning(audited))
+    return replace(tally, notices=_spanning(spans_groups, bool(in_groups["spans_cells"].any())))
 
 
 def _facts(kinds: Kinds, rules: Rules) -> Facts:
@@ -128,10 +129,10 @@ def _questions(kinds: Kinds, rules: Rules, facts: Facts) -> Iterator[_Question]:
 
 
 def _means(
-    audited: pl.DataFrame, unit: list[str], scope: int, questions: list[_Question], rules: Rules
-) -> Iterator[pl.LazyFrame]:
-    """For each question, a row for each observation. It lies in the group of one of its rows."""
-    shape, means = rules.shape, []
+    audited: pl.DataFrame, unit: str, questions: list[_Question], shape: Shape
+) -> pl.DataFrame:
+    """A row for each value of `unit`, with its mean losses under each question."""
+    means = [(pl.col("cell").min() != pl.col("cell").max()).alias("spans_cells")]
     values: dict[str, pl.Expr] = {}
     for at, each in enumerate(questions):
         losses = {"before": each.before, "after": each.after, "gain": each.before - each.after}
@@ -142,14 +143,20 @@ def _means(
     means += [pl.col("weight").mean()] * (shape.weight is not None)
     means += [pl.col(key_column("cluster")).first()] * (shape.cluster is not None)
     means += [pl.col(key_column("arm")).first()] * shape.has_arms
-    people = audited.lazy().with_columns(**values).group_by(unit).agg(means).collect()
+    return audited.lazy().with_columns(**values).group_by(unit).agg(means).collect()
+
+
+def _observations(
+    people: pl.DataFrame, scope: int, questions: list[_Question], rules: Rules
+) -> Iterator[pl.LazyFrame]:
+    """For each question, a row for each observation. It lies in the group of one of its rows."""
     for at, each in enumerate(questions):
         keys = {
             "question": pl.lit(each.name),
             "scope": pl.lit(scope),
             "reading": pl.lit(rules.meaning.label_reading),
         }
-        if shape.weight is not None:
+        if rules.shape.weight is not None:
             keys["weight_bin"] = first_bits(pl.col("weight"), WEIGHT_BITS)
         own = {f"{name} {at}": name for name in ("before", "after", "gain", "spelled")}
         observations = people.lazy().rename(own).drop_nulls("gain")
@@ -169,7 +176,7 @@ def _spellings(rules: Rules) -> list[pl.Expr]:
 
 def _with_shares(rows: pl.DataFrame, shape: Shape) -> pl.DataFrame:
     """A person's complete rows in a group share that person, and the mean of their weights."""
-    kept, unit = pl.col("kept"), ("person", "group")
+    kept, unit = pl.col("kept"), "member"
     columns = {"share": pl.when(kept).then(1 / kept.sum().over(unit)).otherwise(1)}
     if shape.weight is not None:
         mean = pl.when(kept).then("weight").mean().over(unit)
@@ -203,17 +210,14 @@ def _require_one_arm(rows: pl.DataFrame, shape: Shape) -> None:
         )
 
 
-def _spanning(audited: pl.DataFrame) -> tuple[Notice, ...]:
-    people, in_groups, in_cells = (
-        audited.n_unique(["person", *more]) for more in ([], ["group"], ["group", "cell"])
-    )
+def _spanning(groups: bool, cells: bool) -> tuple[Notice, ...]:
     details = (
         "Some people have rows in more than one group, and are counted once in each. The overall "
         "gain counts everybody once. Slices would count such people twice, so there are none.",
         "Some people's rows differ in a column of `explore`. Slices would split such people, so "
         "there are none. Explore only columns that stay the same for a person.",
     )
-    found = (in_groups > people, in_cells > in_groups)
+    found = groups, cells
     return tuple(
         Notice(*each[:2]) for each in zip(PEOPLE_SPAN, details, found, strict=True) if each[2]
     )

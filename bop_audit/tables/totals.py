@@ -38,14 +38,15 @@ def refusing_totals(table: Table, shape: Shape) -> Table:
 def _refuse_totals(table: Table, last: pl.DataFrame, shape: Shape) -> None:
     """The table is read again only if the last row's groups are empty, or say `Total` or such."""
     numbers = _number_roles(shape)
-    cells = {role: _text(last, role, shape).item() for role in (*shape.group_roles, *numbers)}
+    cells = {role: _text(last, role, shape).item() for role in shape.group_roles}
     named = [r for r in shape.group_roles if _TOTAL.fullmatch(cells[r].lower().rstrip(":"))]
+    if any(cells.values()) and not named:
+        return
+    cells |= {role: _text(last, role, shape).item() for role in numbers}
     if named:
         row = _stands_alone(table, cells, named, numbers, shape)
-    elif not any(cells[role] for role in shape.group_roles):
-        row = _sums_the_rest(table, cells, numbers, shape)
     else:
-        return
+        row = _sums_the_rest(table, cells, numbers, shape)
     if row:
         raise row_error(
             "totals_row",

@@ -110,17 +110,17 @@ def combine(parts: Sequence[Tally]) -> Tally:
             "too_many_rows", f"The counts add up to over {MAX_ROWS:,} rows: check the counts."
         )
     groups, renumbered = number_groups([part.groups for part in parts])
-    sections = {
+    sections = {  # each is merged before the next is stacked, which keeps the peak of memory low
         name: stack(
             [
                 replace(part.sections[name], group=numbers[part.sections[name].group])
                 for part, numbers in zip(parts, renumbered, strict=True)
             ]
-        )
-        for name in parts[0].sections
+        ).merged(plan.keys, plan.sums)
+        for name, plan in parts[0].shape.sections.items()
     }
     notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
-    return assemble(parts[0].shape, groups, sections, notices)
+    return Tally(parts[0].shape, groups, sections, notices)
 
 
 def number_groups(parts: Sequence[Sequence[Coded]]) -> tuple[tuple[Coded, ...], list[Counts]]:
