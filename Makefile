@@ -14,10 +14,10 @@ run: .venv/.base
 	$(BIN)/bop-audit serve --host $(HOST) --port $(PORT)
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3
 
 test-all: test .venv-full/.full .venv-node
-	$(FULL)/pytest -q -n 2 --dist loadfile -m full
+	$(FULL)/pytest -q -n 3 --dist loadfile -m full
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import hypothesis
 import pytest
+import threadpoolctl
 
 from app.services.runtime.logs import configure_logs
 from tests.postgres import Postgres, find_programs
@@ -14,6 +15,10 @@ from tests.support import ROOT, running_service
 # A developer's own settings must not point the tests at a real database.
 for name in [name for name in os.environ if name.startswith("BOP_")]:
     del os.environ[name]
+
+# The test processes already share the cores, and idle threads of these libraries spin.
+threadpoolctl.threadpool_limits(1)
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 # Examples come from a fixed seed and none is kept for the next run, so a failure can be repeated.
 hypothesis.settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)

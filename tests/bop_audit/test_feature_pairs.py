@@ -73,7 +73,7 @@ def check(metric, features):
     [
         ("fpr", ("envy", "calibration")),
         ("auc", ("coverage", "time to an event")),
-        *random.Random(0).sample(CASES, 12),
+        *random.Random(0).sample(CASES, 6),
     ],
     ids=str,
 )

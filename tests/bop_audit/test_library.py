@@ -228,6 +228,7 @@ def test_the_calculators_take_what_the_routes_take(client):
             bop_audit.limits.testing(groups=2, **arguments)
 
 
+@pytest.mark.full
 def test_it_works_beside_another_app_and_loads_no_server(tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "__init__.py").write_text("raise SystemExit('the wrong app')")

@@ -127,14 +127,17 @@ def arrow_table(
     format: str, names: Sequence[str], positions: Mapping[str, int], read: _Reader, shape: Shape
 ) -> Table:
     wanted, most_rows = sorted(set(positions.values())), batch_rows(shape)
+    named = set(shape.group_roles) - set(shape.numbered_keys)  # counted faster by code than by text
 
     def frame_of(parts: list[pa.RecordBatch]) -> pl.DataFrame:
         joined = pa.Table.from_batches(parts)
-        columns = {
-            at: series_from_arrow(column, field)
-            for at, column, field in zip(wanted, joined.columns, joined.schema, strict=True)
-        }
-        return pl.DataFrame({role: columns[at] for role, at in positions.items()})
+        columns = dict(zip(wanted, zip(joined.columns, joined.schema, strict=True), strict=True))
+        return pl.DataFrame(
+            {
+                role: series_from_arrow(*columns[at], keep_codes=role in named)
+                for role, at in positions.items()
+            }
+        )
 
     def batches() -> Iterator[Batch]:
         # A writer's batches can be tiny, and counting has a cost for each, so they are joined.
@@ -154,13 +157,17 @@ def arrow_table(
     return Table(format, batches, unused_counts(names, (names[at] for at in wanted)))
 
 
-def series_from_arrow(column: pa.ChunkedArray, field: pa.Field) -> pl.Series:
+def series_from_arrow(
+    column: pa.ChunkedArray, field: pa.Field, *, keep_codes: bool = False
+) -> pl.Series:
     """The field has the column's name, and says whether it holds pandas' intervals or periods."""
     column.validate(full=True)  # Polars trusts the offsets and the UTF-8 that it is handed
     kind = column.type
     if pa.types.is_dictionary(kind):
         coded = column.combine_chunks()
         values = series_from_arrow(pa.chunked_array([coded.dictionary]), field)
+        if keep_codes and values.dtype == pl.String:
+            values = values.cast(pl.Categorical)
         return values.gather(pl.Series(coded.indices))
     if pa.types.is_run_end_encoded(kind):
         return series_from_arrow(compute.run_end_decode(column), field)

@@ -60,6 +60,7 @@ def test_a_newer_schema_is_not_ready_and_not_touched(serve, database_url):
 
 
 @pytest.mark.usefixtures("postgres")
+@pytest.mark.full
 def test_the_service_rides_out_a_database_restart():
     with Postgres() as own, running_service(database_url=own.new_database()) as client:
         scraper, unseen, revoked = (bearer(client) for _ in range(3))

@@ -205,6 +205,7 @@ def repacked(service, audit_id, path, change):
     return path
 
 
+@pytest.mark.full
 def test_an_export_verifies_with_no_database_and_fails_on_any_change(service, release, tmp_path):
     path = repacked(service, release[0], tmp_path / "e.zip", lambda _: {})
     done = run("verify", path, "--key", "public.pem", cwd=tmp_path)

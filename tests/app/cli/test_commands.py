@@ -36,6 +36,7 @@ def test_the_exit_code_is_the_gate(command, tmp_path, arguments, code):
     assert [path.name for path in tmp_path.iterdir()] == ["one.json"]
 
 
+@pytest.mark.full
 def test_a_pipe_in_gives_the_servers_result_out(client):
     piped = run("audit", "-", "--groups", "sex,age", "--format", "json", stdin=EXAMPLE.read_text())
     served = upload(client, EXAMPLE.read_bytes(), groups=["sex", "age"]).json()
@@ -45,6 +46,7 @@ def test_a_pipe_in_gives_the_servers_result_out(client):
     assert json.loads(piped.stdout).keys() == served.keys()
 
 
+@pytest.mark.full
 def test_a_terminal_gets_a_progress_bar_and_the_pipe_does_not():
     screen, terminal = pty.openpty()
     arguments = [COMMAND, *AUDIT, "--format", "json"]
@@ -58,6 +60,7 @@ def test_a_terminal_gets_a_progress_bar_and_the_pipe_does_not():
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.full
 def test_a_letter_that_the_terminal_lacks_is_escaped(tmp_path, encoding):
     (tmp_path / "t.csv").write_text("g,label,generic,personalized\nΩmega,1,0,1\n", "utf-8")
     arguments = [COMMAND, "audit", tmp_path / "t.csv", "--groups", "g"]
@@ -98,6 +101,7 @@ def test_a_server_audit_uses_the_key_from_the_environment(command, serve, monkey
     assert stored["id"] in out
 
 
+@pytest.mark.full
 def test_a_busy_server_is_retried_and_gets_one_whole_audit(command, serve):
     client = serve(worker=False, max_queued_jobs=1)
     enqueue(client)

@@ -20,6 +20,7 @@ def address(database_url):
     return database_url
 
 
+@pytest.mark.full
 def test_a_query_is_audited_and_tallied_like_its_file(address, tmp_path):
     expected = bop_audit.audit(EXAMPLE, groups=["sex", "age"]).data.digest
     done = run("audit", "--sql", address, QUERY, "--groups", "sex,age", "--format", "json")

@@ -89,6 +89,7 @@ def test_a_comma_in_a_password_is_no_list_of_hosts():
     assert (url.password, url.host) == ("a,b/c", "database")
 
 
+@pytest.mark.full
 def test_a_pooler_in_transaction_mode_needs_no_option(postgres):
     with (
         postgres.pooled(postgres.new_database()) as url,

@@ -69,6 +69,7 @@ def test_two_crowded_scores_do_not_pass_for_a_precise_auc():
 
 
 @pytest.mark.parametrize("case", [calibration_scores.PLANS[at] for at in (0, 3, 5)], ids=str)
+@pytest.mark.full
 def test_planned_sizes_for_losses_reach_their_power(case):
     _, reached = calibration_scores.planned_power(np.random.default_rng(0), *case, trials=1600)
     assert reached == pytest.approx(case[-1], abs=0.05)
@@ -105,6 +106,7 @@ def test_bounds_hold_where_those_for_plain_rows_do_not(draw, spec):
     ],
     ids=["costs", "weights"],
 )
+@pytest.mark.full
 def test_the_defaults_hold_on_long_tails_where_textbook_bounds_do_not(law):
     ours, textbook = (
         calibration_defaults.verdict_rates(

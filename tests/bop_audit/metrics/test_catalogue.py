@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from bop_audit.metrics.catalogue import METRICS
 from tests.support import ROOT
 
@@ -23,6 +25,7 @@ def test_no_file_compares_a_metrics_name_with_a_string():
     assert [file.name for file in files if any(names_compared(file.read_text()))] == []
 
 
+@pytest.mark.full
 def test_the_documented_steps_add_a_loss(tmp_path):
     page = (ROOT / "docs" / "contributing.md").read_text()
     [source] = re.findall(r"```python\n(.*?)```", page, re.S)

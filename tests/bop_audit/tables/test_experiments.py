@@ -156,6 +156,7 @@ def test_clipping_is_said_and_counted():
 
 
 @pytest.mark.parametrize("rates", [(0.2, 0.24), (0.002, 0.012)])
+@pytest.mark.full
 def test_the_planned_size_passes_about_four_times_in_five(rates):
     def arms(rows, draw):
         return [{0: rows - (k := int(draw(rows, rate))), 1: k} for rate in rates]

@@ -48,7 +48,8 @@ def test_every_section_is_the_same_in_any_format_and_batch_size(tmp_path, monkey
     monkeypatch.setattr(text, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(json_tables, "RECORDS_AT_ONCE", 40)
     monkeypatch.setattr(table, "batch_rows", lambda shape: 49)
-    for name, write in WRITERS.items():
+    # Each spec takes a third of the formats, and each format comes up for three specs.
+    for name, write in list(WRITERS.items())[MESSY_SPECS.index(spec) % 3 :: 3]:
         random.Random(name).shuffle(rows)
         assert outcome(write(rows, MESSY_HEADER)) == close_to(expected), name
 
@@ -63,6 +64,7 @@ def respelled(rows, change, start=3):
     return [[*row[:start], *map(change, row[start:])] for row in rows]
 
 
+@pytest.mark.full
 def test_adult_saved_by_other_programs_gives_the_clean_result(shared):
     with (shared / "data" / "adult.csv").open() as file:
         header, *rows = csv.reader(file)

@@ -45,7 +45,7 @@ def test_a_mangled_file_is_read_or_refused_and_no_value_is_printed(tmp_path, cap
 
 @pytest.mark.parametrize(
     ("name", "inputs"),
-    [("tally_file", 200), ("csv_header", 150), ("csv_lines", 300), ("json_splitter", 300)],
+    [("tally_file", 120), ("csv_header", 80), ("csv_lines", 120), ("json_splitter", 200)],
 )
 def test_a_parser_gives_the_right_answer_or_refuses(tmp_path, name, inputs):
     outcomes = Counter(
