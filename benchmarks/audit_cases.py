@@ -22,6 +22,8 @@ def outcome(files, spec, form):
         result = bop_audit.audit(**tables, **spec).model_dump(mode="json")
     except bop_audit.AuditError as error:
         return {"refusal": error.code}
+    except Exception as error:
+        return {"refusal": f"crash: {type(error).__name__}"}
     codes = {
         name: " ".join(sorted(n["code"] for n in result[name])) for name in ("warnings", "doubts")
     }

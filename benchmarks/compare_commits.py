@@ -24,7 +24,7 @@ from tests.bop_audit import feature_pairs
 from tests.bop_audit.tables.tables import MESSY_HEADER, MESSY_SPECS, WRITERS, flat, messy_rows
 from tests.support import ROOT
 
-PAIRS = 300
+PAIRS = 420
 TOLERANCE = 1e-9
 PROSE = ("summary", "detail", "reason", "bootstrap_reason", "note")
 # These are made from a Parquet file by the commit under test.
@@ -35,6 +35,7 @@ FORMATS = [*WRITERS, *MADE]
 def cases():
     """Each has its tables as rows and a header, by the keyword that `audit` takes them under."""
     allowed = [each for each in feature_pairs.CASES if not feature_pairs.is_refused(*each)]
+    allowed = [each for each in allowed if "three classes" not in each[1]]  # no writer takes lists
     for pair, form in zip(random.Random(0).sample(allowed, PAIRS), itertools.cycle(FORMATS)):
         frames, spec = feature_pairs.case(*pair)
         yield {name: (each.rows(), each.columns) for name, each in frames.items()}, spec, form
@@ -107,7 +108,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         listed = write_cases(Path(scratch), arguments.spec)
         old, new = (results_of(each, listed, scratch) for each in (arguments.old, arguments.new))
-    sys.exit(not report(listed, old, new))
+    known = [each.get("refusal") != "invalid_spec" for each in old]  # the rest came after OLD
+    sys.exit(not report(*(list(itertools.compress(each, known)) for each in (listed, old, new))))
 
 
 if __name__ == "__main__":
