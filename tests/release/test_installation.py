@@ -47,6 +47,8 @@ def test_an_install_migrates_serves_audits_and_reports(programs, source, tmp_pat
         assert audit["result"]["verdict"] == "violated"
         assert audit["record_hash"] in client.get(f"/v1/audits/{audit['id']}/report").text
         assert client.get("/docs").status_code == 200
+        for path in ("/", f"/audits/{audit['id']}", "/console.css", "/console.js"):
+            assert client.get(path, headers={"Accept": "text/html"}).status_code == 200, path
     assert run("verify", "--recompute").stdout.strip() == audit["record_hash"]
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "__init__.py").write_text("raise SystemExit('the wrong app')")

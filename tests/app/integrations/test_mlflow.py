@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import bop_audit
 from app.services.registry.jobs import advance_checks
 from app.services.runtime import leases
 from app.services.verification import verify
@@ -46,6 +47,26 @@ def test_a_certified_version_gets_the_alias_and_a_violated_one_does_not(registry
         report = registry.client.download_artifacts(good.run_id, tags["report"], registry.folder)
         assert audit["record_hash"] in Path(report).read_text()
         assert len(checks(service, "credit")) == 2, "our own tags and alias started a check"
+
+
+def test_the_recorded_digest_is_that_of_the_download(registry):
+    files = registry.files()
+    (files.parent / "weights").mkdir()
+    (files.parent / "weights" / "layer 1.bin").write_bytes(b"synthetic weights")
+    (files.parent / "MLmodel").write_text("flavors: {}")
+    with registry.service() as service:
+        version = registry.register("hashed", in_model=files)
+        tags = registry.tags_when(version, "succeeded")
+        folder = registry.mlflow.artifacts.download_artifacts(f"models:/hashed/{version.version}")
+        digest = service.get(f"/v1/audits/{tags['audit_id']}").json()["model"]["digest"]
+        assert digest == bop_audit.model_digest(folder)
+
+        question = {"model": "hashed", "model_version": version.version, "policy": "gate"}
+        codes = [
+            service.get("/v1/gate", params=question | more).json()["code"]
+            for more in ({}, {"digest": "sha256:" + "0" * 64}, {"digest": digest})
+        ]
+        assert codes == ["digest_required", "digest_mismatch", "certified"]
 
 
 def test_a_late_upload_is_audited_and_never_moves_the_alias_back(registry):
