@@ -22,7 +22,7 @@ from bop_audit.tally.sections import Cells, no_cells, stack
 from bop_audit.tally.shape import GAIN_BITS, WEIGHT_BITS, Shape, by_cluster, placement_section
 
 # Each scope adds a column to the rows between the two sorts.
-_SCOPES_AT_ONCE = 8
+_SCOPES_AT_ONCE = 17  # those of five attributes
 
 
 def with_exact_placements(first: Tally, spill: Spill, rules: Rules, limits: InputLimits) -> Tally:
