@@ -56,7 +56,8 @@ class Spill:
 
     def by_range(self, column: str) -> Iterator[pl.DataFrame]:
         """All rows in rising order of a column. Equal values are in one partition."""
-        count, value = partitions_for(self.rows), pl.col(column)
+        # Sorting copies a partition, so they are half the usual size.
+        count, value = 2 * partitions_for(self.rows) - 1, pl.col(column)
         edges = pl.Series(dtype=pl.Float64)
         if count > 1:
             # Chosen by a hash, since every n-th row might follow a pattern in the table.
