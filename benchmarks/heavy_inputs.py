@@ -58,7 +58,7 @@ def empty_records(path: Path) -> None:
 
 
 def one_huge_record(path: Path) -> None:
-    """No reader can cut this into batches, so only the limit on memory stops it."""
+    """No reader can cut this into batches."""
     path.write_bytes(gzip.compress(b'[{"g":[%b[]]}]' % (b"[]," * 33_000_000)))
 
 

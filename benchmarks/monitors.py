@@ -22,6 +22,7 @@ from typing import Any
 import httpx
 import numpy as np
 
+from app.services.audits.submission import Upload
 from app.services.keys import Caller, Role
 from app.services.monitors import batches as adding
 from app.services.monitors import computing, stored
@@ -124,11 +125,13 @@ def cost(database: str, batches: int = 10_000) -> dict[str, Any]:
 def _add_directly(client: httpx.Client, name: str, batch: str, table: dict[str, Any]) -> None:
     """Store what a request would, without the trips through HTTP and child processes."""
     with client.context.database.read() as connection:
-        row = stored.require(connection, "default", name, with_state=True)
+        row = stored.require(connection, "default", name, "state")
     tally = make_tally(table, **COUNTED).to_bytes()
-    computed = computing.advance(computing.terms_of(row), row.attempt, row.state, batch, tally)
-    sent = adding._Sent(Caller("default", Role.ADMIN, None), batch, fingerprint=batch)
-    assert adding._commit(client.context, row, sent, tally, computed)
+    terms, settings = computing.terms_of(row), client.context.settings
+    computed = computing.advance(terms, row.attempt, row.state, batch, tally, settings)
+    caller, upload = Caller("default", Role.ADMIN, None), Upload(Path(batch), None)
+    sent = adding._Sent(caller, batch, upload, tally, [batch])
+    assert adding._commit(client.context, row, sent, computed)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from app.services.audits import execution
 from app.services.runtime import leases
 from app.services.verification import verify
 from bop_audit.version import __version__
+from tests.promises.layouts import record_layouts
 from tests.promises.second_project import record_second_project
 from tests.support import ROOT, bearer, running_service, upload
 
@@ -76,3 +77,4 @@ if __name__ == "__main__":
     (RELEASES / __version__).mkdir(parents=True)  # a release is recorded once, and never again
     with tempfile.TemporaryDirectory() as scratch:
         record(RELEASES / __version__, scratch)
+    record_layouts(RELEASES / __version__)

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from bop_audit.errors import Invalid, too_large
+from bop_audit.errors import Invalid, data_error, too_large
 from bop_audit.schemas.input_limits import InputLimits
 from bop_audit.tables import columns, json_text
 from bop_audit.tables.faults import no_rows, quote, row_error
 from bop_audit.tables.formats.memory import table_of_columns
-from bop_audit.tables.formats.text import Text
+from bop_audit.tables.formats.text import LONGEST_LINE, Text
 from bop_audit.tables.table import Batch, Table
 from bop_audit.tables.values import series_of
 from bop_audit.tally.shape import Shape
@@ -153,6 +153,9 @@ def _parsed(texts: _Records) -> Iterator[tuple[list[Any], set[str], float]]:
     """Some records, all of their keys, and the share read so far."""
     decode, rows_before = msgspec.json.Decoder().decode, 0
     for some, done in texts():
+        if max(map(len, some), default=0) > LONGEST_LINE:  # decoded, it could be 30 times that
+            detail = f"A record is over {LONGEST_LINE:,} bytes long: keep only the fields in use."
+            raise data_error("line_too_long", detail)
         records: list[Any] = []
         try:
             records.extend(map(decode, some))

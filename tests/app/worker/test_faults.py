@@ -18,5 +18,5 @@ def test_killed_processes_lose_and_double_nothing(database):
 
 @pytest.mark.full
 def test_a_file_that_swells_harms_no_neighbour():
-    [outcome] = neighbours.study("one record")
+    [outcome] = neighbours.study("xlsx")
     assert set(outcome["faults"]) <= {neighbours.TOO_SLOW, neighbours.SLOW_ANSWER}

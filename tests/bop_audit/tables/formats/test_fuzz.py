@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+import bop_audit
 from bop_audit.errors import AuditError, Invalid
 from bop_audit.tables.formats import text
 from tests.bop_audit.tables.tables import (
@@ -83,3 +84,9 @@ def test_csv_is_read_as_by_the_standard_library(tmp_path, monkeypatch):
         assert found == expected, body
         outcomes[found is None] += 1
     assert min(outcomes[True], outcomes[False]) > 30
+
+
+def test_a_huge_json_record_is_refused_before_it_is_decoded(tmp_path):
+    (tmp_path / "t.json").write_bytes(b'[{"g":[%b[]]}]' % (b"[]," * 6_000_000))
+    with pytest.raises(bop_audit.AuditError, match="A record is over"):
+        bop_audit.audit(tmp_path / "t.json", groups="g")
