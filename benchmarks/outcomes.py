@@ -4,7 +4,6 @@ python -m benchmarks.outcomes
 """
 
 import json
-import os
 import statistics
 import subprocess
 import tempfile
@@ -15,8 +14,10 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from app.services.runtime.logs import configure_logs
 from app.storage import schema
 from benchmarks.study import heading, row
+from tests.postgres import Postgres, find_programs
 from tests.support import COMMAND, post, running_service
 
 BY_ARM = {"arm": "arm", "value": "value"}
@@ -72,7 +73,10 @@ def layouts(folder, sizes=(10**6, 10**7)):
                 for size in sizes
             ),
         )
-    if url := os.environ.get("BENCH_POSTGRES_URL"):
+    if find_programs() is None:
+        return
+    with Postgres() as server:
+        url = server.new_database()
         row(
             "A PostgreSQL query",
             *(
@@ -119,6 +123,7 @@ def console(folder, audits=100_000):
 
 
 if __name__ == "__main__":
+    configure_logs("error")
     with tempfile.TemporaryDirectory() as scratch:
         layouts(Path(scratch))
         console(Path(scratch))
