@@ -463,20 +463,25 @@ def test_files_that_mlflow_cannot_hand_out_end_the_check_with_the_cause(registry
             assert "not enabled" in ask(service, "m", 1, workspace="team")["detail"]
 
 
-@pytest.mark.parametrize(
-    "root", ["mlflow-artifacts://{host}/kept", "http://{host}/api/2.0/mlflow-artifacts/artifacts/a"]
-)
-def test_the_report_is_uploaded_under_every_form_of_a_proxied_store(registry, root):
-    client, location = registry.client, root.format(host=registry.url.removeprefix("http://"))
-    name = location.partition(":")[0]
-    run_id = client.create_run(client.create_experiment(name, location)).info.run_id
-    client.log_artifacts(run_id, registry.files(), "bop_audit")
-    client.create_registered_model(name)
-    with registry.service():
-        version = client.create_model_version(name, f"runs:/{run_id}/model", run_id)
-        tags = registry.tags_when(version, "succeeded")
-    report = client.download_artifacts(run_id, tags["report"], registry.folder)
-    assert tags["audit_id"] in Path(report).read_text()
+def test_the_report_is_uploaded_under_every_form_of_a_proxied_store(registry, tmp_path):
+    """Only a server without workspaces lets an experiment choose its store."""
+    with mlflow_server(tmp_path) as url:
+        client, host = registry.mlflow.MlflowClient(url, url), url.removeprefix("http://")
+        roots = f"mlflow-artifacts://{host}/kept", f"{url}/api/2.0/mlflow-artifacts/artifacts/a"
+        main = {"url": url, "webhook_secret": SECRET, "sweep_seconds": 0}
+        database = f"sqlite:///{tmp_path}/audits.db"
+        with running_service(database_url=database, mlflow={"main": main}) as service:
+            for root in roots:
+                name = root.partition(":")[0]
+                run_id = client.create_run(client.create_experiment(name, root)).info.run_id
+                client.log_artifacts(run_id, registry.files(), "bop_audit")
+                client.create_registered_model(name)
+                client.create_model_version(name, f"runs:/{run_id}/model", run_id)
+
+                assert ask(service, name, 1)["status"] == "succeeded"
+                tags = client.get_model_version(name, "1").tags
+                report = client.download_artifacts(run_id, tags["bop_audit.report"], tmp_path)
+                assert tags["bop_audit.audit_id"] in Path(report).read_text()
 
 
 def test_a_refused_host_header_names_the_flag_that_cures_it(tmp_path):
