@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 
 from app.api.auth import Admin, Reader, Service, Writer
+from app.api.downloads import documented_download, download
 from app.api.intake import Intake
 from app.api.openapi import SUBMISSION
 from app.api.problems import documented, problem
@@ -104,23 +105,11 @@ def list_slices(
 @router.get(
     "/{id}/tally",
     response_class=Response,
-    responses={
-        200: {
-            "description": "The tally file.",
-            "content": {
-                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
-            },
-        },
-        **documented(404, 409),
-    },
+    responses=documented_download("The tally file.") | documented(404, 409),
 )
 def get_tally(context: Service, caller: Reader, audit_id: AuditId) -> Response:
     """The stored tally. Send it as `file` to audit the same rows against another pass mark."""
-    return Response(
-        stored.get_tally_file(context, caller.project, audit_id),
-        headers={"Content-Disposition": f'attachment; filename="{audit_id}.tally"'},
-        media_type="application/octet-stream",
-    )
+    return download(stored.get_tally_file(context, caller.project, audit_id), f"{audit_id}.tally")
 
 
 @router.post("/{id}/cancel", response_model=Audit, responses=documented(404, 409))

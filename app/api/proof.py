@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from app.api.audits import AuditId
 from app.api.auth import Reader, Service
+from app.api.downloads import documented_download, download
 from app.api.problems import documented
 from app.queries import GateQuery
 from app.services.proof import attestations, exports, signing
@@ -31,22 +32,11 @@ def get_release_attestation(
 @router.get(
     "/audits/{id}/export",
     response_class=Response,
-    responses={
-        200: {
-            "description": "A zip file.",
-            "content": {
-                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
-            },
-        }
-    },
+    responses=documented_download("A zip file."),
 )
 def export_audit(context: Service, caller: Reader, audit_id: AuditId) -> Response:
     """The spec, tally, result, reviews and report, with a signed list of their hashes."""
-    return Response(
-        exports.export(context, caller.project, audit_id),
-        headers={"Content-Disposition": f'attachment; filename="{audit_id}.zip"'},
-        media_type="application/octet-stream",
-    )
+    return download(exports.export(context, caller.project, audit_id), f"{audit_id}.zip")
 
 
 @router.get("/signing-keys")

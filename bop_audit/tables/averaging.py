@@ -176,10 +176,10 @@ def _spellings(rules: Rules) -> list[pl.Expr]:
 
 def _with_shares(rows: pl.DataFrame, shape: Shape) -> pl.DataFrame:
     """A person's complete rows in a group share that person, and the mean of their weights."""
-    kept, unit = pl.col("kept"), "member"
-    columns = {"share": pl.when(kept).then(1 / kept.sum().over(unit)).otherwise(1)}
+    kept = pl.col("kept")
+    columns = {"share": pl.when(kept).then(1 / kept.sum().over("member")).otherwise(1)}
     if shape.weight is not None:
-        mean = pl.when(kept).then("weight").mean().over(unit)
+        mean = pl.when(kept).then("weight").mean().over("member")
         columns["weight"] = pl.when(kept).then(mean).otherwise("weight")
     return rows.with_columns(**columns)
 
@@ -217,7 +217,5 @@ def _spanning(groups: bool, cells: bool) -> tuple[Notice, ...]:
         "Some people's rows differ in a column of `explore`. Slices would split such people, so "
         "there are none. Explore only columns that stay the same for a person.",
     )
-    found = groups, cells
-    return tuple(
-        Notice(*each[:2]) for each in zip(PEOPLE_SPAN, details, found, strict=True) if each[2]
-    )
+    notices = zip(PEOPLE_SPAN, details, (groups, cells), strict=True)
+    return tuple(Notice(code, detail) for code, detail, applies in notices if applies)
