@@ -36,7 +36,7 @@ GROUPS = {"groups": ["g"]}
 COUNTS = {**GROUPS, "columns": {"count": "n"}}
 GUARDS = [{"metric": "fnr", "required_gain": -0.02}, {"metric": "fpr", "required_gain": -0.02}]
 TOO_SLOW = "a small audit took over 2 s, and over 5 times its idle time"
-SLOW_ANSWER = "the refusal took over 10 s"
+SLOW_ANSWER = "the answer took over 10 s"
 SMALL_TABLE = synthetic.table(1000).write_csv().encode()
 
 
@@ -119,7 +119,7 @@ def one_file(write: Callable[[Path], None], expected: str, scene: Scene, times: 
         seconds, replies = timed(lambda: list(threads.map(lambda _: send(), range(times))))
     answers = set(map(_answer, replies))
     scene.expect(answers == {expected}, f"it got {answers}")
-    scene.expect(seconds <= 10 or expected == "succeeded", SLOW_ANSWER)  # rows take their time
+    scene.expect(seconds <= 10, SLOW_ANSWER)
     return f"{len(data):,} bytes: {', '.join(answers)} in {seconds:.1f} s"
 
 

@@ -57,7 +57,7 @@ CASES = list(itertools.product(METRICS, PAIRS))
 # What cannot go together, as the docs say. Everything else must give a result.
 _NO_LABEL = ["guards", "guard on auc", "calibration"]
 _NO_CLASSES = ["guards", "guard on auc", "tradeoff"]
-_AMOUNTS = ["squared_error", "absolute_error", "deviance", "pinball"]
+AMOUNTS = ["squared_error", "absolute_error", "deviance", "pinball"]
 _MORE_MODELS = ["without", "envy", "tradeoff"]
 _CONFLICTS = {
     "counts": [
@@ -69,9 +69,9 @@ _CONFLICTS = {
         *["guards", "guard on auc", "guard on other columns", "slices", "without", "fallback"],
         *["long form", "experiment"],
     ],
-    "three classes": [*_AMOUNTS, "loss", "score", "join", "tradeoff", "time to an event"],
+    "three classes": [*AMOUNTS, "loss", "score", "join", "tradeoff", "time to an event"],
     "time to an event": [
-        *[*_AMOUNTS, "loss", "score", "log_loss", "guard on other columns", "weights", "clusters"],
+        *[*AMOUNTS, "loss", "score", "log_loss", "guard on other columns", "weights", "clusters"],
         *["counts", "repeats", "join", "tradeoff", "slices", "long form", "experiment"],
     ],
     "long form": [*_MORE_MODELS, "counts", "join", "experiment"],

@@ -11,7 +11,7 @@ import pytest
 import bop_audit
 from bop_audit.metrics.catalogue import METRICS
 from bop_audit.schemas.result import Result
-from tests.bop_audit.feature_pairs import CASES, FEATURES, PAIRS, case, is_refused
+from tests.bop_audit.feature_pairs import AMOUNTS, CASES, FEATURES, PAIRS, case, is_refused
 from tests.bop_audit.tables.tables import close_to, flat
 
 
@@ -52,7 +52,10 @@ def check(metric, features):
     if is_refused(metric, features):
         with pytest.raises(bop_audit.AuditError, match="`") as caught:
             bop_audit.audit(**tables, **spec)
-        assert caught.value.code in ("invalid_spec", "nested_value")
+        # A metric that takes no classes finds the lists only when it reads a joined part.
+        takes_no_classes = metric in (*AMOUNTS, "loss", "score")
+        in_a_part = {*features} == {"join", "three classes"} and takes_no_classes
+        assert caught.value.code == ("nested_value" if in_a_part else "invalid_spec")
         return
     result = bop_audit.audit(**tables, **spec)
     check_consistent(result, spec)

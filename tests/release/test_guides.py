@@ -60,7 +60,7 @@ def test_a_guide_gives_what_it_shows(page, tmp_path, monkeypatch):
     found = doctest.testfile(
         str(ROOT / "docs" / f"{page}.md"), module_relative=False, encoding="utf-8"
     )
-    assert (found.failed, found.attempted > 3) == (0, True)
+    assert (found.failed, found.attempted > (3 if page == "decisions" else 5)) == (0, True)
 
 
 @pytest.mark.full
